@@ -1,0 +1,174 @@
+//! The commands, one file each, and what is common to running them.
+
+mod get;
+mod history;
+mod manifests;
+mod pause;
+mod release;
+mod resume;
+mod rollback;
+mod rolling_update;
+mod scale;
+mod status;
+
+use std::rc::Rc;
+
+use clap::{Subcommand, ValueEnum};
+use serde::Serialize;
+use serde_json::json;
+
+use super::complete::{self, Shell};
+use super::flags::{Format, Global, Holding};
+use crate::cluster::mirror::Mirror;
+use crate::driver::fleet::{self, Job, Order};
+use crate::driver::{Session, locate};
+use crate::model::manifest::yaml;
+use crate::model::pool::{PoolId, PoolName};
+use crate::model::problem::{Exit, Problem};
+use crate::model::record;
+use crate::plan::goal::Goal;
+use crate::report::{Line, Mode, Ui};
+
+#[derive(Subcommand)]
+pub enum Command {
+    RollingUpdate(rolling_update::Args),
+    Rollback(rollback::Args),
+    Scale(scale::Args),
+    Pause(pause::Args),
+    Resume(resume::Args),
+    Release(release::Args),
+    Status(status::Args),
+    History(history::Args),
+    Get(get::Args),
+    /// Print the completion script for a shell
+    #[command(after_help = "Examples:
+  # For this bash session
+  source <(mcmctl completion bash)
+
+  # For fish, from now on
+  mcmctl completion fish > ~/.config/fish/completions/mcmctl.fish")]
+    Completion {
+        /// The shell
+        shell: Shell,
+    },
+    /// Print mcmctl's version
+    #[command(after_help = "Examples:
+  # With the version of the data that it stores in clusters
+  mcmctl version -o json")]
+    Version,
+}
+
+impl Command {
+    fn holding(&self) -> Option<&Holding> {
+        match self {
+            Self::RollingUpdate(args) => Some(&args.rolling.holding),
+            Self::Rollback(args) => Some(&args.rolling.holding),
+            Self::Resume(args) => Some(&args.rolling.holding),
+            Self::Pause(args) => Some(&args.holding),
+            Self::Release(args) => Some(&args.holding),
+            _ => None,
+        }
+    }
+
+    /// The first pool, as it was typed.
+    pub fn sole_pool(&self) -> Option<String> {
+        let PoolName { kind, name } = match self {
+            Self::Scale(args) => args.pools.names.first()?,
+            _ => self.holding()?.pools.names.first()?,
+        };
+        Some(kind.map_or_else(|| name.clone(), |kind| PoolId::new(kind, name).to_string()))
+    }
+
+    pub fn mode(&self, output: Option<Format>) -> Mode {
+        let prints_events = self.holding().is_some() || matches!(self, Self::Scale(_));
+        match output {
+            None | Some(Format::Wide) => Mode::Human,
+            Some(Format::Json) if prints_events => Mode::Json,
+            Some(Format::Name) if prints_events => Mode::Names,
+            Some(_) => Mode::Aside,
+        }
+    }
+
+    /// What clap cannot say, checked before any connection is made.
+    pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
+        let formats: &[Format] = match self {
+            Self::Get(_) => Format::value_variants(),
+            Self::Status(_) | Self::History(_) | Self::Version => &[Format::Json, Format::Yaml],
+            Self::Completion { .. } => &[],
+            _ => &[Format::Json, Format::Name],
+        };
+        if global.output.is_some_and(|format| !formats.contains(&format)) {
+            let names: Vec<String> = formats.iter().map(|format| format!("{format:?}").to_lowercase()).collect();
+            let takes = if names.is_empty() { "no -o".to_owned() } else { format!("-o {}", names.join(" or ")) };
+            return Err(Problem::usage(format!("this command takes {takes}")));
+        }
+        if !global.as_group.is_empty() && global.as_user.is_none() {
+            return Err(Problem::usage("--as-group needs --as"));
+        }
+        match self {
+            Self::RollingUpdate(args) => args.check_usage(),
+            Self::Pause(args) if args.stale => Ok(()),
+            Self::Scale(args) => args.check_usage(),
+            _ => self.holding().map_or(Ok(()), |holding| holding.pools.require()),
+        }
+    }
+
+    /// Runs a command that needs no cluster.
+    pub fn run_offline(&self, global: &Global, ui: &Ui) -> Option<Result<Exit, Problem>> {
+        match self {
+            Self::Completion { shell } => match complete::script(*shell) {
+                Ok(script) => ui.console.verbatim(&script),
+                Err(error) => return Some(Err(Problem::new(error.to_string()))),
+            },
+            Self::Version => {
+                let version = env!("CARGO_PKG_VERSION");
+                let document = json!({"version": version, "storedDataVersion": record::VERSION});
+                print(ui, global.output, &document, || vec![Line::plain(format!("mcmctl {version}"))]);
+            }
+            _ => return None,
+        }
+        Some(Ok(Exit::Done))
+    }
+
+    pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        match self {
+            Self::RollingUpdate(args) => args.run(global, session, ui).await,
+            Self::Rollback(args) => args.run(session, ui).await,
+            Self::Scale(args) => args.run(session, ui).await,
+            Self::Pause(args) => args.run(session, ui).await,
+            Self::Resume(args) => args.run(session, ui).await,
+            Self::Release(args) => args.run(session, ui).await,
+            Self::Status(args) => args.run(global.output, session, ui).await,
+            Self::History(args) => args.run(global.output, session, ui).await,
+            Self::Get(args) => args.run(global.output, session, ui).await,
+            Self::Completion { .. } | Self::Version => self.run_offline(global, ui).unwrap_or(Ok(Exit::Done)),
+        }
+    }
+}
+
+/// Prints a result as one document, or as lines for people.
+fn print(ui: &Ui, output: Option<Format>, document: &impl Serialize, lines: impl FnOnce() -> Vec<Line>) {
+    match output {
+        Some(Format::Json) => ui.console.json(&format!("{:#}", json!(document))),
+        Some(Format::Yaml) => ui.console.verbatim(&yaml::print(&json!(document))),
+        _ => lines().iter().for_each(|line| ui.console.out(line)),
+    }
+}
+
+async fn carry_out(session: &Session, ui: &Ui, pools: Rc<Mirror>, order: Order) -> Result<Exit, Problem> {
+    ui.expect_pools(order.jobs.len());
+    fleet::run(session, pools, order).await
+}
+
+/// Pursues one goal on each pool that the flags name.
+async fn pursue(
+    session: &Session,
+    ui: &Ui,
+    holding: &Holding,
+    goal: &Goal,
+    order: impl FnOnce(Vec<Job>) -> Order,
+) -> Result<Exit, Problem> {
+    let pools = locate::load_pools(session).await?;
+    let jobs = holding.jobs(session, &pools.snapshot(), goal)?;
+    carry_out(session, ui, pools, order(jobs)).await
+}

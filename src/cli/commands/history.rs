@@ -1,0 +1,84 @@
+//! `mcmctl history`.
+
+use clap_complete::ArgValueCandidates;
+use serde_json::{Value, json};
+
+use super::print;
+use crate::cli::complete;
+use crate::cli::flags::Format;
+use crate::driver::{Session, locate};
+use crate::model::history::{self, Revision};
+use crate::model::manifest::yaml;
+use crate::model::pool::PoolName;
+use crate::model::problem::{Exit, Problem};
+use crate::model::view::PoolView;
+use crate::report::{Line, Tone, Ui, tables};
+
+/// List a pool's revisions, or show one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  # List the revisions
+  mcmctl history workers
+
+  # Show revision 3's template, and how it differs from the current one
+  mcmctl history workers --revision 3")]
+pub struct Args {
+    /// mcd/NAME, mcs/NAME or NAME
+    #[arg(add = ArgValueCandidates::new(complete::pools))]
+    pool: PoolName,
+    /// The revision to show
+    #[arg(long, value_name = "N", add = ArgValueCandidates::new(complete::revisions))]
+    revision: Option<u64>,
+}
+
+fn entry(revision: &Revision, current: Option<u64>) -> Value {
+    json!({
+        "revision": revision.revision,
+        "machineSet": revision.machine_set,
+        "class": revision.template.class(),
+        "changeCause": revision.change_cause,
+        "created": revision.created,
+        "current": Some(revision.revision) == current,
+        "rollback": revision.rollback,
+        "earlierRevisions": revision.earlier,
+        "template": revision.template.readable(),
+    })
+}
+
+impl Args {
+    pub async fn run(&self, output: Option<Format>, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        let pools = locate::load_pools(session).await?;
+        let snapshot = pools.snapshot();
+        let id = locate::resolve(&snapshot, &session.namespace, &self.pool)?;
+        let view = PoolView::of(&snapshot, &id).ok_or_else(|| Problem::new(format!("{id} has been deleted")))?;
+        let (revisions, now) = (view.revisions()?, session.control.now());
+        let current = match view.deployment {
+            Some(_) => view.target.and_then(|target| target.set.revision()),
+            None => revisions.last().map(|last| last.revision),
+        };
+        let Some(number) = self.revision.filter(|number| *number > 0) else {
+            let entries: Vec<Value> = revisions.iter().map(|revision| entry(revision, current)).collect();
+            print(ui, output, &json!({"revisions": entries}), || tables::history(&revisions, current, now));
+            return Ok(Exit::Done);
+        };
+        let shown = history::find(&revisions, number)?;
+        let today = revisions
+            .iter()
+            .find(|other| Some(other.revision) == current)
+            .map_or(view.template(), |other| &other.template);
+        let diff = today.diff(&shown.template, ["current", &format!("revision {}", shown.revision)]);
+        let mut document = entry(shown, current);
+        document["diff"] = json!(diff);
+        print(ui, output, &json!({"revisions": [document]}), || {
+            let mut lines = tables::history(std::slice::from_ref(shown), current, now);
+            lines.extend([Line::plain(""), Line::new(Tone::Heading, "Template:")]);
+            lines.extend(yaml::print(&shown.template.readable()).lines().map(|line| Line::plain(format!("  {line}"))));
+            let heading =
+                if diff.is_empty() { "It is the same as the current one." } else { "Difference from the current one:" };
+            lines.extend([Line::plain(""), Line::new(Tone::Heading, heading)]);
+            lines.extend(tables::diff_lines(&diff));
+            lines
+        });
+        Ok(Exit::Done)
+    }
+}

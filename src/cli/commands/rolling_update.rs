@@ -1,0 +1,145 @@
+//! `mcmctl rolling-update`.
+
+use std::path::PathBuf;
+
+use clap::ArgGroup;
+use clap_complete::ArgValueCandidates;
+
+use super::carry_out;
+use super::manifests::Files;
+use crate::cli::complete;
+use crate::cli::flags::{Global, Rolling};
+use crate::driver::fleet::{Job, Order};
+use crate::driver::{Session, locate};
+use crate::model::event::Verdict;
+use crate::model::pool::{PoolName, parse_name};
+use crate::model::problem::{Exit, Problem};
+use crate::model::selector::parse_label_key;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::PoolView;
+use crate::plan::admit::{Admission, admit};
+use crate::plan::goal::{Goal, Intent};
+use crate::report::Ui;
+
+/// Replace the machines of a pool, within its surge and unavailability bounds
+///
+/// Running an unfinished command again continues it, and a finished one changes nothing. A second word with no KIND/
+/// in front names the set that is to replace a bare set.
+#[derive(clap::Args)]
+#[command(
+    group = ArgGroup::new("change").required(true),
+    after_help = "Examples:
+  # Move a pool to another MachineClass
+  mcmctl rolling-update workers --class v2
+
+  # Preview that: the steps, the peak and the lowest availability
+  mcmctl rolling-update workers --class v2 --dry-run
+
+  # Prove one machine first, and go back if it fails
+  mcmctl rolling-update workers --class v2 --soak 10m --check ./smoke.sh --on-failure=rollback
+
+  # Roll to a manifest's template, creating the classes that come with it
+  mcmctl rolling-update -f workers.yaml
+
+  # Replace every machine of a worker pool, one zone at a time
+  mcmctl rolling-update -l worker.gardener.cloud/pool=cpu --restart=cve-2026-1
+
+  # Replace the bare set `blue` with one named `green`
+  mcmctl rolling-update mcs/blue green --class v2
+
+  # Reverse an unfinished rollout
+  mcmctl rolling-update workers --rollback"
+)]
+pub struct Args {
+    /// The MachineClass to move to
+    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_name, add = ArgValueCandidates::new(complete::classes))]
+    class: Option<String>,
+    /// A manifest with the template to move to: a file, a directory, or - for standard input; may repeat
+    #[arg(short, long, group = "change", value_name = "FILE", conflicts_with_all = ["selector", "all"])]
+    filename: Vec<PathBuf>,
+    /// Replace the machines with fresh copies of the same template; with an ID, only once for that ID
+    #[arg(long, group = "change", value_name = "ID", require_equals = true, value_parser = restart_id)]
+    restart: Option<Option<String>>,
+    /// Reverse the unfinished rollout
+    #[arg(long, group = "change")]
+    rollback: bool,
+    /// kubectl's. It is only here to point to --class
+    #[arg(long, group = "change", hide = true, value_parser = no_image)]
+    image: Option<String>,
+    /// kubectl's: the label that tells two bare sets' machines apart
+    #[arg(long, hide = true, value_parser = parse_label_key)]
+    deployment_label_key: Option<String>,
+    #[command(flatten)]
+    pub rolling: Rolling,
+}
+
+fn no_image(_: &str) -> Result<String, String> {
+    Err("a machine's image is part of its MachineClass; use --class NAME".to_owned())
+}
+
+/// An unset variable in a pipeline would otherwise make an ID that restarts once and never again.
+fn restart_id(id: &str) -> Result<String, String> {
+    if id.is_empty() || id.len() > 253 { Err("an ID has 1 to 253 characters".to_owned()) } else { Ok(id.to_owned()) }
+}
+
+impl Args {
+    pub fn check_usage(&self) -> Result<(), Problem> {
+        if self.filename.is_empty() { self.rolling.holding.pools.require() } else { Ok(()) }
+    }
+
+    /// The pools that were named, and NEW_SET.
+    fn words(&self) -> (&[PoolName], Option<String>) {
+        match self.rolling.holding.pools.names.as_slice() {
+            [pool, PoolName { kind: None, name }] => (std::slice::from_ref(pool), Some(name.clone())),
+            names => (names, None),
+        }
+    }
+
+    fn goal(&self, intent: Intent) -> Goal {
+        Goal { new_name: self.words().1, label_key: self.deployment_label_key.clone(), ..self.rolling.goal(intent) }
+    }
+
+    pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        let files = Files::read(&self.filename, global.namespace.as_deref())?;
+        let session = &Session {
+            namespace: files.namespace.clone().unwrap_or_else(|| session.namespace.clone()),
+            ..session.clone()
+        };
+        files.check_unknown_fields(session).await?;
+        let pools = locate::load_pools(session).await?;
+        let jobs = self.jobs(session, &pools.snapshot(), &files)?;
+        carry_out(session, ui, pools, Order { classes: files.classes, ..self.rolling.order(jobs) }).await
+    }
+
+    fn jobs(&self, session: &Session, snapshot: &Snapshot, files: &Files) -> Result<Vec<Job>, Problem> {
+        let names = self.words().0;
+        if !self.filename.is_empty() {
+            let job = |(name, manifest)| {
+                let job =
+                    job(session, snapshot, &name, self.goal(Intent::Manifest(Box::new(Files::wanted(manifest)))))?;
+                Files::check_against(session, snapshot, manifest, &job.id)?;
+                Ok(job)
+            };
+            return files.pair_with(names)?.into_iter().map(job).collect();
+        }
+        let goal = self.goal(match (&self.class, &self.restart) {
+            (Some(class), _) => Intent::Class(class.clone()),
+            (None, Some(id)) => Intent::Restart(id.clone()),
+            (None, None) => Intent::Abort,
+        });
+        if names.is_empty() {
+            return self.rolling.holding.jobs(session, snapshot, &goal);
+        }
+        names.iter().map(|name| job(session, snapshot, name, goal.clone())).collect()
+    }
+}
+
+/// A finished command still names the set that it replaced. It is recognised by having nothing to do on the successor.
+fn job(session: &Session, snapshot: &Snapshot, name: &PoolName, goal: Goal) -> Result<Job, Problem> {
+    let finished = locate::successor(snapshot, name).filter(|id| {
+        let admission = PoolView::of(snapshot, id).map(|view| admit(&goal, &view, session.control.now()));
+        matches!(admission, Some(Ok(Admission::Settled(outcome))) if outcome.verdict == Verdict::Unchanged)
+    });
+    let id = finished.map_or_else(|| locate::resolve(snapshot, &session.namespace, name), Ok)?;
+    Ok(Job { id, goal })
+}

@@ -1,0 +1,73 @@
+//! `mcmctl scale`.
+
+use std::time::Duration;
+
+use crate::cli::flags::{Pools, Writing};
+use crate::driver::scale::{self, Scaling};
+use crate::driver::{Session, locate};
+use crate::model::bound::parse_replicas;
+use crate::model::duration;
+use crate::model::problem::{Exit, Problem};
+use crate::report::Ui;
+
+/// Set the size of pools, also during a rollout
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  # Scale, and wait until exactly 8 machines exist and are available
+  mcmctl scale workers --replicas 8 --wait
+
+  # Scale two pools, but only if both have 3 replicas now
+  mcmctl scale mcd/zone-a mcd/zone-b --current-replicas 3 --replicas 5 --timeout 15m")]
+pub struct Args {
+    #[command(flatten)]
+    pub pools: Pools,
+    /// The new size
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = parse_replicas)]
+    replicas: u32,
+    /// Scale only if this is the size now
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i32).range(-1..))]
+    current_replicas: Option<i32>,
+    /// Scale only if this is the pool's resource version now
+    #[arg(long, value_name = "VERSION")]
+    resource_version: Option<String>,
+    /// Wait until that many machines, and no more, exist and are available
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait; any value but 0 implies --wait
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Args {
+    pub fn check_usage(&self) -> Result<(), Problem> {
+        if self.resource_version.is_some() && (self.pools.names.len() > 1 || self.pools.by_labels()) {
+            return Err(Problem::usage("--resource-version is for one pool"));
+        }
+        self.pools.require()
+    }
+
+    pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        let pools = match self.pools.by_labels() {
+            true => locate::load_pools(session).await?,
+            false => scale::load_named(session, &self.pools.names).await?,
+        };
+        let mut ids = self.pools.resolve(&pools.snapshot(), &session.namespace)?;
+        ids.sort();
+        ids.dedup();
+        ui.expect_pools(ids.len());
+        let timeout = self.timeout.filter(|timeout| !timeout.is_zero());
+        let scaling = Scaling {
+            replicas: self.replicas,
+            // In kubectl, -1 and the empty string stand for no precondition.
+            current_replicas: self.current_replicas.and_then(|count| count.try_into().ok()),
+            resource_version: self.resource_version.clone().filter(|version| !version.is_empty()),
+            wait: self.wait || timeout.is_some(),
+            timeout,
+            dry_run: self.writing.is_dry(),
+            allow_managed: self.writing.allow_managed,
+        };
+        scale::run(session, &pools, &ids, &scaling).await
+    }
+}

@@ -1,0 +1,179 @@
+//! Opens a session on the cluster that the flags choose, real or simulated.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use super::flags::Global;
+use crate::cluster::Cluster;
+use crate::cluster::api::{Api, Notice, Settings};
+use crate::cluster::kubeconfig::{self, Choice, Resolved};
+use crate::cluster::link::Link;
+use crate::cluster::task::Task;
+use crate::driver::signals::Signals;
+use crate::driver::{Reporter, Session};
+use crate::model::event::Event;
+use crate::model::kind::Kind;
+use crate::model::manifest::{self, Limits, Manifest};
+use crate::model::object::Object;
+use crate::model::problem::{Exit, Problem};
+use crate::model::time::Time;
+use crate::report::{Line, Tone, Ui};
+use crate::sandbox::cloud::{self, Climate};
+use crate::sandbox::store::Store;
+use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// How much faster than life the sandbox runs on a terminal.
+const SANDBOX_SPEED: u32 = 70;
+/// A simulation that waits for something which never comes has to end some time.
+const SANDBOX_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Connection {
+    pub session: Session,
+    /// The sandbox's controllers, cloud and pace.
+    _simulation: Vec<Task>,
+}
+
+impl Connection {
+    pub async fn bounded(&self, command: impl Future<Output = Result<Exit, Problem>>) -> Result<Exit, Problem> {
+        let limit = if self.session.simulated { SANDBOX_LIMIT } else { Duration::MAX };
+        let endless = |_| Err(Problem::new("a simulated week has passed, and this would never end").exit(Exit::Failed));
+        tokio::time::timeout(limit, command).await.unwrap_or_else(endless)
+    }
+}
+
+pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Connection, Problem> {
+    match &global.sandbox {
+        Some(dump) => open_sandbox(global, dump.as_deref(), ui, signals).await,
+        None => Ok(Connection { session: open_real(global, ui, signals).await?, _simulation: Vec::new() }),
+    }
+}
+
+/// A session on one cluster, which has the Nodes too.
+pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: u64) -> Session {
+    let clock = Rc::downgrade(&cluster);
+    ui.set_clock(move || clock.upgrade().map_or_else(|| SystemTime::now().into(), |cluster| cluster.now()));
+    let link = link(cluster, ui, seed);
+    Session {
+        control: link.clone(),
+        target: link,
+        context: "sandbox".to_owned(),
+        server: "(simulated)".to_owned(),
+        namespace: namespace.to_owned(),
+        reporter: ui.clone(),
+        signals: Signals::default(),
+        run: format!("{seed:016x}"),
+        simulated: true,
+    }
+}
+
+fn link(cluster: Rc<dyn Cluster>, ui: &Rc<Ui>, seed: u64) -> Rc<Link> {
+    let ui = ui.clone();
+    Link::new(cluster, seed, move |event| ui.event(None, event))
+}
+
+async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Session, Problem> {
+    let api = |resolved: Resolved| {
+        let (ui, verbose) = (ui.clone(), global.verbose > 0);
+        let notify = move |notice| match notice {
+            Notice::Warning(text) => ui.event(None, Event::Warning { message: format!("the server says: {text}") }),
+            Notice::Exchange(text) if verbose => ui.console.err(&Line::new(Tone::Aside, text)),
+            Notice::Exchange(_) => {}
+        };
+        let timeout = Some(global.request_timeout.unwrap_or(REQUEST_TIMEOUT)).filter(|limit| !limit.is_zero());
+        Rc::new(Api::new(Settings {
+            server: resolved.server(),
+            config: resolved.config,
+            timeout,
+            notify: Box::new(notify),
+        }))
+    };
+    let (path, context) = (global.kubeconfig.clone(), global.context.clone());
+    let control =
+        kubeconfig::resolve(&Choice { path, context, user: global.as_user.clone(), groups: global.as_group.clone() })
+            .await?;
+    let (context, server) = (control.context.clone(), control.server());
+    let namespace = global.namespace.clone().unwrap_or_else(|| control.config.default_namespace.clone());
+    let mut session = Session {
+        context,
+        server,
+        signals,
+        simulated: false,
+        ..session_on(api(control), &namespace, ui, fastrand::u64(..))
+    };
+    if global.target_kubeconfig.is_some() || global.target_context.is_some() {
+        let path = global.target_kubeconfig.clone().or_else(|| global.kubeconfig.clone());
+        let target =
+            kubeconfig::resolve(&Choice { path, context: global.target_context.clone(), ..Choice::default() }).await?;
+        session.target = link(api(target), ui, fastrand::u64(..));
+    }
+    Ok(session)
+}
+
+async fn open_sandbox(
+    global: &Global,
+    dump: Option<&Path>,
+    ui: &Rc<Ui>,
+    signals: Signals,
+) -> Result<Connection, Problem> {
+    let now = Time::from(SystemTime::now());
+    let (store, namespaces) = match dump {
+        Some(path) => load_dump(path, global.namespace.as_deref().unwrap_or(fleet::NAMESPACE), now)?,
+        None => (fleet::built_in(now), BTreeSet::from([fleet::NAMESPACE.to_owned()])),
+    };
+    let sole = namespaces.first().filter(|_| namespaces.len() == 1);
+    let namespace = global.namespace.as_ref().or(sole).map_or(fleet::NAMESPACE, String::as_str);
+    let session =
+        Session { signals, ..session_on(Rc::new(Sandbox::new(store, now)), namespace, ui, fastrand::u64(..)) };
+    let link = &session.control;
+    let mut simulation = vec![
+        cloud::start(link, link, namespace, Climate::realistic()).await?,
+        controllers::start(link, namespace, CONTROLLER_DELAY).await?,
+    ];
+    let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
+    if ui.has_bars() {
+        simulation.push(Task::spawn(sandbox::pace(SANDBOX_SPEED)));
+        notice = format!("{notice}; time runs {SANDBOX_SPEED} times as fast");
+    }
+    ui.console.err(&Line::new(Tone::Aside, notice));
+    Ok(Connection { session, _simulation: simulation })
+}
+
+/// The dump's objects, and the namespaces of its pools.
+fn load_dump(path: &Path, default_namespace: &str, now: Time) -> Result<(Store, BTreeSet<String>), Problem> {
+    let (mut store, mut namespaces) = (Store::default(), BTreeSet::new());
+    for manifest in manifest::read(path, Limits::DUMP)? {
+        let Some(kind) = manifest.kind() else { continue };
+        let namespace = manifest.namespace().unwrap_or(default_namespace).to_owned();
+        check_dumped(&manifest, kind)?;
+        let mut object = manifest.json;
+        object["metadata"]["namespace"] = json!(namespace);
+        store.load(kind, object, now);
+        if matches!(kind, Kind::Deployment | Kind::Set) {
+            namespaces.insert(namespace);
+        }
+    }
+    if namespaces.is_empty() {
+        return Err(Problem::new(format!("{} holds no MachineDeployment and no MachineSet", path.display()))
+            .hint("make a dump with `kubectl get machinedeployments,machinesets,machines,machineclasses -o yaml`"));
+    }
+    Ok((store, namespaces))
+}
+
+/// The API server would have refused what the sandbox cannot run.
+fn check_dumped(manifest: &Manifest, kind: Kind) -> Result<(), Problem> {
+    Object::decode(kind, &manifest.json)
+        .map_err(|error| manifest.problem("", format!("this {} cannot be read: {error}", kind.name())))?;
+    let not_mapping = |field: &&str| !(manifest.json[field].is_object() || manifest.json[field].is_null());
+    if let Some(field) = ["spec", "status"].into_iter().find(not_mapping) {
+        return Err(manifest.problem(&format!("/{field}"), format!("{field} must be a mapping")));
+    }
+    if matches!(kind, Kind::Deployment | Kind::Set) {
+        manifest::schema::check_dumped(manifest)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,321 @@
+//! The flags that several commands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, ValueEnum};
+use clap_complete::ArgValueCandidates;
+
+use super::complete;
+use crate::driver::fleet::{Job, Order};
+use crate::driver::{Session, locate};
+use crate::model::bound::Amount;
+use crate::model::duration;
+use crate::model::pool::{PoolId, PoolName, parse_name};
+use crate::model::problem::Problem;
+use crate::model::record::{Cleanup, OnFailure, Options, ReplaceWhen};
+use crate::model::selector::Selector;
+use crate::model::snapshot::Snapshot;
+use crate::plan::goal::{Goal, Intent};
+
+const LONGEST_CAUSE: usize = 4096;
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Global options", next_display_order = 900)]
+pub struct Global {
+    /// The kubeconfig file, in place of KUBECONFIG and ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME", add = ArgValueCandidates::new(complete::contexts))]
+    pub context: Option<String>,
+    /// The namespace of the pools, in place of the context's
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_name, add = ArgValueCandidates::new(complete::namespaces))]
+    pub namespace: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    pub as_user: Option<String>,
+    /// A group to impersonate; may repeat
+    #[arg(long, global = true, value_name = "GROUP")]
+    pub as_group: Vec<String>,
+    /// The time allowed for one request; 0 is no limit [default: 20s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
+    pub request_timeout: Option<Duration>,
+    /// The kubeconfig of the cluster that the Nodes are in, if that is another one
+    #[arg(long, global = true, value_name = "FILE")]
+    pub target_kubeconfig: Option<PathBuf>,
+    /// The context of the cluster that the Nodes are in
+    #[arg(long, global = true, value_name = "NAME", add = ArgValueCandidates::new(complete::contexts))]
+    pub target_context: Option<String>,
+    /// The output format
+    #[arg(short, long, global = true, value_name = "FORMAT")]
+    pub output: Option<Format>,
+    /// Log each request to standard error
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+    /// Use a simulated cluster: the built-in fleet, or the objects of a `kubectl get -o yaml` dump
+    #[arg(long, global = true, value_name = "FILE", require_equals = true)]
+    pub sandbox: Option<Option<PathBuf>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Wide,
+    Name,
+}
+
+/// Like kubectl, takes a bare number as seconds.
+fn request_timeout(text: &str) -> Result<Duration, String> {
+    text.parse::<u32>().map_or_else(|_| duration::parse(text), |seconds| Ok(Duration::from_secs(seconds.into())))
+}
+
+/// Rewrites kubectl's `-v=6`, `-v 6` and `--v=6`. mcmctl has one level.
+pub fn accept_kubectl_verbosity(arguments: &mut Vec<OsString>) {
+    let mut index = 1;
+    while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {
+        let next = arguments.get(index + 1).and_then(|next| next.to_str());
+        let (level, words) = match word.strip_prefix("--v").or_else(|| word.strip_prefix("-v")) {
+            Some("") => (next, 2),
+            rest => (rest.map(|rest| rest.trim_start_matches('=')), 1),
+        };
+        match level.and_then(|level| level.parse::<u8>().ok()) {
+            Some(0) => drop(arguments.drain(index..index + words)),
+            Some(_) => drop(arguments.splice(index..index + words, ["--verbose".into()])),
+            None => index += 1,
+        }
+    }
+}
+
+impl Global {
+    /// The start of a command that reaches the same pools.
+    pub fn invocation(&self, program: &str) -> String {
+        let quoted = |text: &str| match text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
+            true => text.to_owned(),
+            false => format!("'{}'", text.replace('\'', r"'\''")),
+        };
+        let path = |path: &PathBuf| quoted(&path.to_string_lossy());
+        let flags = [
+            self.sandbox
+                .as_ref()
+                .map(|dump| dump.as_ref().map_or("--sandbox".to_owned(), |dump| format!("--sandbox={}", path(dump)))),
+            self.kubeconfig.as_ref().map(|file| format!("--kubeconfig {}", path(file))),
+            self.context.as_ref().map(|context| format!("--context {}", quoted(context))),
+            self.namespace.as_ref().map(|namespace| format!("-n {namespace}")),
+            self.target_kubeconfig.as_ref().map(|file| format!("--target-kubeconfig {}", path(file))),
+            self.target_context.as_ref().map(|context| format!("--target-context {}", quoted(context))),
+        ];
+        [program.to_owned()].into_iter().chain(flags.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Which pools a command is about.
+#[derive(Args)]
+pub struct Pools {
+    /// mcd/NAME, mcs/NAME or NAME
+    #[arg(value_name = "POOL", add = ArgValueCandidates::new(complete::pools))]
+    pub names: Vec<PoolName>,
+    /// The pools whose labels match, such as zone=a,tier!=gpu
+    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with_all = ["names", "all"], help_heading = "Several pools")]
+    pub selector: Option<Selector>,
+    /// Every pool of the namespace
+    #[arg(long, conflicts_with = "names", help_heading = "Several pools")]
+    pub all: bool,
+}
+
+impl Pools {
+    pub fn by_labels(&self) -> bool {
+        self.all || self.selector.is_some()
+    }
+
+    pub fn require(&self) -> Result<(), Problem> {
+        match self.names.is_empty() && !self.by_labels() {
+            true => Err(Problem::usage("name a POOL, or pass -l or --all").hint("`mcmctl get` lists the pools")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn resolve(&self, snapshot: &Snapshot, namespace: &str) -> Result<Vec<PoolId>, Problem> {
+        if !self.by_labels() {
+            return self.names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
+        }
+        let pools = locate::select(snapshot, &self.selector.clone().unwrap_or_default());
+        let which = self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
+        if pools.is_empty() {
+            Err(Problem::new(format!("the namespace {namespace} has no pool{which}")))
+        } else {
+            Ok(pools)
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Writing {
+    /// Show what would happen, and write nothing
+    #[arg(long, value_name = "MODE", require_equals = true, num_args = 0..=1, default_missing_value = "client")]
+    dry_run: Option<DryRun>,
+    /// Change a pool even though Gardener, Argo CD or Flux manages its spec
+    #[arg(long)]
+    pub allow_managed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum DryRun {
+    Client,
+    None,
+}
+
+impl Writing {
+    pub fn is_dry(&self) -> bool {
+        self.dry_run == Some(DryRun::Client)
+    }
+}
+
+/// The flags of every command that takes hold of pools.
+#[derive(Args)]
+pub struct Holding {
+    #[command(flatten)]
+    pub pools: Pools,
+    #[command(flatten)]
+    writing: Writing,
+    /// Take the pool from another mcmctl at once, or replace its unfinished rollout with a new target
+    #[arg(long)]
+    take_over: bool,
+    /// How many pools to work on at a time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..), help_heading = "Several pools")]
+    parallel: u16,
+}
+
+impl Holding {
+    pub fn goal(&self, intent: Intent) -> Goal {
+        Goal { take_over: self.take_over, allow_managed: self.writing.allow_managed, ..Goal::new(intent) }
+    }
+
+    pub fn order(&self, jobs: Vec<Job>) -> Order {
+        let (parallel, dry_run) = (self.parallel.into(), self.writing.is_dry());
+        Order { jobs, parallel, dry_run, summarise: self.pools.by_labels(), ..Order::default() }
+    }
+
+    /// The same goal for each pool that the flags name.
+    pub fn jobs(&self, session: &Session, snapshot: &Snapshot, goal: &Goal) -> Result<Vec<Job>, Problem> {
+        let ids = self.pools.resolve(snapshot, &session.namespace)?;
+        Ok(ids.into_iter().map(|id| Job { id, goal: goal.clone() }).collect())
+    }
+}
+
+/// The flags of every command that replaces machines.
+#[derive(Args)]
+pub struct Rolling {
+    #[command(flatten)]
+    pub holding: Holding,
+    /// Why, for `mcmctl history`
+    #[arg(long, value_name = "TEXT", value_parser = change_cause)]
+    change_cause: Option<String>,
+    /// What becomes of the old sets [default: preserve for a deployment; for a bare set rename, or delete with a new name]
+    #[arg(long, value_name = "POLICY")]
+    cleanup: Option<Cleanup>,
+
+    /// How many machines may exist above the desired number: a count or a percentage [default: the deployment's; 1 for a bare set]
+    #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, help_heading = "Pace")]
+    max_surge: Option<Amount>,
+    /// How many of the desired machines may be unavailable [default: the deployment's; 0 for a bare set]
+    #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, value_parser = share, help_heading = "Pace")]
+    max_unavailable: Option<Amount>,
+    /// How long a new machine must be healthy to count as available [default: the pool's minReadySeconds]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pace")]
+    min_ready: Option<Duration>,
+    /// The least time between two steps that remove old machines [default: 0]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pace")]
+    update_period: Option<Duration>,
+    /// The time allowed without progress; 0 is never [default: progressDeadlineSeconds, or 30m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pace")]
+    timeout: Option<Duration>,
+    /// The time allowed for a pool's whole run
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pace")]
+    deadline: Option<Duration>,
+    /// When an old machine's place is free for a new one [default: terminated]
+    #[arg(long, value_name = "WHEN", help_heading = "Pace")]
+    replace_when: Option<ReplaceWhen>,
+
+    /// Bring up this many new machines first, and go on only when they have passed the gates
+    #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, value_parser = canary, help_heading = "Gates")]
+    canary: Option<Amount>,
+    /// How long the canary must stay healthy
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Gates")]
+    soak: Option<Duration>,
+    /// A shell command that must succeed for each batch of newly ready machines. It gets MCMCTL_NAMESPACE, MCMCTL_POOL,
+    /// MCMCTL_MACHINES and MCMCTL_NODES, and is never stored
+    #[arg(long, value_name = "CMD", value_parser = check, help_heading = "Gates")]
+    check: Option<String>,
+    /// The time allowed for one check; 0 is no limit [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Gates")]
+    check_timeout: Option<Duration>,
+    /// Continue a checked rollout without its check
+    #[arg(long, conflicts_with = "check", help_heading = "Gates")]
+    skip_check: bool,
+    /// Pause when the canary has passed, until `mcmctl resume`
+    #[arg(long, help_heading = "Gates")]
+    stop_after_canary: bool,
+    /// What to do after a timeout or a failed gate [default: pause]
+    #[arg(long, value_name = "ACTION", help_heading = "Gates")]
+    on_failure: Option<OnFailure>,
+
+    /// kubectl's. mcmctl watches, and never polls
+    #[arg(long, hide = true, value_parser = duration::parse)]
+    poll_interval: Option<Duration>,
+}
+
+fn share(text: &str) -> Result<Amount, String> {
+    match text.parse()? {
+        Amount::Percent(101..) => Err("it cannot be more than 100%".to_owned()),
+        amount => Ok(amount),
+    }
+}
+
+fn canary(text: &str) -> Result<Amount, String> {
+    Some(share(text)?)
+        .filter(|amount| !amount.is_zero())
+        .ok_or_else(|| "a canary needs at least one machine".to_owned())
+}
+
+/// An unset variable in a pipeline would otherwise make a check that always passes.
+fn check(text: &str) -> Result<String, String> {
+    if text.trim().is_empty() { Err("the command is empty".to_owned()) } else { Ok(text.to_owned()) }
+}
+
+fn change_cause(text: &str) -> Result<String, String> {
+    if text.len() > LONGEST_CAUSE {
+        Err(format!("it can have {LONGEST_CAUSE} bytes at most"))
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+impl Rolling {
+    pub fn goal(&self, intent: Intent) -> Goal {
+        let options = Options {
+            max_surge: self.max_surge,
+            max_unavailable: self.max_unavailable,
+            min_ready: self.min_ready,
+            update_period: self.update_period,
+            timeout: self.timeout,
+            deadline: self.deadline,
+            replace_when: self.replace_when,
+            cleanup: self.cleanup,
+            canary: self.canary,
+            soak: self.soak,
+            check: self.check.is_some(),
+            check_timeout: self.check_timeout,
+            stop_after_canary: self.stop_after_canary,
+            on_failure: self.on_failure,
+        };
+        let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
+        Goal { options, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }
+    }
+
+    pub fn order(&self, jobs: Vec<Job>) -> Order {
+        Order { check: self.check.clone(), ..self.holding.order(jobs) }
+    }
+}

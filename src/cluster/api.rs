@@ -1,0 +1,196 @@
+//! The Kubernetes side of the boundary. kube brings TLS and authentication; the requests are spelt out here.
+
+mod transport;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use http::Method;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use self::transport::{Outgoing, Transport, broken};
+use super::error::{ApiError, ApiResult, Fault};
+use super::mirror::unreadable;
+use super::{Change, Changes, Cluster, Page, Scope};
+use crate::model::kind::Kind;
+use crate::model::meta::{self, or_default};
+use crate::model::object::Object;
+use crate::model::request::{Request, Verb};
+use crate::model::time::Time;
+
+pub use self::transport::{Notice, Settings};
+
+/// Small enough that a page of real Nodes stays at a few megabytes.
+const PAGE_SIZE: &str = "250";
+/// The server ends each watch after this long, so one that lasts much longer has gone silent.
+const WATCH_SECONDS: u64 = 20;
+const WATCH_GRACE: Duration = Duration::from_secs(5);
+
+pub struct Api(Rc<Transport>);
+
+impl Api {
+    pub fn new(settings: Settings) -> Self {
+        Self(Rc::new(Transport::new(settings)))
+    }
+
+    async fn json(&self, outgoing: Outgoing) -> ApiResult<Value> {
+        serde_json::from_slice(self.0.fetch(outgoing).await?.as_ref()).map_err(|error| not_json(&error))
+    }
+}
+
+/// A body that was cut short may come whole next time; one that was never JSON will not.
+fn not_json(error: &serde_json::Error) -> ApiError {
+    let fault = if error.is_eof() { Fault::Unreachable } else { Fault::Rejected };
+    ApiError::new(fault, format!("the answer is not a Kubernetes API's: {error}"))
+}
+
+fn query(scope: &Scope, pairs: &[(&str, &str)]) -> Outgoing {
+    let selector = scope.selector.to_string();
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(
+        pairs.iter().chain(&[("labelSelector", selector.as_str())]).filter(|(_, value)| !value.is_empty()),
+    );
+    Outgoing::get(format!("{}?{}", scope.kind.path(&scope.namespace), query.finish()))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ListMeta {
+    #[serde(rename = "resourceVersion", deserialize_with = "meta::version")]
+    version: u64,
+    #[serde(rename = "continue")]
+    next: String,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: ListMeta,
+    #[serde(borrow, default, deserialize_with = "or_default")]
+    items: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    object: &'a RawValue,
+}
+
+fn decode(kind: Kind, json: &RawValue) -> ApiResult<Object> {
+    Object::decode(kind, json).map_err(|error| unreadable(kind, &error))
+}
+
+fn change(kind: Kind, line: &[u8]) -> ApiResult<Change> {
+    let event: WatchEvent = serde_json::from_slice(line).map_err(|error| not_json(&error))?;
+    let plain = || serde_json::from_str::<Value>(event.object.get()).unwrap_or_default();
+    match event.kind {
+        "ADDED" | "MODIFIED" => decode(kind, event.object).map(Change::Updated),
+        "DELETED" => decode(kind, event.object).map(Change::Deleted),
+        "BOOKMARK" => Ok(Change::Bookmark(ListMeta::deserialize(&plain()["metadata"]).unwrap_or_default().version)),
+        _ => {
+            let status = plain();
+            Err(ApiError::from_status(status["code"].as_u64().map_or(500, |code| code as u16), &status))
+        }
+    }
+}
+
+/// The lines of a watch's body.
+struct Lines {
+    transport: Rc<Transport>,
+    body: Body,
+    buffer: Vec<u8>,
+    consumed: usize,
+    silent_at: Instant,
+}
+
+impl Lines {
+    async fn next(&mut self) -> ApiResult<Option<&[u8]>> {
+        loop {
+            if let Some(length) = self.buffer[self.consumed..].iter().position(|byte| *byte == b'\n') {
+                let start = self.consumed;
+                self.consumed += length + 1;
+                return Ok(Some(&self.buffer[start..start + length]));
+            }
+            self.buffer.drain(..std::mem::take(&mut self.consumed));
+            let Ok(frame) = timeout_at(self.silent_at, self.body.frame()).await else {
+                return Err(self.transport.gone_silent("the watch has gone silent"));
+            };
+            let Some(frame) = frame else { return Ok(None) };
+            if let Some(data) = frame.map_err(|error| broken(&error))?.data_ref() {
+                self.buffer.extend_from_slice(data);
+            }
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for Api {
+    fn now(&self) -> Time {
+        self.0.now()
+    }
+
+    async fn send(&self, request: &Request) -> ApiResult<Value> {
+        let mut path = request.kind.path(&request.namespace);
+        if !matches!(request.verb, Verb::Create(_)) {
+            path = [&path, &request.name]
+                .into_iter()
+                .map(String::as_str)
+                .chain(request.subresource)
+                .collect::<Vec<_>>()
+                .join("/");
+        }
+        let (method, content_type, body) = match &request.verb {
+            Verb::Get => return self.json(Outgoing::get(path)).await,
+            Verb::Create(body) => (Method::POST, "application/json", body),
+            Verb::MergePatch(body) => (Method::PATCH, "application/merge-patch+json", body),
+            Verb::JsonPatch(body) => (Method::PATCH, "application/json-patch+json", body),
+            Verb::Delete(body) => (Method::DELETE, "application/json", body),
+        };
+        if method != Method::DELETE {
+            path.push_str("?fieldManager=mcmctl");
+        }
+        self.json(Outgoing { method, path, content: Some((content_type, body.to_string())) }).await
+    }
+
+    async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
+        let body = self.0.fetch(query(scope, &[("limit", PAGE_SIZE), ("continue", after.unwrap_or_default())])).await?;
+        let list: List = serde_json::from_slice(body.as_ref()).map_err(|error| not_json(&error))?;
+        let objects = list.items.into_iter().map(|item| decode(scope.kind, item)).collect::<ApiResult<_>>()?;
+        Ok(Page {
+            objects,
+            version: list.metadata.version,
+            next: Some(list.metadata.next).filter(|next| !next.is_empty()),
+        })
+    }
+
+    async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
+        let (version, seconds) = (version.to_string(), WATCH_SECONDS.to_string());
+        let pairs = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &version),
+            ("timeoutSeconds", &seconds),
+        ];
+        let silent_at = Instant::now() + Duration::from_secs(WATCH_SECONDS) + WATCH_GRACE;
+        let opened = timeout_at(silent_at, self.0.open(query(scope, &pairs))).await;
+        let body = opened.map_err(|_| self.0.gone_silent("the watch got no answer"))??;
+        let lines = Lines { transport: self.0.clone(), body, buffer: Vec::new(), consumed: 0, silent_at };
+        let kind = scope.kind;
+        let changes = stream::try_unfold(lines, move |mut lines| async move {
+            let change = lines.next().await?.map(|line| change(kind, line)).transpose()?;
+            Ok(change.map(|change| (change, lines)))
+        });
+        Ok(changes.boxed_local())
+    }
+
+    async fn document(&self, path: &str) -> ApiResult<Value> {
+        self.json(Outgoing::get(path.to_owned())).await
+    }
+}

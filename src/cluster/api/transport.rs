@@ -1,0 +1,216 @@
+//! One HTTP exchange: credentials that stay fresh, a time limit, the server's warnings and its clock.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use kube::client::{AuthError, Body};
+use kube::{Client, Config};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::model::duration;
+use crate::model::time::Time;
+
+/// How long before its end a certificate from an exec plugin is renewed, at most.
+const RENEW_EARLY: Duration = Duration::from_secs(30);
+
+pub struct Settings {
+    pub config: Config,
+    /// The server's URL, for messages.
+    pub server: String,
+    pub timeout: Option<Duration>,
+    pub notify: Box<dyn Fn(Notice)>,
+}
+
+pub enum Notice {
+    /// From a `Warning` header.
+    Warning(String),
+    /// A request's method, path, status and time. Never a header or a body, which may hold credentials.
+    Exchange(String),
+}
+
+pub struct Outgoing {
+    pub method: Method,
+    pub path: String,
+    /// The content type and the body.
+    pub content: Option<(&'static str, String)>,
+}
+
+impl Outgoing {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, content: None }
+    }
+}
+
+#[derive(Clone)]
+struct Session {
+    client: Client,
+    number: u64,
+    renew_at: Option<SystemTime>,
+}
+
+pub struct Transport {
+    settings: Settings,
+    session: Mutex<Option<Session>>,
+    /// Sessions up to this number are no longer used.
+    retired: Cell<u64>,
+    latest: Cell<u64>,
+    /// The cluster's time at a moment of ours, from its first answer.
+    clock: Cell<Option<(Time, Instant)>>,
+    warned: RefCell<BTreeSet<String>>,
+}
+
+impl Transport {
+    pub fn new(mut settings: Settings) -> Self {
+        // kube's own retry would replay a create, whose first attempt may have landed.
+        settings.config.default_retry = false;
+        let agent = HeaderValue::from_static(concat!("mcmctl/", env!("CARGO_PKG_VERSION")));
+        settings.config.headers.push((header::USER_AGENT, agent));
+        let (retired, latest) = (Cell::new(0), Cell::new(0));
+        Self {
+            settings,
+            session: Mutex::new(None),
+            retired,
+            latest,
+            clock: Cell::new(None),
+            warned: RefCell::default(),
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.get().map_or_else(|| SystemTime::now().into(), |(time, at)| time + at.elapsed())
+    }
+
+    /// The other pooled connections are likely dead too, so the next request starts with none.
+    pub fn gone_silent(&self, message: &str) -> ApiError {
+        self.retired.set(self.latest.get());
+        ApiError::new(Fault::Unreachable, format!("{}: {message}", self.settings.server))
+    }
+
+    /// The whole body of a successful answer.
+    pub async fn fetch(&self, outgoing: Outgoing) -> ApiResult<impl AsRef<[u8]>> {
+        // A login through an exec plugin may wait for a person, so it is outside the time limit.
+        self.session().await?;
+        let exchange = async { self.open(outgoing).await?.collect_bytes().await.map_err(|error| broken(&error)) };
+        let Some(limit) = self.settings.timeout else { return exchange.await };
+        let answer = tokio::time::timeout(limit, exchange).await;
+        answer.map_err(|_| self.gone_silent(&format!("no answer within {}", duration::brief(limit))))?
+    }
+
+    /// The body of a successful answer, unread.
+    pub async fn open(&self, outgoing: Outgoing) -> ApiResult<Body> {
+        let mut response = self.exchange(&outgoing).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            // Nothing was applied, so any method can be sent again with fresh credentials.
+            response = self.exchange(&outgoing).await?;
+        }
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let status = body.collect_bytes().await.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let mut error = ApiError::from_status(head.status.as_u16(), &status.unwrap_or_default());
+        let seconds = header_text(&head.headers, header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+        error.retry_after = seconds.map(Duration::from_secs).or(error.retry_after);
+        if head.status == StatusCode::UNAUTHORIZED {
+            error.message = format!("{} does not accept the kubeconfig's credentials (401)", self.settings.server);
+        }
+        Err(error)
+    }
+
+    async fn exchange(&self, outgoing: &Outgoing) -> ApiResult<http::Response<Body>> {
+        let session = self.session().await?;
+        let mut request = http::Request::builder().method(&outgoing.method).uri(&outgoing.path);
+        request = request.header(header::ACCEPT, "application/json");
+        let mut body = Body::empty();
+        if let Some((content_type, content)) = &outgoing.content {
+            request = request.header(header::CONTENT_TYPE, *content_type);
+            body = Body::from(content.clone().into_bytes());
+        }
+        let request = request.body(body).map_err(|error| ApiError::new(Fault::Rejected, error.to_string()))?;
+        let started = Instant::now();
+        let result = session.client.send(request).await;
+        let status = result.as_ref().map_or("failed".to_owned(), |response| response.status().to_string());
+        let (method, path, took) = (&outgoing.method, &outgoing.path, duration::brief(started.elapsed()));
+        (self.settings.notify)(Notice::Exchange(format!("{method} {path}: {status} in {took}")));
+        let response = result.map_err(|error| {
+            let error = broken(&error);
+            ApiError { message: format!("{}: {}", self.settings.server, error.message), ..error }
+        })?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.retired.set(self.retired.get().max(session.number));
+        }
+        self.read_headers(response.headers());
+        Ok(response)
+    }
+
+    fn read_headers(&self, headers: &HeaderMap) {
+        if self.clock.get().is_none()
+            && let Some(date) = header_text(headers, header::DATE).and_then(|date| httpdate::parse_http_date(date).ok())
+        {
+            // The header has whole seconds, so our own clock is the better one if it agrees.
+            let (ours, theirs) = (Time::from(SystemTime::now()), Time::from(date));
+            self.clock.set(Some((ours.clamp(theirs, theirs + Duration::from_secs(1)), Instant::now())));
+        }
+        for warning in headers.get_all(header::WARNING) {
+            let warning = String::from_utf8_lossy(warning.as_bytes());
+            let text =
+                warning.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"')).map_or(&*warning, |(text, _)| text);
+            let text = text.replace("\\\"", "\"");
+            if self.warned.borrow_mut().insert(text.clone()) {
+                (self.settings.notify)(Notice::Warning(text));
+            }
+        }
+    }
+
+    /// kube never renews a client certificate from an exec plugin, so the client is built anew before it expires.
+    async fn session(&self) -> ApiResult<Session> {
+        let mut slot = self.session.lock().await;
+        let fresh = |session: &&Session| {
+            session.number > self.retired.get() && session.renew_at.is_none_or(|time| SystemTime::now() < time)
+        };
+        if let Some(session) = slot.as_ref().filter(fresh) {
+            return Ok(session.clone());
+        }
+        let config = self.settings.config.clone();
+        let built = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(|error| broken(&error))).await;
+        let client = built.map_err(|error| broken(&error))?.map_err(|error| match self.latest.get() {
+            // Credentials that worked once may come again, when the network does.
+            0 => ApiError { fault: Fault::Rejected, ..error },
+            _ => ApiError { fault: Fault::Unreachable, ..error },
+        })?;
+        let expiry = client.valid_until().map(|time| UNIX_EPOCH + Duration::from_secs(time.as_second().max(0) as u64));
+        // A plugin may hand out the same certificate up to its end, and must not be asked in a loop.
+        let renew_at = expiry.map(|expiry| {
+            let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+            SystemTime::now() + (left - RENEW_EARLY.min(left / 4)).max(Duration::from_secs(1))
+        });
+        self.latest.set(self.latest.get() + 1);
+        Ok(slot.insert(Session { client, number: self.latest.get(), renew_at }).clone())
+    }
+}
+
+fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// An error below HTTP, told by its innermost cause.
+pub fn broken(error: &(dyn Error + 'static)) -> ApiError {
+    let chain = || std::iter::successors(Some(error), |error| (*error).source());
+    if let Some(auth) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
+        // kube's own messages for these quote the plugin's output, which holds the credentials.
+        let cause = match auth {
+            AuthError::AuthExecRun { cmd, out, .. } => format!("the exec plugin {cmd} failed ({})", out.status),
+            AuthError::AuthExecParse(_) => "the exec plugin printed no valid ExecCredential".to_owned(),
+            other => other.to_string(),
+        };
+        return ApiError::new(Fault::Unreachable, format!("cannot log in: {cause}"));
+    }
+    let cause = chain().last().map(ToString::to_string).unwrap_or_default();
+    let untrusted = cause.contains("invalid peer certificate");
+    ApiError::new(if untrusted { Fault::Rejected } else { Fault::Unreachable }, cause)
+}

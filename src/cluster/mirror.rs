@@ -1,0 +1,242 @@
+//! Keeps a snapshot current from lists, watches and the replies to writes. The pools of a run share one.
+
+use std::cell::{Ref, RefCell};
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+
+use super::error::{ApiError, ApiResult, Fault};
+use super::link::Link;
+use super::task::Task;
+use super::{Change, Scope};
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::model::object::Object;
+use crate::model::pool::{PoolId, PoolKind};
+use crate::model::request::{Request, Verb};
+use crate::model::selector::Selector;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::PoolView;
+
+/// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
+const REWATCH_PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Mirror {
+    pub link: Rc<Link>,
+    namespace: String,
+    snapshot: RefCell<Snapshot>,
+    /// What has been listed and is not watched yet, with the version to watch from.
+    loaded: RefCell<Vec<(Scope, u64)>>,
+    /// By deployment name. Bare sets and Nodes come under `None`.
+    listeners: RefCell<BTreeMap<Option<String>, watch::Sender<()>>>,
+    tap: RefCell<Option<mpsc::UnboundedSender<Change>>>,
+    broken: RefCell<Option<ApiError>>,
+}
+
+impl Mirror {
+    pub fn new(link: &Rc<Link>, namespace: &str) -> Rc<Self> {
+        Rc::new(Self {
+            link: link.clone(),
+            namespace: namespace.to_owned(),
+            snapshot: RefCell::default(),
+            loaded: RefCell::default(),
+            listeners: RefCell::default(),
+            tap: RefCell::default(),
+            broken: RefCell::default(),
+        })
+    }
+
+    /// The borrow must end before the next `await`.
+    pub fn snapshot(&self) -> Ref<'_, Snapshot> {
+        self.snapshot.borrow()
+    }
+
+    /// Reads the pool, if it exists.
+    pub fn view<T>(&self, id: &PoolId, read: impl FnOnce(&PoolView) -> T) -> Option<T> {
+        PoolView::of(&self.snapshot(), id).map(|view| read(&view))
+    }
+
+    /// Lists a kind for the first time.
+    pub async fn load(&self, kind: Kind, selector: Selector) -> ApiResult<()> {
+        let scope = Scope::all(kind, &self.namespace).matching(selector);
+        let version = self.relist(&scope).await?;
+        self.loaded.borrow_mut().push((scope, version));
+        Ok(())
+    }
+
+    /// Watches what has been loaded, for as long as the tasks are kept.
+    pub fn follow(self: &Rc<Self>) -> Vec<Task> {
+        let watch = |(scope, version)| {
+            let mirror = self.clone();
+            Task::spawn(async move {
+                let error = mirror.keep_watching(&scope, version).await;
+                mirror.broken.replace(Some(error));
+                mirror.wake_all();
+            })
+        };
+        self.loaded.take().into_iter().map(watch).collect()
+    }
+
+    /// Why a watch has ended for good, if one has.
+    pub fn broken(&self) -> Option<ApiError> {
+        self.broken.borrow().clone()
+    }
+
+    /// Fires when the pool may have changed. `None` stands for the Nodes.
+    pub fn subscribe(&self, pool: Option<&PoolId>) -> watch::Receiver<()> {
+        let key = pool.filter(|id| id.kind == PoolKind::Deployment).map(|id| id.name.clone());
+        self.listeners.borrow_mut().entry(key).or_default().subscribe()
+    }
+
+    /// Every change that is taken in from now on.
+    pub fn tap(&self) -> mpsc::UnboundedReceiver<Change> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.tap.replace(Some(sender));
+        receiver
+    }
+
+    /// Reads one pool afresh, whatever the watches say.
+    pub async fn refresh(&self, id: &PoolId) -> ApiResult<()> {
+        let selectors =
+            self.view(id, |view| (view.deployment.map(|live| live.selector.clone()), view.machine_selector()));
+        let (sets, machines) = selectors.unwrap_or_default();
+        let scope = |kind, selector| Scope::all(kind, &self.namespace).matching(selector);
+        if id.kind == PoolKind::Deployment {
+            self.reread(Kind::Deployment, &id.name).await?;
+        }
+        // Sets first: a set that shows its spec as observed has had its Machines made before they are listed.
+        self.relist(&scope(Kind::Set, sets.unwrap_or_default())).await?;
+        self.relist(&scope(Kind::Machine, machines)).await.map(drop)
+    }
+
+    pub async fn relist(&self, scope: &Scope) -> ApiResult<u64> {
+        let mut named = HashSet::new();
+        let take = |first: bool, objects: Vec<Object>| {
+            if first {
+                named.clear();
+            }
+            for object in objects {
+                named.insert(object.meta().name.clone());
+                self.take(scope.kind, Change::Updated(object));
+            }
+        };
+        let version = self.link.list_pages(scope, take).await?;
+        self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named);
+        self.wake_all();
+        Ok(version)
+    }
+
+    /// Reads one object afresh.
+    pub async fn reread(&self, kind: Kind, name: &str) -> ApiResult<()> {
+        let known = self.snapshot().meta(kind, name).map(|meta| meta.uid.clone());
+        match self.link.find(&Request::get(kind, &self.namespace, name)).await? {
+            Some(value) => self.take_reply(kind, &value)?,
+            None => {
+                known.inspect(|uid| self.snapshot.borrow_mut().remove_for_good(kind, name, uid));
+                self.wake_all();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a write once. When it returns `Ok`, the snapshot is no older than that write.
+    pub async fn write(&self, request: &Request) -> ApiResult<()> {
+        let reply = self.link.cluster.send(request).await.map_err(|error| error.during(request))?;
+        let is_object = reply["kind"] == request.kind.name() && !matches!(request.verb, Verb::Delete(_));
+        // Removing the last finalizer deletes the object, and the reply does not say so.
+        let may_be_gone = !reply["metadata"]["deletionTimestamp"].is_null() && request.kind == Kind::Set;
+        if is_object && !may_be_gone {
+            self.take_reply(request.kind, &reply)
+        } else {
+            self.reread(request.kind, &request.name).await
+        }
+    }
+
+    fn take_reply(&self, kind: Kind, value: &Value) -> ApiResult<()> {
+        let object = Object::decode(kind, value).map_err(|error| unreadable(kind, &error))?;
+        self.take(kind, Change::Updated(object));
+        Ok(())
+    }
+
+    fn take(&self, kind: Kind, change: Change) {
+        let mut snapshot = self.snapshot.borrow_mut();
+        let (Change::Updated(object) | Change::Deleted(object)) = &change else { return };
+        let before = snapshot.meta(kind, &object.meta().name).map(|meta| audience(&snapshot, kind, meta));
+        if matches!(change, Change::Deleted(_)) {
+            snapshot.remove(kind, object.meta());
+        } else if !snapshot.update(kind, object.clone(), self.link.now()) {
+            return;
+        }
+        let after = audience(&snapshot, kind, object.meta());
+        // A deployment may adopt an ownerless set, so those concern every pool.
+        if kind != Kind::Node && after.is_none() || before.is_some_and(|before| before != after) {
+            self.wake_all();
+        } else if let Some(listeners) = self.listeners.borrow().get(&after) {
+            listeners.send_replace(());
+        }
+        if let Some(tap) = &*self.tap.borrow() {
+            // The receiver may have been dropped.
+            let _ = tap.send(change);
+        }
+    }
+
+    fn wake_all(&self) {
+        self.listeners.borrow().values().for_each(|listeners| listeners.send_replace(()));
+    }
+
+    async fn keep_watching(&self, scope: &Scope, mut version: u64) -> ApiError {
+        let mut backoff = self.link.backoff();
+        loop {
+            let (started, from) = (Instant::now(), version);
+            let result = match self.watch_once(scope, &mut version).await {
+                Err(error) if error.fault == Fault::Expired => self.relist(scope).await.map(|listed| version = listed),
+                other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
+            };
+            if result.is_ok() || version != from {
+                backoff.reset();
+            }
+            match result {
+                Ok(()) => tokio::time::sleep_until(started + REWATCH_PAUSE).await,
+                Err(error) => {
+                    if let Err(error) = backoff.after(error).await {
+                        return error;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn watch_once(&self, scope: &Scope, version: &mut u64) -> ApiResult<()> {
+        let mut changes = self.link.cluster.watch(scope, *version).await?;
+        while let Some(change) = changes.next().await {
+            let change = change?;
+            *version = match &change {
+                Change::Updated(object) | Change::Deleted(object) => object.meta().version,
+                Change::Bookmark(bookmark) => *bookmark,
+            }
+            .max(*version);
+            self.take(scope.kind, change);
+        }
+        Ok(())
+    }
+}
+
+/// The deployment that an object belongs to.
+fn audience(snapshot: &Snapshot, kind: Kind, meta: &Meta) -> Option<String> {
+    let owner = match kind {
+        Kind::Deployment => return Some(meta.name.clone()),
+        Kind::Set => meta.controller(),
+        Kind::Machine => snapshot.sets.get(&meta.controller()?.name)?.meta.controller(),
+        _ => None,
+    };
+    owner.map(|owner| owner.name.clone())
+}
+
+pub fn unreadable(kind: Kind, error: &serde_json::Error) -> ApiError {
+    ApiError::new(Fault::Rejected, format!("the server sent a {} that cannot be read: {error}", kind.name()))
+}

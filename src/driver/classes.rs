@@ -1,0 +1,99 @@
+//! MachineClasses: whether a rollout's exists, and creating those that come with its manifests.
+
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::cluster::Scope;
+use crate::cluster::error::Fault;
+use crate::model::edit::set_entry;
+use crate::model::event::{Event, Finding};
+use crate::model::keys;
+use crate::model::kind::Kind;
+use crate::model::manifest::Manifest;
+use crate::model::problem::Problem;
+use crate::model::record::{Purpose, Record};
+use crate::model::request::Request;
+use crate::model::template::canonical;
+
+async fn find(session: &Session, name: &str) -> Result<Option<Value>, Problem> {
+    Ok(session.control.find(&Request::get(Kind::Class, &session.namespace, name)).await?)
+}
+
+/// All of a class that says what its machines are.
+fn substance(class: &Value) -> Value {
+    let mut class = class.clone();
+    json_patch::merge(&mut class, &json!({"apiVersion": null, "kind": null, "metadata": null, "status": null}));
+    canonical(&class)
+}
+
+/// The classes that the cluster lacks. One that it has in another form is refused.
+pub async fn missing<'a>(session: &Session, classes: &'a [Manifest]) -> Result<Vec<&'a Manifest>, Problem> {
+    let mut missing: Vec<&Manifest> = Vec::new();
+    for class in classes {
+        let name = class.name();
+        let earlier = missing.iter().find(|other| other.name() == name).map(|other| other.json.clone());
+        match if earlier.is_some() { earlier } else { find(session, name).await? } {
+            None => missing.push(class),
+            Some(live) if substance(&live) == substance(&class.json) => {}
+            Some(_) => {
+                let message = format!(
+                    "the MachineClass {name} exists with other content, and editing it would replace no machine"
+                );
+                return Err(class
+                    .problem("", message)
+                    .hint("give the class a new name, and use that name in the template"));
+            }
+        }
+    }
+    Ok(missing)
+}
+
+pub async fn create(session: &Session, class: &Manifest) -> Result<(), Problem> {
+    let (mut body, given) = (class.json.clone(), &class.json["metadata"]);
+    body["metadata"] = json!({"name": class.name()});
+    let kept = json!({"labels": given["labels"], "annotations": given["annotations"]});
+    json_patch::merge(&mut body["metadata"], &kept);
+    set_entry(&mut body, "annotations", keys::LAST_APPLIED, None);
+    match session.control.send(&Request::create(Kind::Class, &session.namespace, body)).await {
+        // An earlier attempt may have landed unheard; anyone else's class has to be the same.
+        Err(error) if error.fault == Fault::Conflict => drop(missing(session, std::slice::from_ref(class)).await?),
+        other => drop(other?),
+    }
+    session.reporter.event(None, Event::Step { message: format!("created the MachineClass {}", class.name()) });
+    Ok(())
+}
+
+/// A finding if the class that the rollout needs neither exists nor comes with it.
+pub async fn check_target(
+    session: &Session,
+    record: &Record,
+    coming: &[&Manifest],
+) -> Result<Option<Finding>, Problem> {
+    let class = record.target.template.class();
+    let found = match coming.iter().find(|manifest| manifest.name() == class) {
+        Some(manifest) => Some(manifest.json.clone()),
+        None => find(session, class).await?,
+    };
+    let message = match found {
+        Some(live) if live["metadata"]["deletionTimestamp"].is_null() => return Ok(None),
+        Some(_) => format!("the MachineClass {class} is being deleted"),
+        None => format!("there is no MachineClass {class} in the namespace {}", session.namespace),
+    };
+    let known = session.control.list(&Scope::all(Kind::Class, &session.namespace)).await.unwrap_or_default();
+    let others = known.iter().map(|known| known.meta().name.as_str()).filter(|name| *name != class);
+    let suggestion = Problem::new("").suggest(class, others).hints.pop();
+    Ok(Some(match record.purpose {
+        // The way back stays open: it may need no new machine at all.
+        Purpose::Abort => Finding::warning("class", message, "create it again if old machines have to be rebuilt"),
+        Purpose::Rollback => Finding::stop(
+            "class",
+            message,
+            "create it again, or choose another revision; Gardener deletes unused classes",
+        ),
+        _ => Finding::stop(
+            "class",
+            message,
+            suggestion.unwrap_or_else(|| "create it first, or pass it with -f".to_owned()),
+        ),
+    }))
+}

@@ -1,0 +1,289 @@
+//! Runs a command that holds pools: validates them all, then takes them in name order, a few at a time.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+use super::lane::record_event;
+use super::lease::{self, Lease, Sighting, Standing};
+use super::preflight::{self, Candidate};
+use super::runner::Runner;
+use super::scene::Scene;
+use super::{Session, classes, locate, preview};
+use crate::cluster::mirror::Mirror;
+use crate::model::event::{Event, Outcome, PoolSummary, Preview, Report, Verdict};
+use crate::model::history;
+use crate::model::manifest::Manifest;
+use crate::model::pool::PoolId;
+use crate::model::problem::{Exit, Problem};
+use crate::model::record::Record;
+use crate::model::view::State;
+use crate::plan::admit::{Admission, admit, check_stored_data};
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::write_record;
+
+/// How long `pause` waits for a live run to hand over.
+const PAUSE_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Job {
+    pub id: PoolId,
+    pub goal: Goal,
+}
+
+#[derive(Default)]
+pub struct Order {
+    pub jobs: Vec<Job>,
+    /// MachineClasses to create first.
+    pub classes: Vec<Manifest>,
+    pub check: Option<String>,
+    pub parallel: usize,
+    pub dry_run: bool,
+    /// Whether to end with a summary even if there is one pool or none.
+    pub summarise: bool,
+}
+
+/// A job that passed validation.
+struct Ready {
+    admission: Admission,
+    /// A Lease that is in the way, and may be replaced.
+    lease: Option<Sighting>,
+}
+
+struct Fleet<'a> {
+    scene: Rc<Scene>,
+    order: &'a Order,
+    /// The exit code of the first failure. After one, no pool is started.
+    failure: Cell<Option<Exit>>,
+}
+
+pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
+    order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
+    order.jobs.iter_mut().for_each(|job| job.goal.run.clone_from(&session.run));
+    let ids: Vec<PoolId> = order.jobs.iter().map(|job| job.id.clone()).collect();
+    let mut identities: Vec<PoolId> = ids.iter().filter_map(|id| pools.view(id, |view| view.identity())).collect();
+    identities.sort();
+    if let Some(twice) = identities.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Err(Problem::new(format!("{} is named twice", twice[0])));
+    }
+    session.announce();
+    locate::load_machines(&pools, &ids).await?;
+    let fleet = Fleet { scene: Scene::new(session, pools), order: &order, failure: Cell::new(None) };
+    let results = fleet.run().await?;
+    let exit = fleet.failure.get().unwrap_or(Exit::Done);
+    if order.summarise || ids.len() > 1 {
+        let summary = |(id, result): (&PoolId, Option<(Verdict, u8)>)| {
+            let (result, exit_code) = result.unzip();
+            PoolSummary { pool: id.to_string(), result, exit_code }
+        };
+        let pools = ids.iter().zip(results).map(summary).collect();
+        session.reporter.event(None, Event::Summary { exit_code: exit.code(), pools });
+    }
+    Ok(exit)
+}
+
+impl Fleet<'_> {
+    /// Each pool's result; `None` for one that was never started.
+    async fn run(&self) -> Result<Vec<Option<(Verdict, u8)>>, Problem> {
+        let (session, jobs) = (&self.scene.session, &self.order.jobs);
+        let classes = classes::missing(session, &self.order.classes).await?;
+        let mut validated = join_all(jobs.iter().map(|job| self.validate(job))).await;
+        // `pause --stale` mends what it can, whatever is wrong with another pool.
+        let independent = jobs.iter().all(|job| matches!(job.goal.intent, Intent::Pause { stale: true }));
+        if independent || validated.iter().all(Result::is_ok) {
+            let candidates: Vec<Candidate> = (jobs.iter().zip(&validated))
+                .filter_map(|(job, ready)| match ready {
+                    Ok(Ready { admission: Admission::Hold(record), .. }) => {
+                        Some(Candidate { id: &job.id, record, rolls: job.goal.intent.rolls() })
+                    }
+                    _ => None,
+                })
+                .collect();
+            if let Err((id, problem)) = preflight::run(&self.scene, &candidates, &classes, self.order.dry_run).await {
+                let index = jobs.iter().position(|job| job.id == id).unwrap_or(0);
+                validated[index] = Err(problem);
+            }
+        }
+        if !independent && validated.iter().any(Result::is_err) {
+            let refuse = |(job, ready): (&Job, Result<Ready, Problem>)| Some(self.refuse(job, ready.err()?));
+            return Ok(jobs.iter().zip(validated).map(refuse).collect());
+        }
+        for class in classes {
+            if self.order.dry_run {
+                session
+                    .reporter
+                    .event(None, Event::Step { message: format!("would create the MachineClass {}", class.name()) });
+            } else {
+                classes::create(session, class).await?;
+            }
+        }
+
+        let _orderly = (!self.order.dry_run).then(|| session.signals.guard());
+        let take = async |(index, (job, ready)): (usize, (&Job, Result<Ready, Problem>))| {
+            if let Some(signal) = session.signals.first() {
+                self.failure.set(self.failure.get().or(Some(Exit::Signal(signal))));
+            }
+            let halted = session.signals.first().is_some() || self.failure.get().is_some() && !independent;
+            let result = match ready {
+                _ if halted => None,
+                Ok(ready) => Some(self.carry_out(job, ready).await.unwrap_or_else(|problem| self.refuse(job, problem))),
+                Err(problem) => Some(self.refuse(job, problem)),
+            };
+            (index, result)
+        };
+        let running = stream::iter(jobs.iter().zip(validated).enumerate()).map(take);
+        let mut results: Vec<_> = running.buffer_unordered(self.order.parallel.max(1)).collect().await;
+        results.sort_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    fn identity(&self, job: &Job) -> PoolId {
+        self.scene.pools.view(&job.id, |view| view.identity()).unwrap_or_else(|| job.id.clone())
+    }
+
+    async fn validate(&self, job: &Job) -> Result<Ready, Problem> {
+        let Scene { session, pools, .. } = &*self.scene;
+        let gone = || Problem::new(format!("{} has been deleted", job.id));
+        pools.view(&job.id, check_stored_data).ok_or_else(gone)??;
+        let lease = match if self.order.dry_run { Standing::Free } else { self.make_way(job).await? } {
+            Standing::Free => None,
+            Standing::Abandoned(seen) => Some(seen),
+            Standing::Live(seen) if matches!(job.goal.intent, Intent::Pause { stale: true }) => {
+                let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
+                return Ok(Ready { admission: Admission::Settled(outcome), lease: None });
+            }
+            Standing::Live(seen) => return Err(seen.busy(&job.id)),
+        };
+        let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
+        self.record_rollback_event(job, &admission).await;
+        Ok(Ready { admission: admission?, lease })
+    }
+
+    /// Finds out whether another run is driving the pool. A pause asks that run to stop, and waits for it.
+    async fn make_way(&self, job: &Job) -> Result<Standing, Problem> {
+        let Scene { session, pools, .. } = &*self.scene;
+        let (identity, began) = (self.identity(job), Instant::now());
+        let explain = |error| lease::explain(session, error);
+        let Some(seen) = lease::read(session, &identity).await.map_err(explain)? else {
+            self.ask_for_pause(job).await?;
+            return Ok(Standing::Free);
+        };
+        if job.goal.take_over {
+            return Ok(Standing::Abandoned(seen));
+        }
+        let mut seen = Some(seen);
+        loop {
+            let pausing = self.ask_for_pause(job).await?;
+            seen.take().inspect(|seen| lease::announce_wait(session, &job.id, seen));
+            let standing = lease::judge(session, &identity, lease::DURATION).await.map_err(explain)?;
+            pools.refresh(&job.id).await?;
+            if !pausing || !matches!(standing, Standing::Live(_)) || began.elapsed() >= PAUSE_LIMIT {
+                return Ok(standing);
+            }
+        }
+    }
+
+    /// Notes a person's pause in the record, where a live run sees it and a later one finds it. Returns whether the
+    /// job is such a pause.
+    async fn ask_for_pause(&self, job: &Job) -> Result<bool, Problem> {
+        if !matches!(job.goal.intent, Intent::Pause { stale: false }) {
+            return Ok(false);
+        }
+        let pools = &self.scene.pools;
+        let mut backoff = pools.link.backoff();
+        loop {
+            let request = pools.view(&job.id, |view| {
+                let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
+                write_record(view, &Record { pause_asked: true, ..record.clone() })
+            });
+            let Some(request) = request.flatten() else { return Ok(true) };
+            if let Err(error) = pools.write(&request).await {
+                backoff.after_write(error).await?;
+                pools.refresh(&job.id).await?;
+            }
+        }
+    }
+
+    /// The Events by which MCM tells of a rollback that did not happen.
+    async fn record_rollback_event(&self, job: &Job, admission: &Result<Admission, Problem>) {
+        let (Intent::Rollback(number), false) = (&job.goal.intent, self.order.dry_run) else { return };
+        let unknown = self.scene.pools.view(&job.id, |view| {
+            view.revisions()
+                .is_ok_and(|known| number.map_or(known.len() < 2, |number| history::find(&known, number).is_err()))
+        });
+        let (reason, message) = match admission {
+            Err(problem) if unknown == Some(true) => ("DeploymentRollbackRevisionNotFound", &problem.message),
+            Ok(Admission::Settled(outcome)) if outcome.verdict == Verdict::Unchanged => {
+                ("DeploymentRollbackTemplateUnchanged", &outcome.message)
+            }
+            _ => return,
+        };
+        record_event(&self.scene, &job.id, "Warning", reason, message).await;
+    }
+
+    async fn carry_out(&self, job: &Job, Ready { admission, lease }: Ready) -> Result<(Verdict, u8), Problem> {
+        let scene = &self.scene;
+        let (identity, signals) = (self.identity(job), &scene.session.signals);
+        let acquire = async |replaces| {
+            tokio::select! {
+                biased;
+                lease = Lease::acquire(&scene.session, &identity, replaces, job.goal.take_over) => lease,
+                signal = signals.wait() => Err(Problem::new("interrupted by a signal").exit(Exit::Signal(signal))),
+            }
+        };
+        let release =
+            |lease: Lease| lease.release(Duration::from_millis(if signals.first().is_some() { 400 } else { 30_000 }));
+        let (outcome, id) = match admission {
+            Admission::Settled(outcome) => {
+                // A run that was killed after its last write to the pool has left its Lease behind.
+                if lease.is_some() {
+                    release(acquire(lease).await?).await;
+                }
+                (outcome, job.id.clone())
+            }
+            Admission::Hold(record) if self.order.dry_run => {
+                let report = preview::run(scene, &job.id, &job.goal, &record).await?;
+                let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
+                return Ok(self.report(job, Report { exit_code: exit.code(), ..report }, exit));
+            }
+            Admission::Hold(_) => {
+                scene.follow(scene.marks_nodes.get());
+                let lease = acquire(lease).await?;
+                let ended =
+                    Runner::new(scene, &job.id, &job.goal, self.order.check.as_deref(), Some(lease.hold.clone()))
+                        .run()
+                        .await;
+                release(lease).await;
+                ended
+            }
+        };
+        Ok(self.conclude(job, &id, outcome))
+    }
+
+    fn refuse(&self, job: &Job, problem: Problem) -> (Verdict, u8) {
+        let verdict = if matches!(problem.exit, Exit::Signal(_)) { Verdict::Interrupted } else { Verdict::Refused };
+        self.conclude(job, &job.id, Outcome::of(verdict, problem))
+    }
+
+    fn conclude(&self, job: &Job, id: &PoolId, outcome: Outcome) -> (Verdict, u8) {
+        let exit = outcome.exit;
+        let seen = self.scene.pools.view(id, |view| ((view.state(), view.revision()), view.counts()));
+        let ((state, revision), counts) =
+            (seen.map(|seen| seen.0).unzip(), seen.map(|seen| seen.1).unwrap_or_default());
+        let preview = (self.order.dry_run && exit == Exit::Done).then(|| Preview::at_rest(counts));
+        self.report(job, Report { preview, ..Report::new(outcome, state, revision) }, exit)
+    }
+
+    fn report(&self, job: &Job, report: Report, exit: Exit) -> (Verdict, u8) {
+        if exit != Exit::Done && self.failure.get().is_none() {
+            self.failure.set(Some(exit));
+        }
+        let result = (report.result, report.exit_code);
+        let report = Report { dry_run: self.order.dry_run, ..report };
+        self.scene.session.reporter.event(Some(&job.id), Event::Result(Box::new(report)));
+        result
+    }
+}

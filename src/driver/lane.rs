@@ -1,0 +1,267 @@
+//! The second lane of writes: Node marks, Events and status. It is coalesced, and never delays a scaling step.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Session;
+use super::lease::Hold;
+use super::scene::Scene;
+use crate::cluster::Scope;
+use crate::cluster::error::ApiError;
+use crate::cluster::mirror::Mirror;
+use crate::cluster::task::Task;
+use crate::model::event::Scaled;
+use crate::model::kind::Kind;
+use crate::model::pool::PoolId;
+use crate::model::request::Request;
+use crate::model::view::PoolView;
+use crate::model::workload::Workload;
+use crate::plan::status::{self, Stage};
+use crate::plan::{Closing, marks};
+
+const MARKS_A_PASS: usize = 256;
+const MARKS_AT_ONCE: usize = 4;
+const EVENT_PERIOD: Duration = Duration::from_secs(5);
+/// How long a stop waits for the lane, twice over; it has 5 s in all.
+const HURRY: Duration = Duration::from_millis(700);
+/// How long the end of a rollout tries to write the last status and Events.
+const LEISURE: Duration = Duration::from_secs(5);
+
+pub struct Lane {
+    shared: Rc<Shared>,
+    work: Option<Task>,
+}
+
+struct Shared {
+    scene: Rc<Scene>,
+    hold: Rc<Hold>,
+    label: PoolId,
+    id: RefCell<PoolId>,
+    stage: Cell<Stage>,
+    scaled: RefCell<Vec<Scaled>>,
+    stop: watch::Sender<bool>,
+    /// A patch may have landed that the Nodes' snapshot does not show.
+    doubt: Cell<bool>,
+}
+
+impl Lane {
+    pub fn new(scene: &Rc<Scene>, hold: &Rc<Hold>, id: &PoolId) -> Self {
+        let shared = Shared {
+            scene: scene.clone(),
+            hold: hold.clone(),
+            label: id.clone(),
+            id: RefCell::new(id.clone()),
+            stage: Cell::new(Stage::Rolling),
+            scaled: RefCell::default(),
+            stop: watch::Sender::default(),
+            doubt: Cell::new(false),
+        };
+        Self { shared: Rc::new(shared), work: None }
+    }
+
+    pub fn follow(&self, id: &PoolId) {
+        self.shared.id.replace(id.clone());
+    }
+
+    pub fn start(&mut self, created: bool) {
+        self.shared.stage.set(Stage::Started { created });
+        if self.work.is_none() {
+            self.shared.stop.send_replace(false);
+            let shared = self.shared.clone();
+            self.work = Some(Task::spawn(async move {
+                tokio::join!(shared.keep_marks(), shared.keep_status());
+            }));
+        }
+    }
+
+    /// Notes a step for the next Event. Steps of one set in one direction share an Event.
+    pub fn scaled(&self, step: &Scaled) {
+        let mut pending = self.shared.scaled.borrow_mut();
+        let same_way = |earlier: &&mut Scaled| {
+            earlier.machine_set == step.machine_set && (earlier.to > earlier.from) == (step.to > step.from)
+        };
+        match pending.iter_mut().rev().find(same_way) {
+            Some(earlier) => earlier.to = step.to,
+            None => pending.push(step.clone()),
+        }
+    }
+
+    /// Ends the lane with a last status. The marks come off unless the pool is only being paused.
+    pub async fn close(&mut self, closing: Closing) {
+        let shared = &self.shared;
+        let pausing = matches!(closing, Closing::Paused | Closing::Failed);
+        let limit = if pausing { HURRY } else { LEISURE };
+        shared.stop.send_replace(true);
+        if let Some(mut work) = self.work.take()
+            && timeout(limit, work.join()).await.is_err()
+        {
+            shared.doubt.set(true);
+        }
+        if !pausing {
+            shared.unmark().await;
+        }
+        shared.stage.set(Stage::Closing(closing));
+        timeout(limit, async { tokio::join!(shared.write_status(), shared.write_events()) }).await.ok();
+    }
+}
+
+impl Shared {
+    fn id(&self) -> PoolId {
+        self.id.borrow().clone()
+    }
+
+    /// A pause that grows with the pool, so that the lane's share of the work does not.
+    fn pause(&self, least: Duration, per_machine: Duration) -> Duration {
+        let size = self.scene.pools.view(&self.id(), |view| view.desired()).unwrap_or(0);
+        (per_machine * size).clamp(least, Duration::from_secs(10))
+    }
+
+    /// Returns false if the lane was stopped first.
+    async fn unless_stopped(&self, work: impl Future) -> bool {
+        let mut stop = self.stop.subscribe();
+        tokio::select! {
+            biased;
+            _ = stop.wait_for(|stop| *stop) => false,
+            _ = work => true,
+        }
+    }
+
+    async fn keep_marks(&self) {
+        let Some(nodes) = self.scene.nodes() else { return };
+        let (mut pool_changes, mut node_changes) =
+            (self.scene.pools.subscribe(Some(&self.label)), nodes.subscribe(None));
+        while self.scene.marks_nodes.get() {
+            let wanted = |view: &PoolView| marks::during(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
+            let requests: Vec<Request> = self.scene.pools.view(&self.id(), wanted).unwrap_or_default();
+            let landed = self.hold.is_valid() && self.mark(&nodes, &requests, true).await.is_none();
+            let rest = async {
+                if !landed || requests.len() < MARKS_A_PASS {
+                    sleep(self.pause(Duration::from_millis(100), Duration::from_micros(500))).await;
+                }
+                if !landed {
+                    sleep(Duration::from_secs(1)).await;
+                } else if requests.is_empty() {
+                    tokio::select! { biased; _ = pool_changes.changed() => {}, _ = node_changes.changed() => {} }
+                }
+            };
+            if !self.unless_stopped(rest).await {
+                return;
+            }
+        }
+    }
+
+    /// Sends the patches, and returns an error if any did not land.
+    async fn mark(&self, nodes: &Mirror, requests: &[Request], stoppable: bool) -> Option<ApiError> {
+        let send = async |request: &Request| {
+            if !self.scene.marks_nodes.get() || stoppable && *self.stop.borrow() {
+                return None;
+            }
+            let error = nodes.write(request).await.err()?;
+            if error.is_stale() {
+                nodes.reread(Kind::Node, &request.name).await.ok();
+            } else if error.may_pass() {
+                self.doubt.set(true);
+            } else if self.scene.marks_nodes.replace(false) {
+                self.scene.session.warn(Some(&self.label), format!("going on without Node marks: {error}"));
+            }
+            Some(error)
+        };
+        let results = stream::iter(requests).map(send).buffer_unordered(MARKS_AT_ONCE);
+        results.fold(None, async |first, error| first.or(error)).await
+    }
+
+    async fn unmark(&self) {
+        let Some(nodes) = self.scene.nodes() else { return };
+        let mut backoff = nodes.link.backoff();
+        while self.scene.marks_nodes.get() {
+            let listed =
+                if self.doubt.take() { nodes.relist(&Scope::all(Kind::Node, "")).await.map(drop) } else { Ok(()) };
+            let left = |view: &PoolView| marks::undone(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
+            let requests: Vec<Request> = self.scene.pools.view(&self.id(), left).unwrap_or_default();
+            let result = match listed {
+                Ok(()) if requests.is_empty() => return,
+                Ok(()) => match self.mark(&nodes, &requests, false).await {
+                    Some(error) => backoff.after_write(error).await,
+                    None => {
+                        backoff.reset();
+                        Ok(())
+                    }
+                },
+                failed => failed,
+            };
+            if let Err(error) = result {
+                return self
+                    .scene
+                    .session
+                    .warn(Some(&self.label), format!("some Nodes keep the rollout's marks: {error}"));
+            }
+        }
+    }
+
+    async fn keep_status(&self) {
+        let mut changes = self.scene.pools.subscribe(Some(&self.label));
+        let mut events_due = Instant::now();
+        loop {
+            changes.mark_unchanged();
+            let mut settled = self.hold.is_valid() && self.write_status().await;
+            if settled {
+                self.stage.set(Stage::Rolling);
+            }
+            if self.hold.is_valid() && Instant::now() >= events_due && !self.scaled.borrow().is_empty() {
+                events_due = Instant::now() + EVENT_PERIOD;
+                self.write_events().await;
+            }
+            settled &= self.scaled.borrow().is_empty();
+            let rest = async {
+                sleep(self.pause(Duration::from_millis(500), Duration::from_millis(30))).await;
+                self.scene.load_budgets_for_slow_drains(&self.id()).await;
+                if settled {
+                    timeout(Duration::from_secs(15), changes.changed()).await.ok();
+                }
+            };
+            if !self.unless_stopped(rest).await {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the status is true now.
+    async fn write_status(&self) -> bool {
+        let pools = &self.scene.pools;
+        match pools.view(&self.id(), |view| status::patch(view, self.stage.get(), pools.link.now())).flatten() {
+            Some(request) => pools.write(&request).await.is_ok(),
+            None => true,
+        }
+    }
+
+    async fn write_events(&self) {
+        for Scaled { machine_set, from, to } in self.scaled.take() {
+            let message = format!("Scaled {} machine set {machine_set} to {to}", if to > from { "up" } else { "down" });
+            record_event(&self.scene, &self.id(), "Normal", "ScalingMachineSet", &message).await;
+        }
+    }
+}
+
+/// Records a Kubernetes Event on the pool. Like any Event it may be lost.
+pub async fn record_event(scene: &Scene, id: &PoolId, severity: &str, reason: &str, message: &str) {
+    let Session { control, namespace, .. } = &scene.session;
+    let event = |Workload { kind, meta, .. }: &Workload| {
+        let about = json!({
+            "apiVersion": kind.api_version(), "kind": kind.name(), "namespace": namespace, "name": meta.name, "uid": meta.uid,
+        });
+        json!({
+            "metadata": {"generateName": format!("{}-", meta.name)}, "involvedObject": about, "type": severity,
+            "reason": reason, "message": message, "source": {"component": "mcmctl"}, "count": 1,
+            "firstTimestamp": control.now(), "lastTimestamp": control.now(),
+        })
+    };
+    if let Some(event) = scene.pools.view(id, |view| event(view.head)) {
+        timeout(LEISURE, control.cluster.send(&Request::create(Kind::Event, namespace, event))).await.ok();
+    }
+}

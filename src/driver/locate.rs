@@ -1,0 +1,87 @@
+//! Finds the pools that a command names.
+
+use std::rc::Rc;
+
+use super::Session;
+use crate::cluster::error::ApiResult;
+use crate::cluster::mirror::Mirror;
+use crate::model::history::History;
+use crate::model::kind::Kind;
+use crate::model::pool::{PoolId, PoolKind, PoolName};
+use crate::model::problem::Problem;
+use crate::model::selector::Selector;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::{PoolView, SetView, all_pools};
+
+/// Lists the namespace's deployments and sets.
+pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
+    let mirror = Mirror::new(&session.control, &session.namespace);
+    mirror.load(Kind::Deployment, Selector::default()).await?;
+    mirror.load(Kind::Set, Selector::default()).await?;
+    Ok(mirror)
+}
+
+/// Lists the Machines: one pool's by its selector, or the namespace's for several pools to share.
+pub async fn load_machines(mirror: &Mirror, pools: &[PoolId]) -> ApiResult<()> {
+    let selector = match pools {
+        [only] => mirror.view(only, |view| view.machine_selector()),
+        _ => None,
+    };
+    mirror.load(Kind::Machine, selector.unwrap_or_default()).await
+}
+
+pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Result<PoolId, Problem> {
+    let name = &wanted.name;
+    let owner = snapshot.sets.get(name).and_then(|set| set.meta.controller());
+    let exists =
+        |id: &PoolId| (id.kind == PoolKind::Deployment || owner.is_none()) && PoolView::of(snapshot, id).is_some();
+    let kinds = [PoolKind::Deployment, PoolKind::Bare]
+        .into_iter()
+        .filter(|kind| wanted.kind.is_none_or(|asked| asked == *kind));
+    let mut found: Vec<PoolId> = kinds.map(|kind| PoolId::new(kind, name)).filter(exists).collect();
+    if found.len() > 1 {
+        return Err(Problem::new(format!("both mcd/{name} and mcs/{name} exist; say which")));
+    }
+    if let Some(id) = found.pop() {
+        return Ok(id);
+    }
+    if let Some(owner) = owner.filter(|_| wanted.kind != Some(PoolKind::Deployment)) {
+        return Err(owned(name, &owner.kind, &owner.name));
+    }
+    let shown = wanted.kind.map_or_else(|| name.clone(), |kind| PoolId::new(kind, name).to_string());
+    let problem = Problem::new(format!("there is no pool {shown} in the namespace {namespace}"));
+    let pools = all_pools(snapshot);
+    if let Some(other) = successor(snapshot, wanted).or_else(|| pools.iter().find(|id| id.name == *name).cloned()) {
+        return Err(problem.hint(format!("did you mean {other}?")));
+    }
+    Err(match pools.is_empty() {
+        true => problem.hint("it has no pools at all; see `mcmctl get -A`"),
+        false => problem.suggest(name, pools.iter().map(|id| id.name.as_str())),
+    })
+}
+
+fn owned(set: &str, kind: &str, owner: &str) -> Problem {
+    let problem = Problem::new(format!("mcs/{set} belongs to the {kind} {owner}, which would undo any change"));
+    problem.hint(format!("name its owner instead, as in `mcmctl scale mcd/{owner} --replicas N`"))
+}
+
+/// The set that a finished rollout put in this one's place.
+pub fn successor(snapshot: &Snapshot, wanted: &PoolName) -> Option<PoolId> {
+    let in_use = snapshot.sets.get(&wanted.name).is_some_and(|set| SetView::new(snapshot, set).is_live());
+    let id = PoolId::new(PoolKind::Bare, &wanted.name);
+    let rolling = PoolView::of(snapshot, &id).is_some_and(|view| view.record.is_some());
+    let deployment =
+        wanted.kind.map_or(snapshot.deployments.contains_key(&wanted.name), |kind| kind == PoolKind::Deployment);
+    if in_use || rolling || deployment {
+        return None;
+    }
+    let follows = |history: History| history.predecessor.as_ref() == Some(&wanted.name);
+    let set = snapshot.sets.values().find(|set| History::stored(set).is_ok_and(follows))?;
+    Some(PoolId::new(PoolKind::Bare, set.name()))
+}
+
+/// The pools whose labels match, by name.
+pub fn select(snapshot: &Snapshot, selector: &Selector) -> Vec<PoolId> {
+    let matches = |id: &PoolId| PoolView::of(snapshot, id).is_some_and(|view| selector.matches(&view.head.meta.labels));
+    all_pools(snapshot).into_iter().filter(matches).collect()
+}

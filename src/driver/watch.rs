@@ -1,0 +1,115 @@
+//! Waits, with read rights only, until a pool stands as wanted.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::inspect::{held, read_lease};
+use super::lease;
+use super::scene::Scene;
+use crate::cluster::error::ApiResult;
+use crate::model::duration;
+use crate::model::event::{Outcome, Verdict};
+use crate::model::pool::PoolId;
+use crate::model::problem::{Exit, Problem, machines};
+use crate::model::time::Time;
+use crate::model::view::{PoolView, State};
+
+const LEASE_PERIOD: Duration = Duration::from_secs(2);
+
+pub struct Watched {
+    pub outcome: Outcome,
+    /// The name that the pool has by now.
+    pub id: PoolId,
+}
+
+/// Whether the rollout, whoever drives it, has ended or come to a stop.
+pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
+    let id = view.id;
+    let observed = view.head.is_observed() && view.sets.iter().all(|set| set.set.is_observed());
+    let pending = view.state() == State::Held || !view.head.spec()["rollbackTo"].is_null();
+    let stopped = view.record.is_some_and(|record| record.stop.is_some()) && view.state() != State::Released;
+    if view.is_complete() && observed && !pending && !stopped {
+        let size = machines(view.desired() as usize);
+        let message =
+            format!("{id} is rolled out: {size} of class {}, revision {}", view.template().class(), view.revision());
+        return Some(Outcome::ok(Verdict::Succeeded, message));
+    }
+    (stopped || view.state() == State::Paused && (view.is_mid_rollout() || observed)).then(|| {
+        let problem = Problem::new(format!("the rollout of {id} is paused ({})", view.counts().describe()));
+        Outcome::of(Verdict::Paused, problem.exit(Exit::Overruled).hint(format!("see why: `mcmctl status {id}`")))
+    })
+}
+
+/// Follows the pool until `ended` gives an outcome, the time is up, or a hold turns out to be abandoned.
+pub async fn until(
+    scene: &Scene,
+    label: &PoolId,
+    limit: Option<Duration>,
+    ended: impl Fn(&PoolView) -> Option<Outcome>,
+) -> Watched {
+    let mut id = label.clone();
+    let following = follow(scene, label, &mut id, &ended);
+    let outcome = match tokio::time::timeout(limit.unwrap_or(Duration::MAX), following).await {
+        Ok(result) => result.unwrap_or_else(|error| Outcome::of(Verdict::Failed, error.into())),
+        Err(_) => {
+            // The watch may have gone silent.
+            tokio::time::timeout(Duration::from_secs(1), scene.pools.refresh(&id)).await.ok();
+            scene.pools.view(&id, &ended).flatten().unwrap_or_else(|| {
+                let counts = scene.pools.view(&id, |view| view.counts()).unwrap_or_default().describe();
+                let causes: String =
+                    scene.causes(&id, true).iter().map(|cause| format!("; {}", cause.message)).collect();
+                let after = duration::brief(limit.unwrap_or_default());
+                let problem = Problem::new(format!("timed out after {after} waiting for {label} ({counts}){causes}"));
+                Outcome::of(Verdict::Failed, problem.exit(Exit::Failed).hint(format!("see `mcmctl status {label}`")))
+            })
+        }
+    };
+    Watched { outcome, id }
+}
+
+async fn follow(
+    scene: &Scene,
+    label: &PoolId,
+    id: &mut PoolId,
+    ended: &impl Fn(&PoolView) -> Option<Outcome>,
+) -> ApiResult<Outcome> {
+    let Scene { session, pools, .. } = scene;
+    let stop = |message: String| Problem::new(message).exit(Exit::Overruled);
+    let mut changes = pools.subscribe(Some(label));
+    let (mut heartbeat, mut lease_due) = (Instant::now(), Instant::now());
+    let mut renewal: Option<(Option<Time>, Instant)> = None;
+    loop {
+        pools.broken().map_or(Ok(()), Err)?;
+        let Some((outcome, lasting, identity)) = pools.view(id, |view| (ended(view), view.lasting_id(), held(view)))
+        else {
+            return Ok(Outcome::of(Verdict::Superseded, stop(format!("{label} has been deleted"))));
+        };
+        *id = lasting;
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
+        }
+        if identity.is_none() {
+            renewal = None;
+        } else if Instant::now() >= lease_due {
+            lease_due = Instant::now() + LEASE_PERIOD;
+            let seen = read_lease(session, identity).await.map(|seen| seen.map(|seen| seen.renewed));
+            renewal = seen.ok().map(|seen| renewal.filter(|(last, _)| *last == seen).unwrap_or((seen, Instant::now())));
+            if renewal
+                .is_some_and(|(_, since)| since.elapsed() >= lease::DURATION && !session.control.failed_since(since))
+            {
+                let problem = stop(format!("the rollout of {label} is abandoned: it is held, and no run drives it"));
+                return Ok(Outcome::of(
+                    Verdict::Paused,
+                    problem.hint(format!("run `mcmctl resume {label}` or `mcmctl pause {label}`")),
+                ));
+            }
+        }
+        if Instant::now() >= heartbeat {
+            heartbeat = Instant::now() + session.reporter.heartbeat();
+            scene.load_budgets_for_slow_drains(id).await;
+            scene.progress(id, None).into_iter().for_each(|progress| session.reporter.progress(label, progress));
+        }
+        timeout_at(heartbeat.min(Instant::now() + LEASE_PERIOD), changes.changed()).await.ok();
+    }
+}

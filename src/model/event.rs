@@ -1,0 +1,195 @@
+//! What a run reports. `docs/events.schema.json` describes the JSON form, which pipelines depend on.
+
+use serde::Serialize;
+
+use super::bound::Bounds;
+use super::problem::{Exit, Problem};
+use super::view::{Counts, State};
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    /// Where the run is about to write.
+    Connected {
+        context: String,
+        server: String,
+        namespace: String,
+    },
+    Finding(Finding),
+    /// The rollout is about to take its first step.
+    Start {
+        machine_set: String,
+        /// Whether this run created the target set.
+        created: bool,
+        from_class: String,
+        to_class: String,
+        revision: u64,
+        #[serde(flatten)]
+        bounds: Bounds,
+    },
+    Scale(Scaled),
+    /// Any other step.
+    Step {
+        message: String,
+    },
+    Waiting {
+        message: String,
+        #[serde(flatten)]
+        counts: Counts,
+    },
+    Check {
+        machines: Vec<String>,
+        passed: bool,
+        output: String,
+    },
+    Retry {
+        message: String,
+        attempt: u32,
+        delay_seconds: f64,
+    },
+    Warning {
+        message: String,
+    },
+    Result(Box<Report>),
+    Summary {
+        exit_code: u8,
+        pools: Vec<PoolSummary>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scaled {
+    pub machine_set: String,
+    pub from: u32,
+    pub to: u32,
+}
+
+/// Something that preflight found.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    /// Whether a real run stops for it.
+    pub stops: bool,
+    /// Whether this run does, in which case its result repeats the finding.
+    #[serde(skip)]
+    pub ends_run: bool,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Finding {
+    pub fn warning(check: &'static str, message: String, hint: impl Into<String>) -> Self {
+        Self { check, stops: false, ends_run: false, message, hint: hint.into() }
+    }
+
+    pub fn stop(check: &'static str, message: String, hint: impl Into<String>) -> Self {
+        Self { stops: true, ..Self::warning(check, message, hint) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Succeeded,
+    Unchanged,
+    Paused,
+    Failed,
+    RolledBack,
+    Refused,
+    Interrupted,
+    Superseded,
+}
+
+/// How a pool's run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub exit: Exit,
+    pub message: String,
+    pub hints: Vec<String>,
+}
+
+impl Outcome {
+    pub fn ok(verdict: Verdict, message: impl Into<String>) -> Self {
+        Self::of(verdict, Problem::new(message).exit(Exit::Done))
+    }
+
+    pub fn of(verdict: Verdict, Problem { exit, message, hints }: Problem) -> Self {
+        Self { verdict, exit, message, hints }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+}
+
+/// A pool's last event.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub result: Verdict,
+    pub exit_code: u8,
+    /// Null, like `revision`, if the pool could not be read.
+    pub state: Option<State>,
+    pub revision: Option<u64>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub hints: Vec<String>,
+    pub dry_run: bool,
+    /// The size that `scale` set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(flatten)]
+    pub preview: Option<Preview>,
+}
+
+impl Report {
+    pub fn new(outcome: Outcome, state: Option<State>, revision: Option<u64>) -> Self {
+        let Outcome { verdict, exit, message, hints } = outcome;
+        let reason = (exit != Exit::Done).then(|| message.clone());
+        Self {
+            result: verdict,
+            exit_code: exit.code(),
+            state,
+            revision,
+            message,
+            reason,
+            hints,
+            dry_run: false,
+            replicas: None,
+            preview: None,
+        }
+    }
+}
+
+/// What a dry run foresees.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    pub peak_machines: u32,
+    pub min_available: u32,
+    pub steps: Vec<Scaled>,
+    pub first_to_go: Vec<String>,
+    /// Null if no machine of the pool shows how long it took to boot.
+    pub estimated_seconds: Option<u64>,
+    pub template_diff: String,
+}
+
+impl Preview {
+    /// The figures of a pool in which nothing has moved.
+    pub fn at_rest(counts: Counts) -> Self {
+        Self { peak_machines: counts.total(), min_available: counts.available, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolSummary {
+    pub pool: String,
+    /// Null for a pool that was never started.
+    pub result: Option<Verdict>,
+    pub exit_code: Option<u8>,
+}

@@ -1,0 +1,55 @@
+//! The labels, annotations and other fixed names that MCM, its neighbours and mcmctl put on objects.
+
+pub const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+pub const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
+/// A strategy type that MCM does not know, which makes it ignore the deployment.
+pub const HELD_STRATEGY: &str = "External";
+
+pub const HASH: &str = "machine-template-hash";
+pub const NODE: &str = "node";
+pub const FREEZE: &str = "freeze";
+pub const GARDENER_POOL: &str = "worker.gardener.cloud/pool";
+
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+pub const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
+pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+pub const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const PRIORITY: &str = "machinepriority.machine.sapcloud.io";
+pub const MARKED_FOR_DELETION: &str = "machine.sapcloud.io/marked-for-deletion-time";
+pub const TRIGGER_DELETION: &str = "node.machine.sapcloud.io/trigger-deletion-by-mcm";
+pub const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
+/// On a set, this deletes its marked Machines whatever `replicas` says.
+pub const SCALER_TIME: &str = "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time";
+/// The taint on old Nodes, and the annotation by which MCM notes that a set's Nodes have it.
+pub const TAINT: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+pub const SHIELD: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// Marks [`SHIELD`] as set by a rollout, and so as removable.
+pub const SHIELD_BY_ROLLOUT: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";
+
+const OUR_PREFIX: &str = "mcmctl/";
+pub const RECORD: &str = "mcmctl/rollout";
+pub const FENCE: &str = "mcmctl/fence";
+pub const HISTORY: &str = "mcmctl/history";
+pub const RESTART: &str = "mcmctl/restart";
+/// On a set: the revision number that a rollback gave it.
+pub const ROLLBACK_REVISION: &str = "mcmctl/rollback-revision";
+/// On a Machine whose priority mcmctl lowered: the priority to put back.
+pub const PRIORITY_BEFORE: &str = "mcmctl/priority-before";
+
+/// Whether an annotation travels between a deployment and its sets.
+pub fn is_copied(key: &str) -> bool {
+    const STAYS: [&str; 9] = [
+        LAST_APPLIED,
+        REVISION,
+        REVISION_HISTORY,
+        DESIRED_REPLICAS,
+        MAX_REPLICAS,
+        TAINT,
+        UNFREEZE,
+        TRIGGER_DELETION,
+        SCALER_TIME,
+    ];
+    !STAYS.contains(&key) && !key.starts_with(OUR_PREFIX)
+}

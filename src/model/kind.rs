@@ -1,0 +1,74 @@
+//! The kinds of object that mcmctl reads and writes, and where the API serves them.
+
+const MCM: &str = "machine.sapcloud.io";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Deployment,
+    Set,
+    Machine,
+    Class,
+    Node,
+    Lease,
+    Event,
+    Pod,
+    Budget,
+    Namespace,
+    AccessReview,
+}
+
+impl Kind {
+    /// Group, version, plural and kind name.
+    const fn names(self) -> (&'static str, &'static str, &'static str, &'static str) {
+        match self {
+            Self::Deployment => (MCM, "v1alpha1", "machinedeployments", "MachineDeployment"),
+            Self::Set => (MCM, "v1alpha1", "machinesets", "MachineSet"),
+            Self::Machine => (MCM, "v1alpha1", "machines", "Machine"),
+            Self::Class => (MCM, "v1alpha1", "machineclasses", "MachineClass"),
+            Self::Node => ("", "v1", "nodes", "Node"),
+            Self::Lease => ("coordination.k8s.io", "v1", "leases", "Lease"),
+            Self::Event => ("", "v1", "events", "Event"),
+            Self::Pod => ("", "v1", "pods", "Pod"),
+            Self::Budget => ("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"),
+            Self::Namespace => ("", "v1", "namespaces", "Namespace"),
+            Self::AccessReview => ("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"),
+        }
+    }
+
+    pub const fn group(self) -> &'static str {
+        self.names().0
+    }
+
+    pub const fn plural(self) -> &'static str {
+        self.names().2
+    }
+
+    pub const fn name(self) -> &'static str {
+        self.names().3
+    }
+
+    /// The stored kind that has this name.
+    pub fn named(name: &str) -> Option<Self> {
+        use Kind::*;
+        [Deployment, Set, Machine, Class, Node, Lease, Event, Pod, Budget].into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub const fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Node | Self::Namespace | Self::AccessReview)
+    }
+
+    pub fn api_version(self) -> String {
+        match self.names() {
+            ("", version, ..) => version.to_owned(),
+            (group, version, ..) => format!("{group}/{version}"),
+        }
+    }
+
+    /// The URL path of the collection. An empty namespace means all of them.
+    pub fn path(self, namespace: &str) -> String {
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        let scoped = self.is_namespaced() && !namespace.is_empty();
+        let scope = if scoped { format!("/namespaces/{namespace}") } else { String::new() };
+        format!("/{root}/{}{scope}/{}", self.api_version(), self.plural())
+    }
+}

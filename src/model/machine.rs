@@ -1,0 +1,191 @@
+//! Machines and Nodes, cut down to the fields in use: a pool can have thousands.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::kind::Kind;
+use super::meta::{Meta, or_default, text};
+use super::time::Time;
+use super::{duration, keys};
+
+pub const DEFAULT_PRIORITY: i64 = 3;
+const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Operation {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub state: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "MachineJson")]
+pub struct Machine {
+    pub meta: Meta,
+    pub class: String,
+    pub provider_id: String,
+    pub phase: String,
+    /// When the phase last changed, by the controller's word.
+    pub phase_since: Time,
+    /// When the machine turned healthy, as far as this process knows.
+    pub healthy_since: Time,
+    pub operation: Operation,
+    pub drain_timeout: Duration,
+    /// Newer MCM releases can keep a machine for inspection until this time.
+    pub preserved_until: Option<Time>,
+}
+
+impl Machine {
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.meta.labels.get(keys::NODE).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// Terminating, or failed and so about to be. MCM no longer counts it as a replica.
+    pub fn is_leaving(&self) -> bool {
+        let failed = self.phase == "Failed" && self.preserved_until.is_none();
+        self.meta.deleted.is_some() || self.phase == "Terminating" || failed
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        matches!(self.phase.as_str(), "Running" | "Available") && !self.is_leaving()
+    }
+
+    pub fn priority(&self) -> i64 {
+        self.meta.number(keys::PRIORITY).unwrap_or(DEFAULT_PRIORITY)
+    }
+
+    /// When MCM stops waiting for the drain.
+    pub fn forced_at(&self) -> Option<Time> {
+        self.meta.deleted.map(|deleted| deleted + self.drain_timeout)
+    }
+
+    /// How long it took to join, if its last operation still is its creation.
+    pub fn boot_time(&self) -> Option<Duration> {
+        let known = self.is_healthy() && self.operation.kind == "Create" && self.phase_since >= self.meta.created;
+        known.then(|| self.phase_since.since(self.meta.created))
+    }
+
+    /// The object again, as far as it was kept.
+    pub fn to_json(&self) -> Value {
+        let Self { meta, operation, .. } = self;
+        json!({
+            "apiVersion": keys::API_VERSION,
+            "kind": Kind::Machine.name(),
+            "metadata": {
+                "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "labels": meta.labels,
+                "annotations": meta.annotations, "ownerReferences": meta.owners, "finalizers": meta.finalizers,
+                "creationTimestamp": meta.created, "deletionTimestamp": meta.deleted,
+            },
+            "spec": {"class": {"name": self.class}, "providerID": self.provider_id},
+            "status": {
+                "currentStatus": {
+                    "phase": self.phase, "lastUpdateTime": self.phase_since, "preserveExpiryTime": self.preserved_until,
+                },
+                "lastOperation": {"type": operation.kind, "state": operation.state, "description": operation.description},
+            },
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MachineJson {
+    metadata: Meta,
+    spec: Spec,
+    #[serde(deserialize_with = "or_default")]
+    status: Status,
+}
+
+/// The fields of a Machine's spec and of a Node's.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    class: Value,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    drain_timeout: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    taints: Vec<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    current_status: CurrentStatus,
+    last_operation: Operation,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CurrentStatus {
+    phase: String,
+    last_update_time: Time,
+    preserve_expiry_time: Option<Time>,
+}
+
+/// Rebuilds the map, since `retain` would leave an emptied one its allocation.
+fn keep_annotations(meta: &mut Meta, kept: &[&str]) {
+    let all = std::mem::take(&mut meta.annotations);
+    meta.annotations = all.into_iter().filter(|(key, _)| kept.contains(&key.as_str())).collect();
+}
+
+impl From<MachineJson> for Machine {
+    fn from(MachineJson { mut metadata, spec, status }: MachineJson) -> Self {
+        keep_annotations(&mut metadata, &[keys::PRIORITY, keys::PRIORITY_BEFORE, keys::MARKED_FOR_DELETION]);
+        metadata.owners.shrink_to_fit();
+        let drain_timeout = spec.drain_timeout.and_then(|span| duration::parse(&span).ok());
+        let current = status.current_status;
+        Self {
+            meta: metadata,
+            class: text(&spec.class["name"]).to_owned(),
+            provider_id: spec.provider_id,
+            phase: current.phase,
+            phase_since: current.last_update_time,
+            healthy_since: current.last_update_time,
+            operation: status.last_operation,
+            drain_timeout: drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
+            preserved_until: current.preserve_expiry_time,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "NodeJson")]
+pub struct Node {
+    pub meta: Meta,
+    pub provider_id: String,
+    /// Whether it has the rollout's taint.
+    pub tainted: bool,
+    /// Everyone else's taints, which a patch has to repeat.
+    pub other_taints: Vec<Value>,
+    /// Whether the autoscaler has been told to keep it, and whether a rollout told it.
+    pub shielded: bool,
+    pub shielded_by_rollout: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeJson {
+    metadata: Meta,
+    spec: Spec,
+}
+
+impl From<NodeJson> for Node {
+    fn from(NodeJson { mut metadata, spec }: NodeJson) -> Self {
+        let shielded = metadata.annotation(keys::SHIELD).is_some();
+        let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
+        metadata.labels.clear();
+        metadata.annotations.clear();
+        let (ours, other_taints): (Vec<_>, _) = spec.taints.into_iter().partition(|taint| taint["key"] == keys::TAINT);
+        let tainted = !ours.is_empty();
+        Self { meta: metadata, provider_id: spec.provider_id, tainted, other_taints, shielded, shielded_by_rollout }
+    }
+}

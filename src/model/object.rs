@@ -1,0 +1,56 @@
+//! Any object that a list or a watch can bring.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use super::kind::Kind;
+use super::machine::{Machine, Node};
+use super::meta::Meta;
+use super::workload::{Deployment, Set, Workload};
+
+#[derive(Clone, Debug)]
+pub enum Object {
+    Deployment(Rc<Deployment>),
+    Set(Rc<Set>),
+    Machine(Rc<Machine>),
+    Node(Rc<Node>),
+    Other(Rc<(Meta, Value)>),
+}
+
+impl Object {
+    pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Self, D::Error> {
+        let workload = |json: D| Workload::new(kind, Value::deserialize(json)?).map_err(D::Error::custom);
+        Ok(match kind {
+            Kind::Deployment => Self::Deployment(Rc::new(Deployment(workload(json)?))),
+            Kind::Set => Self::Set(Rc::new(Set(workload(json)?))),
+            Kind::Machine => Self::Machine(Rc::new(Machine::deserialize(json)?)),
+            Kind::Node => Self::Node(Rc::new(Node::deserialize(json)?)),
+            _ => {
+                let value = Value::deserialize(json)?;
+                Self::Other(Rc::new((Meta::deserialize(&value["metadata"]).map_err(D::Error::custom)?, value)))
+            }
+        })
+    }
+
+    pub fn meta(&self) -> &Meta {
+        match self {
+            Self::Deployment(deployment) => &deployment.meta,
+            Self::Set(set) => &set.meta,
+            Self::Machine(machine) => &machine.meta,
+            Self::Node(node) => &node.meta,
+            Self::Other(other) => &other.0,
+        }
+    }
+
+    /// The whole object, for the kinds that keep it; otherwise null.
+    pub fn json(&self) -> &Value {
+        match self {
+            Self::Deployment(deployment) => &deployment.json,
+            Self::Set(set) => &set.json,
+            Self::Other(other) => &other.1,
+            Self::Machine(_) | Self::Node(_) => &Value::Null,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Makes text from a cluster or a check harmless to print: a terminal or a CI log would act on parts of it.
+
+/// What CI runners look for anywhere in a line. Each starts with `##`.
+const LOG_COMMANDS: [&str; 3] = ["##[", "##vso[", "##teamcity["];
+
+/// Control characters, and those that break a line or reorder it.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// One line that shows as it reads.
+pub fn inert(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' | '\r' => line.push(' '),
+            _ if is_active(c) => line.extend(c.escape_unicode()),
+            _ => line.push(c),
+        }
+    }
+    // GitHub Actions takes a line that starts with `::` as a command.
+    if line.trim_start().starts_with("::") {
+        line = line.replacen("::", ": :", 1);
+    }
+    LOG_COMMANDS.iter().fold(line, |line, command| line.replace(command, &command.replacen("##", "## ", 1)))
+}
+
+/// The same JSON value, spelt with escapes in place of what could act.
+pub fn inert_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            _ if is_active(c) && c != '\n' => text.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => text.push(c),
+        }
+    }
+    LOG_COMMANDS.iter().fold(text, |text, command| text.replace(command, &command.replacen("##", "#\\u0023", 1)))
+}

@@ -1,0 +1,398 @@
+//! Decides what a command means for the pool as it stands: nothing to do, a refusal, or the record to take hold with.
+
+mod unfinished;
+
+use crate::model::bound::{Amount, MAX_REPLICAS};
+use crate::model::event::{Outcome, Verdict};
+use crate::model::history;
+use crate::model::keys;
+use crate::model::problem::{Exit, Problem};
+use crate::model::record::{Cleanup, Options, Purpose, Record, Side, Stop};
+use crate::model::template::Template;
+use crate::model::time::Time;
+use crate::model::view::{PoolView, State};
+use crate::model::workload::Strategy;
+
+use self::unfinished::Unfinished;
+use super::goal::{Goal, Intent};
+use super::rules::Rules;
+use super::successor;
+
+pub use self::unfinished::{check_stored_data, own_strategy, reversed};
+
+pub enum Admission {
+    Settled(Outcome),
+    Hold(Box<Record>),
+}
+
+type Decision = Result<Admission, Problem>;
+
+fn hold(record: Record) -> Decision {
+    Ok(Admission::Hold(Box::new(record)))
+}
+
+pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Decision {
+    check_stored_data(view)?;
+    if goal.intent.rolls() {
+        check_pool(goal, view)?;
+    }
+    let asking = Asking { goal, view, current: Unfinished::of(view) };
+    let mut admission = asking.decide(now)?;
+    if let Admission::Hold(record) = &mut admission {
+        record.run.clone_from(&goal.run);
+        if view.deployment.is_some() {
+            record.strategy = own_strategy(view)?;
+        }
+        record.paused_strategy = serde_json::Value::Null;
+        record.stop = None;
+        record.pause_asked = false;
+        check_options(goal, view, record)?;
+    }
+    Ok(admission)
+}
+
+struct Asking<'a> {
+    goal: &'a Goal,
+    view: &'a PoolView<'a>,
+    current: Option<Unfinished>,
+}
+
+impl Asking<'_> {
+    fn decide(&self, now: Time) -> Decision {
+        let (id, live) = (self.view.id, self.view.template());
+        let current = self.current.as_ref().map(|current| &current.record);
+        match (&self.goal.intent, current) {
+            (Intent::Class(class), _) => self.toward(live.with_class(class), Purpose::Update),
+            (Intent::Manifest(wanted), _) => self.toward(wanted.template.clone(), Purpose::Update),
+            (Intent::Restart(Some(restart)), None) if self.has_restarted(restart)? => {
+                self.nothing(format!("{id} has had the restart {restart}"))
+            }
+            (Intent::Restart(Some(restart)), _) => self.toward(live.with_restart(restart), Purpose::Update),
+            (Intent::Restart(None), Some(record)) if record.purpose == Purpose::Restart => self.carry_on(record),
+            (Intent::Restart(None), _) => self.toward(live.with_restart(&now.with_millis()), Purpose::Restart),
+            (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => self.carry_on(record),
+            (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback => self.carry_on(record),
+            (Intent::Abort | Intent::Rollback(None), Some(record)) => self.reverse(record),
+            (Intent::Abort, None) => self.nothing(format!("{id} has no unfinished rollout to reverse")),
+            (Intent::Rollback(number), _) => self.to_revision(*number),
+            (Intent::Resume { revision }, _) => self.resume(*revision),
+            (Intent::Pause { .. }, Some(_)) if self.view.state() == State::Paused => {
+                Ok(Admission::Settled(Outcome::ok(Verdict::Paused, format!("{id} is paused"))))
+            }
+            (Intent::Pause { .. }, Some(record)) => hold(record.clone()),
+            (Intent::Pause { .. }, None) => self.nothing(format!("{id} has no unfinished rollout to pause")),
+            (Intent::Release { finish }, _) => self.release(*finish),
+        }
+    }
+
+    /// Nothing to do, unless a rollout that someone else ended has left its record behind.
+    fn nothing(&self, message: String) -> Decision {
+        if self.view.record.is_some() && self.current.is_none() {
+            return hold(self.in_place());
+        }
+        Ok(Admission::Settled(Outcome::ok(Verdict::Unchanged, message)))
+    }
+
+    /// A rollout to the template that the pool has.
+    fn in_place(&self) -> Record {
+        let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
+        record.options = self.goal.options.clone().without_gates();
+        record
+    }
+
+    fn live_side(&self) -> Side {
+        Side { template: self.plain(self.view.template()), change_cause: self.view.head.change_cause() }
+    }
+
+    fn plain(&self, template: &Template) -> Template {
+        match self.view.deployment {
+            Some(_) => template.clone(),
+            None => template.with_label(&successor::label_key(self.goal, self.view), None),
+        }
+    }
+
+    /// An ID counts as spent while history shows it, unless a rollback has undone it.
+    fn has_restarted(&self, restart: &str) -> Result<bool, Problem> {
+        let revisions = self.view.revisions()?;
+        let undone = revisions.last().is_some_and(|last| last.rollback);
+        Ok(!undone && revisions.iter().any(|entry| entry.template.restart_id() == Some(restart)))
+    }
+
+    fn toward(&self, template: Template, purpose: Purpose) -> Decision {
+        self.toward_side(Side { template, change_cause: None }, purpose)
+    }
+
+    fn toward_side(&self, mut target: Side, purpose: Purpose) -> Decision {
+        let id = self.view.id;
+        let wanted = self.plain(&target.template);
+        let Some(Unfinished { record, by_controller }) = &self.current else {
+            if wanted.same_machines(&self.plain(self.view.template())) {
+                target.change_cause = self.view.head.change_cause();
+            }
+            return self.start(self.live_side(), target, purpose);
+        };
+        let undoing_this =
+            record.is_abort() && record.failure.is_some() && wanted.same_machines(&record.source.template);
+        let abort_asked = record.bare.as_ref().is_some_and(|bare| bare.abort_asked);
+        if undoing_this {
+            return self.carry_on(record);
+        }
+        if wanted.same_machines(&record.target.template) && !abort_asked {
+            let mut record = record.clone();
+            record.target.template = record.target.template.with_settings_of(&wanted);
+            return self.carry_on(&record);
+        }
+        let failed = record.stop == Some(Stop::Failed) && !self.view.is_paused_by_operator();
+        if record.bare.is_some() || !(*by_controller || failed || self.goal.take_over) {
+            let (from, to) = (record.source.template.class(), record.target.template.class());
+            let refusal = Problem::new(format!("{id} has an unfinished rollout from class {from} to class {to}"))
+                .hint(format!("to finish it: `mcmctl resume {id}`"))
+                .hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"));
+            let replace = "to go to the new target instead: repeat this command with --take-over";
+            return Err(if record.bare.is_some() { refusal } else { refusal.hint(replace) });
+        }
+        // The way back stays the last template that worked, not the one being given up.
+        let source = match record.is_abort() || wanted.same_machines(&record.source.template) {
+            true => &record.target,
+            false => &record.source,
+        };
+        self.start(source.clone(), target, purpose)
+    }
+
+    /// A new rollout, if it would change anything.
+    fn start(&self, source: Side, mut target: Side, purpose: Purpose) -> Decision {
+        let (goal, view) = (self.goal, self.view);
+        target.change_cause = goal.change_cause.clone().or(target.change_cause);
+        let mut record = Record::new(purpose, source, target);
+        record.options = goal.options.clone();
+        imply_canary(&mut record.options);
+        let changes = match view.deployment {
+            Some(deployment) => !deployment.template.same_entirely(&record.target.template),
+            None => successor::describe(goal, view, &mut record)?,
+        };
+        if !changes {
+            return self.nothing(format!("{} is up to date, on class {}", view.id, view.template().class()));
+        }
+        if let Some(deployment) = view.deployment {
+            if !deployment.selector.matches(&record.target.template.labels()) {
+                let selector = &deployment.selector;
+                return Err(Problem::new(format!("the new template's labels do not match the selector {selector}")));
+            }
+            let replaces_ours = view.record.is_some() && goal.take_over;
+            if view.is_paused_by_operator() && purpose != Purpose::Rollback && !replaces_ours {
+                return Err(self.paused());
+            }
+        }
+        if !matches!(goal.intent, Intent::Restart(_)) {
+            refuse_if_managed(view, goal.allow_managed, "a new template")?;
+        }
+        hold(record)
+    }
+
+    fn paused(&self) -> Problem {
+        let id = self.view.id;
+        Problem::new(format!("someone has paused {id}"))
+            .exit(Exit::Overruled)
+            .hint(format!("to lift the pause and go on: `mcmctl resume {id}`"))
+    }
+
+    /// The same command again.
+    fn carry_on(&self, record: &Record) -> Decision {
+        let id = self.view.id;
+        if self.view.is_paused_by_operator() {
+            return Err(self.paused());
+        }
+        if record.stop == Some(Stop::Canary) {
+            let outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
+            return Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))));
+        }
+        self.continued(record.clone())
+    }
+
+    fn continued(&self, mut record: Record) -> Decision {
+        let (goal, id) = (self.goal, self.view.id);
+        if let (Some(name), Some(bare)) = (&goal.new_name, &record.bare)
+            && ![&bare.source.name, &bare.target.name].contains(&name)
+        {
+            let successor = &bare.target.name;
+            return Err(Problem::new(format!("{id} is being rolled to the set {successor}, not to {name}")));
+        }
+        let mut given = goal.options.clone();
+        if record.bare.as_ref().is_some_and(|bare| bare.cleaning) || record.is_abort() && record.bare.is_some() {
+            given.cleanup = None;
+        }
+        if is_aborting(&record) {
+            record.options = given.over(&record.options).without_gates();
+            return hold(record);
+        }
+        if record.options.check && !given.check && !goal.skip_check {
+            return Err(Problem::new(format!("the rollout of {id} has a check, and its command is never stored"))
+                .hint("pass it again with --check, or go on without it with --skip-check"));
+        }
+        if given.canary.is_some_and(|canary| Some(canary) != record.options.canary) {
+            record.canary_passed = false;
+        } else if record.canary_passed && !record.options.stop_after_canary {
+            // The stop has been passed; running the first command again does not bring it back.
+            given.stop_after_canary = false;
+        }
+        record.options = given.over(&record.options);
+        record.options.check &= !goal.skip_check;
+        if self.view.record.is_none() {
+            imply_canary(&mut record.options);
+        }
+        record.failure = None;
+        record.target.change_cause = goal.change_cause.clone().or(record.target.change_cause);
+        hold(record)
+    }
+
+    fn reverse(&self, record: &Record) -> Decision {
+        let mut reversal = reversed(self.view, record);
+        if reversal.is_abort() {
+            reversal.options = self.goal.options.over(&reversal.options).without_gates();
+            reversal.target.change_cause = self.goal.change_cause.clone().or(reversal.target.change_cause);
+            if reversal.bare.is_some() && reversal.options.cleanup == Some(Cleanup::Rename) {
+                reversal.options.cleanup = Some(Cleanup::Delete);
+            }
+        }
+        hold(reversal)
+    }
+
+    fn to_revision(&self, number: Option<u64>) -> Decision {
+        let id = self.view.id;
+        let revisions = self.view.revisions()?;
+        let wanted = match (number, revisions.as_slice()) {
+            (Some(number), _) => history::find(&revisions, number)?,
+            (None, [.., last]) if last.rollback => {
+                let message = format!("the last change to {id} was a rollback; another would undo it");
+                return Err(Problem::new(message).hint(format!(
+                    "choose from `mcmctl history {id}`, and run `mcmctl rollback {id} --to-revision N`"
+                )));
+            }
+            (None, [.., before, _]) => before,
+            (None, _) => return Err(Problem::new(format!("{id} has no earlier revision to go back to"))),
+        };
+        if let Some(Unfinished { record, .. }) = &self.current
+            && !is_aborting(record)
+            && wanted.template.same_machines(&record.source.template)
+            && !wanted.template.same_machines(&record.target.template)
+        {
+            return self.reverse(record);
+        }
+        if self.current.is_none() && wanted.template.same_machines(&self.plain(self.view.template())) {
+            return self
+                .nothing(format!("{id} has the template of revision {} already", number.unwrap_or(wanted.revision)));
+        }
+        let side = Side { template: wanted.template.clone(), change_cause: wanted.change_cause.clone() };
+        self.toward_side(side, Purpose::Rollback)
+    }
+
+    fn resume(&self, revision: Option<u64>) -> Decision {
+        let (id, going_to) = (self.view.id, self.view.revision());
+        if let Some(asked) = revision.filter(|asked| *asked != going_to) {
+            return Err(Problem::new(format!("{id} is going to revision {going_to}, not {asked}"))
+                .hint(format!("see what changed: `mcmctl history {id}`")));
+        }
+        match &self.current {
+            Some(Unfinished { record, .. }) => {
+                let mut record = record.clone();
+                record.options.stop_after_canary &= !record.canary_passed;
+                self.continued(record)
+            }
+            None if self.view.state() == State::Paused => hold(self.in_place()),
+            None => self.nothing(format!("{id} has no unfinished rollout to resume")),
+        }
+    }
+
+    fn release(&self, finish: bool) -> Decision {
+        let id = self.view.id;
+        let ways_out = |problem: Problem| {
+            problem.hint(format!("to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rollback {id}`"))
+        };
+        if self.view.record.is_none() && self.view.state() == State::Released {
+            return self.nothing(format!("{id} is released"));
+        }
+        let Some(Unfinished { record, .. }) = &self.current else { return hold(self.in_place()) };
+        if self.view.is_complete() {
+            return hold(Record { options: record.options.clone().without_gates(), ..record.clone() });
+        }
+        if self.view.deployment.is_none() {
+            return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
+        }
+        if !finish && self.view.head.meta.deleted.is_none() {
+            let message = format!("{id} is in mid-rollout, and the controller would finish it with no gates");
+            return Err(ways_out(Problem::new(message)).hint(format!("to let it: `mcmctl release {id} --finish`")));
+        }
+        hold(record.clone())
+    }
+}
+
+fn imply_canary(options: &mut Options) {
+    if options.soak.is_some() || options.check || options.stop_after_canary {
+        options.canary.get_or_insert(Amount::Count(1));
+    }
+}
+
+fn is_aborting(record: &Record) -> bool {
+    record.is_abort() || record.bare.as_ref().is_some_and(|bare| bare.abort_asked)
+}
+
+pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
+    match view.manager() {
+        Some((manager, place)) if !allowed => {
+            Err(Problem::new(format!("{manager} manages {}, and would undo {change}", view.id))
+                .hint(format!("make the change in {place}, or pass --allow-managed")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a pool that cannot be rolled whatever the flags.
+fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
+    let (id, head) = (view.id, view.head);
+    let refuse = |why: &str| Err(Problem::new(format!("{id} cannot be rolled: {why}")));
+    if head.meta.deleted.is_some() && view.bare().is_none() {
+        return refuse("it is being deleted");
+    }
+    if head.selector.is_empty() {
+        return refuse("its selector is empty");
+    }
+    if view.template().class().is_empty() {
+        return refuse("its template names no class");
+    }
+    if view.desired() > MAX_REPLICAS {
+        return refuse(&format!("it has more than {MAX_REPLICAS} replicas"));
+    }
+    if view.deployment.is_none() {
+        return Ok(());
+    }
+    if !head.spec()["rollbackTo"].is_null() {
+        return refuse("the controller has yet to act on its spec.rollbackTo");
+    }
+    if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
+        return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));
+    }
+    match goal.label_key.as_deref() {
+        None | Some(keys::HASH) => Ok(()),
+        Some(_) => Err(Problem::new("--deployment-label-key is for bare sets")),
+    }
+}
+
+fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
+    let rules = Rules::new(view, Some(record))?;
+    let Options { max_surge, max_unavailable, .. } = goal.options;
+    let bounded = max_surge.is_some() || max_unavailable.is_some();
+    if rules.recreate && (bounded || record.options.canary.is_some()) {
+        let message = format!("{} has the Recreate strategy, which takes no bounds and no canary", view.id);
+        return Err(Problem::new(message));
+    }
+    if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {
+        return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
+            .hint("raise --max-surge or --max-unavailable"));
+    }
+    let own_surge = Strategy(&record.strategy).amount("maxSurge").ok().filter(|_| view.deployment.is_some());
+    let surge = |amount: Amount| amount.rounded_up(rules.bounds.desired);
+    if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(Amount::Count(1)))) {
+        refuse_if_managed(view, goal.allow_managed, "a higher surge")?;
+    }
+    Ok(())
+}

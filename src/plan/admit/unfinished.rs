@@ -1,0 +1,115 @@
+//! Reads an unfinished rollout off a pool, whether a record or only the controller's sets show it.
+
+use serde_json::Value;
+
+use crate::model::keys;
+use crate::model::problem::Problem;
+use crate::model::record::{Cleanup, Purpose, Record, Side};
+use crate::model::view::{PoolView, SetView, State};
+use crate::model::workload::Strategy;
+
+pub struct Unfinished {
+    pub record: Record,
+    /// The controller began it, or someone has given it to the controller.
+    pub by_controller: bool,
+}
+
+impl Unfinished {
+    pub fn of(view: &PoolView) -> Option<Self> {
+        let Some(deployment) = view.deployment else {
+            return view.record.map(|record| Self { record: record.clone(), by_controller: false });
+        };
+        let ours = view.record.filter(|record| record.target.template.same_machines(&deployment.template));
+        if let Some(record) = ours.filter(|_| view.state() != State::Released) {
+            let mut record = record.clone();
+            record.target.template = deployment.template.clone();
+            return Some(Self { record, by_controller: false });
+        }
+        if !view.is_mid_rollout() {
+            return None;
+        }
+        let source = view.old_sets().max_by_key(|old| (old.healthy() > 0, old.is_live(), old.set.revision()))?.set;
+        let source =
+            Side { template: source.template.with_label(keys::HASH, None), change_cause: source.change_cause() };
+        let target = Side { template: deployment.template.clone(), change_cause: deployment.change_cause() };
+        let source = ours.map_or(source, |record| record.source.clone());
+        let purpose = ours.map_or(Purpose::Update, |record| record.purpose);
+        Some(Self { record: Record::new(purpose, source, target), by_controller: true })
+    }
+}
+
+/// The rollout with its source and target swapped, and no gates.
+pub fn reversed(view: &PoolView, record: &Record) -> Record {
+    let mut reversal = record.clone();
+    reversal.options = reversal.options.without_gates();
+    reversal.options.update_period = None;
+    reversal.options.deadline = None;
+    reversal.failure = None;
+    reversal.checked.clear();
+    if let Some(bare) = &mut reversal.bare {
+        // In mid-rename the source's name belongs to the new machines, so the rename has to end first.
+        if view.destination.is_some() {
+            bare.abort_asked = true;
+            return reversal;
+        }
+        bare.target.uid = view.target.map(|target: SetView| target.set.meta.uid.clone());
+        std::mem::swap(&mut bare.source, &mut bare.target);
+        bare.cleaning = false;
+        reversal.options.cleanup = Some(Cleanup::Delete);
+    }
+    std::mem::swap(&mut reversal.source, &mut reversal.target);
+    reversal.purpose = Purpose::Abort;
+    reversal
+}
+
+/// The strategy that the deployment is to have when it is released.
+pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
+    let live = &view.head.spec()["strategy"];
+    let ours = |record: &&Record| view.state() == State::Held || *live == record.paused_strategy;
+    let own = view.record.filter(ours).map_or(live, |record| &record.strategy);
+    let id = view.id;
+    match Strategy(own).kind() {
+        "RollingUpdate" | "Recreate" => Ok(own.clone()),
+        "InPlaceUpdate" => Err(Problem::new(format!("{id} has the InPlaceUpdate strategy, which replaces no machine"))),
+        other => {
+            Err(Problem::new(format!("{id} has the strategy type {other:?}, and no record of what it had before"))
+                .hint(manual_way_out(view)))
+        }
+    }
+}
+
+/// Refuses a record that is damaged or from a later release.
+pub fn check_stored_data(view: &PoolView) -> Result<(), Problem> {
+    let cause = match &view.head.record {
+        Some(Err(cause)) => cause.to_string(),
+        Some(Ok(_)) if view.record.is_none() && view.deployment.is_some() => "is a bare set's".to_owned(),
+        _ => return check_partners(view),
+    };
+    Err(Problem::new(format!("the rollout record of {} {cause}", view.id)).hint(manual_way_out(view)))
+}
+
+/// The unreadable copy of a bare pool's record may be the one that counts.
+fn check_partners(view: &PoolView) -> Result<(), Problem> {
+    let Some(bare) = view.bare() else { return Ok(()) };
+    for name in [&bare.source.name, &bare.target.name] {
+        if let Some(Err(cause)) = view.snapshot.sets.get(name).and_then(|set| set.record.as_ref()) {
+            return Err(Problem::new(format!("the rollout record on mcs/{name} {cause}")).hint(manual_way_out(view)));
+        }
+    }
+    Ok(())
+}
+
+fn manual_way_out(view: &PoolView) -> String {
+    let (namespace, name, record) = (view.namespace(), &view.id.name, keys::RECORD);
+    if view.deployment.is_none() {
+        return format!(
+            "by hand: scale the rollout's sets as you want them, then for each run \
+             `kubectl -n {namespace} annotate machineset NAME {record}-`"
+        );
+    }
+    format!(
+        "by hand, with the pool's own type and bounds (the controller then finishes the rollout): \
+         `kubectl -n {namespace} patch machinedeployment {name} --type merge -p \
+         '{{\"metadata\":{{\"annotations\":{{\"{record}\":null}}}},\"spec\":{{\"paused\":false,\"strategy\":{{\"type\":\"RollingUpdate\"}}}}}}'`"
+    )
+}

@@ -1,0 +1,79 @@
+//! What the operator asked for.
+
+use serde_json::Value;
+
+use crate::model::record::Options;
+use crate::model::template::Template;
+
+#[derive(Clone, Debug)]
+pub struct Goal {
+    /// Tells this run's record and fence from any other's.
+    pub run: String,
+    pub intent: Intent,
+    /// The flags that were given.
+    pub options: Options,
+    pub change_cause: Option<String>,
+    pub skip_check: bool,
+    pub take_over: bool,
+    pub allow_managed: bool,
+    /// For a bare set: the name of its successor.
+    pub new_name: Option<String>,
+    /// For a bare set: the label that tells the two sets' machines apart.
+    pub label_key: Option<String>,
+}
+
+impl Goal {
+    pub fn new(intent: Intent) -> Self {
+        Self {
+            run: String::new(),
+            intent,
+            options: Options::default(),
+            change_cause: None,
+            skip_check: false,
+            take_over: false,
+            allow_managed: false,
+            new_name: None,
+            label_key: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Intent {
+    Class(String),
+    Manifest(Box<Wanted>),
+    Restart(Option<String>),
+    /// To this revision. With none: out of an unfinished rollout, or else to the revision before.
+    Rollback(Option<u64>),
+    /// Out of an unfinished rollout, and nothing else.
+    Abort,
+    Resume {
+        revision: Option<u64>,
+    },
+    /// `stale` tidies up after a dead run, and does not count as a person's pause.
+    Pause {
+        stale: bool,
+    },
+    Release {
+        finish: bool,
+    },
+}
+
+impl Intent {
+    /// Whether the run will replace machines, and not only hand the pool over.
+    pub fn rolls(&self) -> bool {
+        !matches!(self, Self::Pause { .. } | Self::Release { .. })
+    }
+}
+
+/// What a manifest asks for. All but the template is for bare sets.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    pub template: Template,
+    pub name: Option<String>,
+    pub generate_name: Option<String>,
+    pub replicas: Option<u32>,
+    pub selector: Value,
+    /// The set's other fields, as a merge patch.
+    pub extras: Value,
+}

@@ -1,0 +1,43 @@
+//! The taint and the autoscaler annotations that a pool's Nodes carry during a rollout.
+
+use serde_json::{Value, json};
+
+use crate::model::keys;
+use crate::model::kind::Kind;
+use crate::model::machine::{Machine, Node};
+use crate::model::request::Request;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::{PoolView, SetView};
+
+/// Taints the old Nodes and shields them all. The target's come first, so that a rollback untaints them at once.
+pub fn during<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {
+    let replacing = view.old_sets().any(SetView::is_live);
+    view.target.into_iter().chain(view.old_sets()).flat_map(move |set| {
+        let mark = move |node: &Node| patch(node, !view.is_target(set), replacing || node.shielded_by_rollout);
+        set.survivors().filter_map(move |machine| mark(nodes.node_of(machine)?))
+    })
+}
+
+pub fn undone<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {
+    let undo = |machine: &Machine| {
+        let node = nodes.node_of(machine)?;
+        // MCM keeps the autoscaler off a Node whose Machine it preserves.
+        patch(node, false, node.shielded_by_rollout && machine.preserved_until.is_some())
+    };
+    view.machines().filter_map(undo)
+}
+
+/// A shield that someone else set is left as it is, and is not marked as removable.
+fn patch(node: &Node, tainted: bool, shielded: bool) -> Option<Request> {
+    let mut patch = json!({});
+    if tainted != node.tainted {
+        let ours = json!({"key": keys::TAINT, "value": "True", "effect": "PreferNoSchedule"});
+        let taints: Vec<&Value> = node.other_taints.iter().chain(tainted.then_some(&ours)).collect();
+        patch["spec"]["taints"] = if taints.is_empty() { Value::Null } else { json!(taints) };
+    }
+    if shielded && !node.shielded || !shielded && node.shielded_by_rollout {
+        let value = shielded.then_some("true");
+        patch["metadata"]["annotations"] = json!({keys::SHIELD: value, keys::SHIELD_BY_ROLLOUT: value});
+    }
+    (patch != json!({})).then(|| Request::merge_if_unchanged(Kind::Node, &node.meta, patch))
+}

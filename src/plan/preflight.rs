@@ -1,0 +1,69 @@
+//! What the pool itself shows that an operator should know before a rollout.
+
+use super::chores::history_limit;
+use super::diagnose::Budgets;
+use crate::model::event::Finding;
+use crate::model::machine::Machine;
+use crate::model::problem::list_some;
+use crate::model::record::Record;
+use crate::model::view::{PoolView, SetView};
+
+const NAMES_SHOWN: usize = 5;
+
+pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Finding> {
+    let (id, namespace) = (view.id, view.namespace());
+    let mut findings = Vec::new();
+    let stays = |set: &SetView| set.set.template.same_machines(&record.target.template);
+
+    for set in view.sets.iter().filter(|set| set.set.is_frozen() && set.leaving() == 0 && (set.is_live() || stays(set)))
+    {
+        let name = set.set.name();
+        let message = format!("the set {name} is frozen, so MCM creates no machine for it");
+        let hint = format!("find out why with `kubectl -n {namespace} describe machineset {name}`");
+        findings.push(Finding::warning("frozen", message, hint));
+    }
+
+    let old = || view.sets.iter().filter(|set| !stays(set));
+    let ill: Vec<&str> = old().flat_map(|set| set.members.unhealthy()).map(Machine::name).collect();
+    if !ill.is_empty() && !record.is_abort() {
+        let message = format!("already unhealthy: {}", list_some(ill.into_iter(), NAMES_SHOWN));
+        let hint = format!("they do not count as available, and go first; `mcmctl status {id}` shows why");
+        findings.push(Finding::warning("unhealthy", message, hint));
+    }
+
+    let replaces = !record.source.template.same_machines(&record.target.template);
+    let keeps_none = view.deployment.is_some_and(|live| history_limit(live, record.options.cleanup) == Some(0));
+    if keeps_none && replaces && !record.is_abort() {
+        let message = "no earlier revision will be left to roll back to".to_owned();
+        let class = record.source.template.class();
+        let hint = format!("keep one with revisionHistoryLimit and --cleanup=preserve, or return with --class {class}");
+        findings.push(Finding::warning("history", message, hint));
+    }
+
+    if let Some((manager, _)) = view.manager() {
+        let message = format!("{manager} manages {id}, and may restore its spec in mid-rollout");
+        findings.push(Finding::warning("managed", message, "mcmctl then gives way and exits 5"));
+    }
+
+    let labels = record.target.template.labels();
+    let rivals = view.snapshot.deployments.values().filter(|other| {
+        let theirs = !other.selector.is_empty() && other.selector.matches(&labels);
+        !std::ptr::eq(&other.0, view.head) && (theirs || view.head.selector.matches(&other.template.labels()))
+    });
+    for other in rivals {
+        let message = format!("the selectors of {id} and mcd/{} overlap", other.name());
+        findings.push(Finding::warning("overlap", message, "give each pool a label of its own"));
+    }
+
+    let old_nodes = || old().flat_map(|set| set.members.living()).filter_map(Machine::node);
+    let mut blocking: Vec<&String> = old_nodes().filter_map(|node| budgets.get(node)).flatten().collect();
+    blocking.sort();
+    blocking.dedup();
+    for budget in blocking {
+        let nodes = old_nodes().filter(|node| budgets.get(*node).is_some_and(|names| names.contains(budget)));
+        let message = format!("PodDisruptionBudget {budget} allows no disruption on {}", list_some(nodes, NAMES_SHOWN));
+        let hint = "those drains will wait until MCM forces them; scale the workload up or relax the budget";
+        findings.push(Finding::warning("disruption-budget", message, hint));
+    }
+    findings
+}

@@ -1,0 +1,126 @@
+//! The words for each event.
+
+use std::time::Duration;
+
+use super::console::{Line, Tone};
+use super::tables::{diff_lines, table};
+use crate::model::bound::Bounds;
+use crate::model::duration;
+use crate::model::event::{Event, Finding, PoolSummary, Preview, Report, Scaled, Verdict};
+use crate::model::problem::list_some;
+
+const STEPS_SHOWN: usize = 24;
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub simulated: bool,
+    /// Whether each scaling step gets a line. With bars it does not.
+    pub steps: bool,
+}
+
+pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
+    let about = |tone: Tone, text: &str| {
+        Line::new(tone, pool.map_or_else(|| text.to_owned(), |pool| format!("{pool}: {text}")))
+    };
+    let one = |tone: Tone, text: String| vec![about(tone, &text)];
+    match event {
+        Event::Connected { context, server, namespace } => {
+            one(Tone::Aside, format!("context {context}, server {server}, namespace {namespace}"))
+        }
+        Event::Finding(Finding { ends_run: true, .. }) => Vec::new(),
+        Event::Finding(Finding { stops, message, hint, .. }) => {
+            let effect = if *stops { "a real run stops here" } else { "the run goes on" };
+            vec![about(Tone::Warning, &format!("{message} ({effect})")), Line::new(Tone::Hint, hint)]
+        }
+        Event::Start { machine_set, created, from_class, to_class, revision, bounds } => {
+            let Bounds { desired, floor, ceiling } = bounds;
+            let set = if *created { "created" } else { "continuing with" };
+            let rolling = format!("class {from_class} -> {to_class}, revision {revision}; {set} the set {machine_set}");
+            let limits = format!("{desired} desired; floor {floor} available, ceiling {ceiling} machines");
+            vec![about(Tone::Plain, &rolling), about(Tone::Plain, &limits)]
+        }
+        Event::Scale(step) if style.steps => one(Tone::Plain, format!("scaled {}", scaled(step))),
+        Event::Scale(_) => Vec::new(),
+        Event::Step { message } => one(Tone::Plain, message.clone()),
+        Event::Waiting { message, counts } => one(Tone::Plain, format!("{}; {message}", counts.describe())),
+        Event::Check { machines, passed, output } => {
+            let names = list_some(machines.iter().map(String::as_str), 5);
+            if *passed {
+                return one(Tone::Plain, format!("the check passed for {names}"));
+            }
+            let ending = if output.trim().is_empty() { " with no output" } else { ":" };
+            let quoted = output.lines().map(|line| Line::new(Tone::Aside, format!("  | {line}")));
+            [about(Tone::Warning, &format!("the check failed for {names}{ending}"))].into_iter().chain(quoted).collect()
+        }
+        Event::Retry { message, attempt, delay_seconds } => {
+            one(Tone::Warning, format!("{message}; retry {attempt} in {delay_seconds:.1}s"))
+        }
+        Event::Warning { message } => one(Tone::Warning, message.clone()),
+        Event::Result(report) => result(pool, report, style),
+        Event::Summary { pools, .. } => summary(pools),
+    }
+}
+
+fn scaled(Scaled { machine_set, from, to }: &Scaled) -> String {
+    format!("{} {machine_set} from {from} to {to}", if to > from { "up" } else { "down" })
+}
+
+fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
+    let mut lines =
+        report.preview.as_ref().filter(|preview| !preview.steps.is_empty()).map(preview).unwrap_or_default();
+    let message = &report.message;
+    let mut text =
+        match pool.filter(|_| report.state.is_some() && !message.contains("mcd/") && !message.contains("mcs/")) {
+            Some(pool) => format!("{pool}: {message}"),
+            None => message.clone(),
+        };
+    let touched = !matches!(report.result, Verdict::Refused | Verdict::Succeeded | Verdict::Unchanged);
+    if let Some(state) = report.state.filter(|_| touched && report.replicas.is_none()) {
+        text = format!("{text}; the pool is {}", state.word());
+    }
+    let notes = [(report.dry_run, " (dry run)"), (style.simulated && report.exit_code == 0, " (simulated)")];
+    text.extend(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
+    lines.push(Line::new(if report.exit_code == 0 { Tone::Good } else { Tone::Error }, text));
+    lines.extend(report.hints.iter().map(|hint| Line::new(Tone::Hint, hint)));
+    lines
+}
+
+fn preview(preview: &Preview) -> Vec<Line> {
+    let mut lines = diff_lines(&preview.template_diff);
+    lines.push(Line::new(Tone::Heading, "Steps:"));
+    let steps = preview.steps.iter().enumerate().take(STEPS_SHOWN);
+    lines.extend(steps.map(|(index, step)| Line::plain(format!("{:>4}. scale {}", index + 1, scaled(step)))));
+    if preview.steps.len() > STEPS_SHOWN {
+        lines.push(Line::plain(format!("      and {} more; -o json has them all", preview.steps.len() - STEPS_SHOWN)));
+    }
+    let takes = match preview.estimated_seconds {
+        Some(seconds) => {
+            format!("about {}, from this pool's boot times", duration::brief(Duration::from_secs(seconds)))
+        }
+        None => "unknown: no machine of this pool shows its boot time".to_owned(),
+    };
+    let first = if preview.first_to_go.is_empty() {
+        "none".to_owned()
+    } else {
+        preview.first_to_go[..preview.first_to_go.len().min(3)].join(", ")
+    };
+    let figures = [
+        format!("Peak machines:       {}", preview.peak_machines),
+        format!("Lowest availability: {}", preview.min_available),
+        format!("First to go:         {first}"),
+        format!("Duration:            {takes}"),
+    ];
+    lines.extend(figures.map(Line::plain));
+    lines
+}
+
+fn summary(pools: &[PoolSummary]) -> Vec<Line> {
+    if pools.is_empty() {
+        return vec![Line::plain("no pool needed anything")];
+    }
+    let row = |entry: &PoolSummary| {
+        let result = serde_json::json!(entry.result).as_str().unwrap_or("not started, untouched").to_owned();
+        vec![entry.pool.clone(), result, entry.exit_code.map_or("-".to_owned(), |code| code.to_string())]
+    };
+    [Line::plain("")].into_iter().chain(table(&["POOL", "RESULT", "EXIT"], pools.iter().map(row))).collect()
+}

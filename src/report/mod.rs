@@ -1,0 +1,143 @@
+//! Turns events into bars, plain lines or JSON, and results into tables.
+//!
+//! Everything that is printed passes through [`Console`], which makes cluster text inert and survives a closed pipe.
+
+mod bars;
+mod console;
+mod lines;
+pub mod tables;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use self::bars::Bars;
+use crate::driver::{Progress, Reporter};
+use crate::model::event::{Event, Outcome, Report, Verdict};
+use crate::model::pool::PoolId;
+use crate::model::problem::{Exit, Problem};
+use crate::model::time::Time;
+
+pub use self::console::{Console, Line, Tone};
+
+/// How long a pipe goes without a line about a pool.
+const QUIET_LIMIT: Duration = Duration::from_secs(50);
+
+/// How events are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Bars on a terminal, lines in a pipe.
+    Human,
+    Json,
+    /// Only the names of the pools that came out well.
+    Names,
+    /// A document follows on standard output, so progress keeps to standard error.
+    Aside,
+}
+
+pub struct Ui {
+    pub console: Console,
+    mode: Mode,
+    simulated: bool,
+    bars: Option<Bars>,
+    clock: RefCell<Box<dyn Fn() -> Time>>,
+    /// For each pool, when its last line was printed and the trouble that it named.
+    last_lines: RefCell<BTreeMap<PoolId, (Time, Option<String>)>>,
+}
+
+impl Ui {
+    pub fn new(console: Console, mode: Mode, simulated: bool) -> Self {
+        let bars = console.live().filter(|_| mode != Mode::Json).map(Bars::new);
+        let clock: Box<dyn Fn() -> Time> = Box::new(|| std::time::SystemTime::now().into());
+        Self { console, mode, simulated, bars, clock: RefCell::new(clock), last_lines: RefCell::default() }
+    }
+
+    /// Events carry the cluster's time.
+    pub fn set_clock(&self, clock: impl Fn() -> Time + 'static) {
+        *self.clock.borrow_mut() = Box::new(clock);
+    }
+
+    pub fn has_bars(&self) -> bool {
+        self.bars.is_some()
+    }
+
+    /// With several pools, each gets one bar.
+    pub fn expect_pools(&self, count: usize) {
+        self.bars.iter().for_each(|bars| bars.set_compact(count > 1));
+    }
+
+    /// Reports an error that ended the command before any pool had a result. `pool` is the pool as it was typed.
+    pub fn fail(&self, pool: Option<&str>, problem: Problem) {
+        self.bars.iter().for_each(Bars::clear);
+        let verdict = if matches!(problem.exit, Exit::Signal(_)) { Verdict::Interrupted } else { Verdict::Refused };
+        self.show(
+            pool.map(str::to_owned),
+            None,
+            &Event::Result(Box::new(Report::new(Outcome::of(verdict, problem), None, None))),
+        );
+    }
+
+    fn show(&self, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
+        let mode = self.mode;
+        let now = self.clock.borrow()();
+        if mode == Mode::Json {
+            let mut object = json!(event);
+            object["time"] = json!(now.with_millis());
+            object["pool"] = json!(label);
+            if self.simulated {
+                object["simulated"] = json!(true);
+            }
+            self.console.json(&object.to_string());
+        }
+        if let (Mode::Names, Some(pool), Event::Result(report)) = (mode, pool, event)
+            && report.exit_code == 0
+        {
+            self.console.out(&Line::plain(pool.qualified()));
+        }
+        if let (Some(bars), Some(pool)) = (&self.bars, pool) {
+            bars.event(pool, event);
+        }
+        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none() };
+        for line in lines::render(label.as_deref(), event, style) {
+            match mode {
+                _ if line.is_diagnostic() && (mode != Mode::Json || line.tone != Tone::Aside) => {
+                    self.console.err(&line)
+                }
+                Mode::Human => self.console.out(&line),
+                Mode::Aside => self.console.err(&line),
+                Mode::Json | Mode::Names => {}
+            }
+        }
+        if let Some(pool) = pool {
+            self.last_lines.borrow_mut().entry(pool.clone()).or_default().0 = now;
+        }
+    }
+}
+
+impl Reporter for Ui {
+    fn event(&self, pool: Option<&PoolId>, event: Event) {
+        self.show(pool.map(PoolId::to_string), pool, &event);
+    }
+
+    fn progress(&self, pool: &PoolId, progress: Progress) {
+        if let Some(bars) = &self.bars {
+            return bars.progress(pool, &progress);
+        }
+        let now = self.clock.borrow()();
+        let (printed, named) = self.last_lines.borrow_mut().entry(pool.clone()).or_insert((now, None)).clone();
+        let is_news = progress.trouble.is_some() && progress.trouble != named;
+        if is_news || now.since(printed) >= QUIET_LIMIT {
+            self.event(Some(pool), Event::Waiting { message: progress.awaited, counts: progress.counts });
+            self.last_lines.borrow_mut().entry(pool.clone()).or_default().1 = progress.trouble;
+        }
+    }
+
+    fn heartbeat(&self) -> Duration {
+        match (&self.bars, self.simulated) {
+            (Some(_), false) => Duration::from_millis(100),
+            _ => Duration::from_secs(2),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The results of `get`, `status` and `history`, for people.
+
+use super::console::{Line, Tone};
+use crate::driver::inspect::{SetStatus, Status, Summary};
+use crate::model::duration;
+use crate::model::history::Revision;
+use crate::model::text::inert;
+use crate::model::time::Time;
+use crate::model::view::State;
+
+/// Columns three spaces apart, as kubectl prints them.
+pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Line> {
+    let header = header.iter().map(|name| (*name).to_owned()).collect();
+    let rows: Vec<Vec<String>> =
+        [header].into_iter().chain(rows).map(|row| row.iter().map(|cell| inert(cell)).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, width)| console::pad_str(cell, *width, console::Alignment::Left, None));
+        Line::plain(cells.collect::<Vec<_>>().join("   ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn diff_lines(diff: &str) -> Vec<Line> {
+    let tone = |line: &str| match line.chars().next() {
+        Some('+') => Tone::Added,
+        Some('-') => Tone::Removed,
+        _ => Tone::Plain,
+    };
+    diff.lines().map(|line| Line::new(tone(line), line)).collect()
+}
+
+fn or_none(value: Option<impl ToString>) -> String {
+    value.map_or("<none>".to_owned(), |value| value.to_string())
+}
+
+fn state(summary: &Summary) -> &'static str {
+    match summary.state {
+        State::Held if summary.abandoned => "held (abandoned)",
+        State::Released if summary.rolling => "released (rolling)",
+        state => state.word(),
+    }
+}
+
+pub fn pools(pools: &[Summary], namespaces: bool, wide: bool, now: Time) -> Vec<Line> {
+    let header = [
+        "NAMESPACE",
+        "NAME",
+        "CLASS",
+        "DESIRED",
+        "UPDATED",
+        "AVAILABLE",
+        "REVISION",
+        "STATE",
+        "AGE",
+        "FLOOR",
+        "CEILING",
+        "MANAGED-BY",
+        "DRIVER",
+    ];
+    let shown = usize::from(!namespaces)..if wide { header.len() } else { 9 };
+    let row = |pool: &Summary| {
+        let cells = [
+            pool.namespace.clone(),
+            pool.pool.clone(),
+            pool.class.clone(),
+            pool.counts.desired.to_string(),
+            pool.counts.updated.to_string(),
+            pool.counts.available.to_string(),
+            pool.revision.to_string(),
+            state(pool).to_owned(),
+            duration::age(now.since(pool.created)),
+            or_none(pool.floor),
+            or_none(pool.ceiling),
+            or_none(pool.managed_by),
+            or_none(pool.driver.as_ref()),
+        ];
+        cells[shown.clone()].to_vec()
+    };
+    table(&header[shown.clone()], pools.iter().map(row))
+}
+
+pub fn status(status: &Status, now: Time) -> Vec<Line> {
+    let pool = &status.summary;
+    let field = |name: &str, value: &str| Line::plain(format!("{name:<10}{value}"));
+    let driver = match (pool.state, pool.driver.as_deref()) {
+        (State::Paused, _) => "; the controller follows its replicas and replaces nothing".to_owned(),
+        (State::Released, _) => "; the controller drives it".to_owned(),
+        (State::Held, driver) => driver.map(|holder| format!("; driven by mcmctl ({holder})")).unwrap_or_default(),
+    };
+    let mut lines = vec![
+        field("Pool:", &format!("{} in {}", pool.pool, pool.namespace)),
+        field("State:", &format!("{}{driver}", state(pool))),
+        field("Target:", &format!("class {}, revision {}", pool.class, pool.revision)),
+        field("Machines:", &pool.counts.describe()),
+        field("Bounds:", &format!("floor {}, ceiling {}", or_none(pool.floor), or_none(pool.ceiling))),
+    ];
+    lines.extend(pool.managed_by.map(|manager| field("Managed:", &format!("by {manager}"))));
+    lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
+    lines.extend(status.notes.iter().map(|note| field("Note:", note)));
+    lines.push(Line::plain(""));
+    lines.extend(table(&["NAME", "STATUS", "AGE", "NODE"], status.sets.iter().flat_map(|set| tree(set, now))));
+    lines
+}
+
+fn tree(set: &SetStatus, now: Time) -> Vec<Vec<String>> {
+    let revision = set.revision.map(|revision| format!(", revision {revision}")).unwrap_or_default();
+    let role = format!("{}{}", if set.target { "target" } else { "old" }, if set.frozen { ", frozen" } else { "" });
+    let head = vec![
+        format!("{} ({}{revision})", set.name, set.class),
+        format!("{role}, {} desired", set.replicas),
+        String::new(),
+        String::new(),
+    ];
+    let machines = set.machines.iter().enumerate().map(|(index, machine)| {
+        let branch = if index + 1 == set.machines.len() { "└─" } else { "├─" };
+        let age = duration::age(now.since(machine.created));
+        vec![format!("{branch} {}", machine.name), machine.phase.clone(), age, or_none(machine.node.as_ref())]
+    });
+    [head].into_iter().chain(machines).collect()
+}
+
+pub fn history(revisions: &[Revision], current: Option<u64>, now: Time) -> Vec<Line> {
+    let row = |entry: &Revision| {
+        vec![
+            entry.revision.to_string(),
+            entry.machine_set.clone(),
+            entry.template.class().to_owned(),
+            duration::age(now.since(entry.created)),
+            if Some(entry.revision) == current { "*" } else { "" }.to_owned(),
+            or_none(entry.change_cause.as_ref()),
+        ]
+    };
+    table(&["REVISION", "SET", "CLASS", "AGE", "CURRENT", "CHANGE-CAUSE"], revisions.iter().map(row))
+}

@@ -1,0 +1,155 @@
+//! A simulated cluster, for `--sandbox`, `--dry-run` and the tests.
+//!
+//! It models the API server, MCM's two controllers and a cloud, on tokio's paused clock. It imports nothing from the
+//! planner, whose mistakes it would otherwise share. The models also run against a real API server.
+
+pub mod cloud;
+pub mod controllers;
+pub mod deployment_controller;
+#[cfg(test)]
+pub mod faults;
+pub mod fleet;
+pub mod set_controller;
+pub mod store;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use self::store::{Entry, Store};
+use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::mirror::unreadable;
+use crate::cluster::{Change, Changes, Cluster, Page, Scope};
+use crate::model::kind::Kind;
+use crate::model::object::Object;
+use crate::model::request::Request;
+use crate::model::time::Time;
+
+/// How long the simulated controllers take to react.
+pub const CONTROLLER_DELAY: Duration = Duration::from_millis(100);
+
+type Observer = Box<dyn FnMut(&Entry)>;
+
+#[derive(Clone)]
+pub struct Sandbox(Rc<Inner>);
+
+struct Inner {
+    store: RefCell<Store>,
+    changed: watch::Sender<()>,
+    observers: RefCell<Vec<Observer>>,
+    start: (Time, Instant),
+}
+
+/// Runs `work` on a virtual clock, which jumps ahead whenever everything waits.
+pub fn simulate<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build()?;
+    Ok(tokio::task::LocalSet::new().block_on(&runtime, work))
+}
+
+/// Holds the virtual clock to a multiple of real time, for people to watch.
+pub async fn pace(speed: u32) {
+    const FRAME: Duration = Duration::from_millis(10);
+    loop {
+        tokio::time::sleep(FRAME * speed).await;
+        std::thread::sleep(FRAME);
+    }
+}
+
+impl Sandbox {
+    pub fn new(store: Store, now: Time) -> Self {
+        let (store, start) = (RefCell::new(store), (now, Instant::now()));
+        Self(Rc::new(Inner { store, changed: watch::Sender::default(), observers: RefCell::default(), start }))
+    }
+
+    /// Shows every change to `observer` as it is stored.
+    pub fn observe(&self, observer: impl FnMut(&Entry) + 'static) {
+        self.0.observers.borrow_mut().push(Box::new(observer));
+    }
+
+    #[cfg(test)]
+    pub fn store(&self) -> std::cell::Ref<'_, Store> {
+        self.0.store.borrow()
+    }
+
+    pub fn apply(&self, request: &Request) -> ApiResult<Value> {
+        let mut store = self.0.store.borrow_mut();
+        let before = store.version();
+        let reply = store.apply(request, self.now());
+        if let Ok(Some(entry)) = store.change_after(before) {
+            self.0.observers.borrow_mut().iter_mut().for_each(|observer| observer(entry));
+            self.0.changed.send_replace(());
+        }
+        reply
+    }
+}
+
+fn decode(kind: Kind, value: &Value) -> ApiResult<Object> {
+    Object::decode(kind, value).map_err(|error| unreadable(kind, &error))
+}
+
+fn covers(scope: &Scope, object: &Value) -> bool {
+    let meta = &object["metadata"];
+    let anywhere = scope.namespace.is_empty() || !scope.kind.is_namespaced();
+    (anywhere || meta["namespace"] == *scope.namespace)
+        && scope.selector.matches_with(|key| meta["labels"][key].as_str())
+}
+
+/// What a watch of the scope reports of a change. An object that leaves the selector counts as deleted.
+fn change_in(scope: &Scope, entry: &Entry) -> Option<ApiResult<Change>> {
+    if entry.kind != scope.kind {
+        None
+    } else if covers(scope, &entry.after) && !entry.removed {
+        Some(decode(scope.kind, &entry.after).map(Change::Updated))
+    } else {
+        let was_covered = entry.before.as_ref().is_some_and(|before| covers(scope, before));
+        was_covered.then(|| decode(scope.kind, &entry.after).map(Change::Deleted))
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for Sandbox {
+    fn now(&self) -> Time {
+        self.0.start.0 + self.0.start.1.elapsed()
+    }
+
+    async fn send(&self, request: &Request) -> ApiResult<Value> {
+        // Lets the watches keep up with a long run of writes.
+        tokio::task::consume_budget().await;
+        match request.kind {
+            Kind::AccessReview => Ok(json!({"status": {"allowed": true}})),
+            _ => self.apply(request),
+        }
+    }
+
+    async fn list(&self, scope: &Scope, _after: Option<&str>) -> ApiResult<Page> {
+        let store = self.0.store.borrow();
+        let covered = store.all(scope.kind).filter(|object| covers(scope, object));
+        let objects = covered.map(|object| decode(scope.kind, object)).collect::<ApiResult<_>>()?;
+        Ok(Page { objects, version: store.version(), next: None })
+    }
+
+    async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
+        let state = (self.clone(), scope.clone(), self.0.changed.subscribe(), version);
+        let changes = stream::try_unfold(state, |(sandbox, scope, mut changed, mut version)| async move {
+            loop {
+                let next = sandbox.0.store.borrow().change_after(version)?.map(|entry| change_in(&scope, entry));
+                match next {
+                    Some(Some(change)) => return Ok(Some((change?, (sandbox, scope, changed, version + 1)))),
+                    Some(None) => version += 1,
+                    None => drop(changed.changed().await),
+                }
+            }
+        });
+        Ok(changes.boxed_local())
+    }
+
+    async fn document(&self, path: &str) -> ApiResult<Value> {
+        Err(ApiError::new(Fault::NotFound, format!("the sandbox does not serve {path}")))
+    }
+}
