@@ -201,7 +201,7 @@ impl Holding {
     /// The same goal for each pool that the flags name.
     pub fn jobs(&self, session: &Session, snapshot: &Snapshot, goal: &Goal) -> Result<Vec<Job>, Problem> {
         let ids = self.pools.resolve(snapshot, &session.namespace)?;
-        Ok(ids.into_iter().map(|id| Job { id, goal: goal.clone() }).collect())
+        Ok(ids.into_iter().map(|id| Job::new(id, goal)).collect())
     }
 }
 

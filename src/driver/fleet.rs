@@ -32,6 +32,14 @@ const PAUSE_LIMIT: Duration = Duration::from_secs(30);
 pub struct Job {
     pub id: PoolId,
     pub goal: Goal,
+    /// The set that the command named, if a finished rollout has put this one in its place.
+    pub replaced: Option<PoolId>,
+}
+
+impl Job {
+    pub fn new(id: PoolId, goal: &Goal) -> Self {
+        Self { id, goal: goal.clone(), replaced: None }
+    }
 }
 
 #[derive(Default)]
@@ -140,8 +148,11 @@ impl Fleet<'_> {
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
+    /// The name that the pool's Lease goes by.
     fn identity(&self, job: &Job) -> PoolId {
-        self.scene.pools.view(&job.id, |view| view.identity()).unwrap_or_else(|| job.id.clone())
+        (job.replaced.clone())
+            .or_else(|| self.scene.pools.view(&job.id, |view| view.identity()))
+            .unwrap_or_else(|| job.id.clone())
     }
 
     async fn validate(&self, job: &Job) -> Result<Ready, Problem> {

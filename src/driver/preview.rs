@@ -127,7 +127,8 @@ async fn rehearse(Input { objects, namespace, id, goal, boot, now }: Input) -> R
 
     // No cluster shows how long a drain took, so it is put at a third of a boot.
     let takes = boot.unwrap_or(Duration::from_secs(1)).max(Duration::from_secs(1));
-    let climate = Climate { seed: 0, boot: (takes, takes), teardown: (takes / 3, takes / 3), flaps_after: None };
+    let climate =
+        Climate { boot: (takes, takes), teardown: (takes / 3, takes / 3), flaps_after: None, ..Climate::realistic() };
     let _cloud = cloud::start(&link, &link, &session.namespace, climate).await?;
     let _controllers = controllers::start(&link, &session.namespace, CONTROLLER_DELAY).await?;
     let started = Instant::now();

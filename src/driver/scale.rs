@@ -209,8 +209,17 @@ impl Scaling {
                 let message = format!("someone has scaled {id} to {} meanwhile", counts.desired);
                 return Some(Outcome::of(Verdict::Superseded, Problem::new(message).exit(Exit::Overruled)));
             }
-            (observed && counts.available == self.replicas && counts.total() == self.replicas)
-                .then(|| Outcome { message: format!("{}, all available", scaled.message), ..scaled.clone() })
+            // With two sets in use, a paused controller keeps the surge that the rollout had reached.
+            let in_use = view.sets.iter().filter(|set| set.set.replicas > 0).count();
+            let paused = view.deployment.filter(|_| view.state() == State::Paused && in_use > 1);
+            let surge = paused
+                .and_then(|live| live.strategy().amount("maxSurge").ok())
+                .map_or(0, |surge| surge.rounded_up(self.replicas));
+            let size = self.replicas.saturating_add(surge);
+            let more =
+                if surge > 0 { format!(", and {surge} more that the paused rollout keeps") } else { String::new() };
+            (observed && counts.available == size && counts.total() == size)
+                .then(|| Outcome { message: format!("{}, all available{more}", scaled.message), ..scaled.clone() })
         };
         watch::until(scene, id, self.timeout, reached).await.outcome
     }

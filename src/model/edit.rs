@@ -1,5 +1,7 @@
 //! Turns a change to a deployment or a set into a guarded patch that names only the changed fields.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,21 +12,27 @@ use super::workload::Workload;
 
 pub struct Edit<'a> {
     before: &'a Workload,
-    after: Value,
+    /// Most edits that a plan tries change nothing, and those copy nothing.
+    after: Cow<'a, Value>,
 }
 
 impl<'a> Edit<'a> {
     pub fn new(before: &'a Workload) -> Self {
-        Self { before, after: before.json.clone() }
+        Self { before, after: Cow::Borrowed(&before.json) }
     }
 
-    pub fn annotate(mut self, key: &str, value: Option<&str>) -> Self {
-        set_entry(&mut self.after, "annotations", key, value);
-        self
+    pub fn annotate(self, key: &str, value: Option<&str>) -> Self {
+        self.entry("annotations", key, value)
     }
 
-    pub fn label(mut self, key: &str, value: Option<&str>) -> Self {
-        set_entry(&mut self.after, "labels", key, value);
+    pub fn label(self, key: &str, value: Option<&str>) -> Self {
+        self.entry("labels", key, value)
+    }
+
+    fn entry(mut self, map: &str, key: &str, value: Option<&str>) -> Self {
+        if self.after["metadata"][map][key].as_str() != value {
+            set_entry(self.after.to_mut(), map, key, value);
+        }
         self
     }
 
@@ -41,15 +49,15 @@ impl<'a> Edit<'a> {
     /// Applies a JSON merge patch, unless it is null.
     pub fn merge(mut self, patch: &Value) -> Self {
         if !patch.is_null() {
-            json_patch::merge(&mut self.after, patch);
+            json_patch::merge(self.after.to_mut(), patch);
         }
         self
     }
 
     fn set(mut self, part: &str, field: &str, value: Value) -> Self {
         if !value.is_null() {
-            self.after[part][field] = value;
-        } else if let Some(fields) = self.after.get_mut(part).and_then(Value::as_object_mut) {
+            self.after.to_mut()[part][field] = value;
+        } else if let Some(fields) = self.after.to_mut().get_mut(part).and_then(Value::as_object_mut) {
             fields.remove(field);
         }
         self
@@ -61,7 +69,8 @@ impl<'a> Edit<'a> {
     /// and the fence are as they were, so a run that was taken over cannot write. Status updates do not disturb it.
     pub fn request(self) -> Option<Request> {
         let Workload { meta, kind, json: before, .. } = self.before;
-        let changes = json!(json_patch::diff(before, &self.after));
+        let Cow::Owned(after) = &self.after else { return None };
+        let changes = json!(json_patch::diff(before, after));
         let changes = items(&changes);
         if changes.is_empty() {
             return None;

@@ -1,23 +1,23 @@
 //! Decides what a command means for the pool as it stands: nothing to do, a refusal, or the record to take hold with.
 
+mod refusals;
 mod unfinished;
 
-use crate::model::bound::{Amount, MAX_REPLICAS};
+use crate::model::bound::Amount;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::history;
-use crate::model::keys;
 use crate::model::problem::{Exit, Problem};
 use crate::model::record::{Cleanup, Options, Purpose, Record, Side, Stop};
 use crate::model::template::Template;
 use crate::model::time::Time;
 use crate::model::view::{PoolView, State};
-use crate::model::workload::Strategy;
 
+use self::refusals::{check_options, check_pool};
 use self::unfinished::Unfinished;
 use super::goal::{Goal, Intent};
-use super::rules::Rules;
 use super::successor;
 
+pub use self::refusals::refuse_if_managed;
 pub use self::unfinished::{check_stored_data, own_strategy, reversed};
 
 pub enum Admission {
@@ -334,65 +334,4 @@ fn imply_canary(options: &mut Options) {
 
 fn is_aborting(record: &Record) -> bool {
     record.is_abort() || record.bare.as_ref().is_some_and(|bare| bare.abort_asked)
-}
-
-pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
-    match view.manager() {
-        Some((manager, place)) if !allowed => {
-            Err(Problem::new(format!("{manager} manages {}, and would undo {change}", view.id))
-                .hint(format!("make the change in {place}, or pass --allow-managed")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Refuses a pool that cannot be rolled whatever the flags.
-fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
-    let (id, head) = (view.id, view.head);
-    let refuse = |why: &str| Err(Problem::new(format!("{id} cannot be rolled: {why}")));
-    if head.meta.deleted.is_some() && view.bare().is_none() {
-        return refuse("it is being deleted");
-    }
-    if head.selector.is_empty() {
-        return refuse("its selector is empty");
-    }
-    if view.template().class().is_empty() {
-        return refuse("its template names no class");
-    }
-    if view.desired() > MAX_REPLICAS {
-        return refuse(&format!("it has more than {MAX_REPLICAS} replicas"));
-    }
-    if view.deployment.is_none() {
-        return Ok(());
-    }
-    if !head.spec()["rollbackTo"].is_null() {
-        return refuse("the controller has yet to act on its spec.rollbackTo");
-    }
-    if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
-        return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));
-    }
-    match goal.label_key.as_deref() {
-        None | Some(keys::HASH) => Ok(()),
-        Some(_) => Err(Problem::new("--deployment-label-key is for bare sets")),
-    }
-}
-
-fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
-    let rules = Rules::new(view, Some(record))?;
-    let Options { max_surge, max_unavailable, .. } = goal.options;
-    let bounded = max_surge.is_some() || max_unavailable.is_some();
-    if rules.recreate && (bounded || record.options.canary.is_some()) {
-        let message = format!("{} has the Recreate strategy, which takes no bounds and no canary", view.id);
-        return Err(Problem::new(message));
-    }
-    if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {
-        return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
-            .hint("raise --max-surge or --max-unavailable"));
-    }
-    let own_surge = Strategy(&record.strategy).amount("maxSurge").ok().filter(|_| view.deployment.is_some());
-    let surge = |amount: Amount| amount.rounded_up(rules.bounds.desired);
-    if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(Amount::Count(1)))) {
-        refuse_if_managed(view, goal.allow_managed, "a higher surge")?;
-    }
-    Ok(())
 }

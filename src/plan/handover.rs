@@ -20,7 +20,7 @@ use crate::model::record::{OnFailure, Record, Stop};
 use crate::model::view::{SetView, State};
 
 /// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
-const CATCH_UP: Duration = Duration::from_millis(1500);
+const CATCH_UP: Duration = Duration::from_millis(1100);
 
 /// The next step of a stop, if there is a reason for one.
 pub fn stop(run: &Run, memory: &mut Memory) -> Option<Next> {
@@ -121,6 +121,12 @@ fn make_harmless(run: &Run, memory: &mut Memory, failed: bool) -> Option<Next> {
     if let Some(set) = trusted.filter(|_| needed) {
         let original = run.view.bare().map_or(desired, |bare| bare.source.size.min(desired));
         if total < original {
+            // Machines that were cut count against the ceiling until they are terminating. The wait is short, since a
+            // paused controller would fill the shortfall in any case, and from the wrong set.
+            let cramped = run.room(false) + set.doomed() < original - total;
+            if let Some(end) = cramped.then(|| memory.wait(Timer::Cut, CATCH_UP, run.now)).flatten() {
+                return Some(Next::until(end));
+            }
             return run.resize(memory, set, set.set.replicas + (original - total));
         }
         if let Some(next) = run.thaw(set) {

@@ -64,6 +64,8 @@ pub(super) enum Timer {
     Period,
     /// For the controller to see our last writes before it takes the pool back.
     Handover,
+    /// For the controller to delete the machines that a hand-over has cut.
+    Cut,
     /// For the abandoned machines to go, at the end of an abort.
     Drain,
     /// For deleted sets to disappear.
@@ -137,7 +139,7 @@ impl Memory {
         self.started.get_or_insert(now);
         if self.course.reversed != record.is_abort() {
             self.course = Course { reversed: record.is_abort(), ..Course::default() };
-            self.ending = None;
+            (self.ending, self.closed) = (None, None);
             self.alive.clear();
         }
         if self.course.desired != desired {
@@ -162,9 +164,10 @@ impl Memory {
         self.course.timers.values_mut().for_each(|end| *end = Time::default());
     }
 
-    /// Forgets the progress marks, which decide nothing without a timeout.
+    /// Forgets what decides nothing in a run without a timeout.
     #[cfg(test)]
     pub fn forget_progress(&mut self) {
+        (self.course.announced, self.course.created_target, self.course.desired) = (true, false, 0);
         self.course.clock = Clock::default();
     }
 }

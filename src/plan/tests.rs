@@ -1,1 +1,110 @@
+//! The planner by itself, against the step sequences of kubectl's rolling updater.
+//!
+//! The numbers are from the table that tested that updater (The Kubernetes Authors, Apache-2.0).
 
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::diagnose::Surroundings;
+use super::goal::{Goal, Intent};
+use super::memory::Memory;
+use super::{Next, plan};
+use crate::model::bound::{Amount, Bounds};
+use crate::model::event::{Event, Scaled};
+use crate::model::kind::Kind;
+use crate::model::object::Object;
+use crate::model::pool::{PoolId, PoolKind};
+use crate::model::snapshot::Snapshot;
+use crate::model::time::Time;
+use crate::model::view::PoolView;
+use crate::sandbox::fleet::{Builder, Stage, rolling};
+
+/// The old set keeps its size in this round.
+const STAYS: u32 = u32::MAX;
+
+/// Old, new and desired sizes; surge and unavailable; floor and ceiling; the new set's sizes in turn; and for each
+/// round the old and new machines that are ready, with the old set's size afterwards.
+type Sequence = ([u32; 3], [&'static str; 2], [u32; 2], &'static [u32], &'static [(u32, u32, u32)]);
+
+#[rustfmt::skip]
+const SEQUENCES: &[Sequence] = &[
+    ([10, 0, 10], ["0%", "30%"], [7, 10], &[3, 6, 9, 10], &[(10, 0, 7), (7, 3, 4), (4, 6, 1), (1, 9, 0)]),
+    ([10, 0, 10], ["0%", "30%"], [7, 10], &[3, 4, 7, 10], &[(10, 0, 7), (7, 0, STAYS), (7, 1, 6), (6, 4, 3), (3, 7, 0)]),
+    ([7, 0, 10], ["0%", "30%"], [7, 10], &[3, 6, 9, 10], &[(7, 0, STAYS), (7, 3, 4), (4, 6, 1), (1, 9, 0)]),
+    ([10, 0, 10], ["30%", "0%"], [10, 13], &[3, 6, 9, 10], &[(10, 3, 7), (7, 6, 4), (4, 9, 1), (1, 10, 0)]),
+    ([10, 0, 10], ["30%", "0%"], [10, 13], &[3, 4, 6, 9, 10], &[(10, 0, STAYS), (10, 1, 9), (9, 3, 7), (7, 6, 4), (4, 9, 1), (1, 9, STAYS), (1, 10, 0)]),
+    ([10, 0, 10], ["20%", "10%"], [9, 12], &[2, 5, 8, 10], &[(10, 2, 7), (7, 5, 4), (4, 8, 1), (1, 10, 0)]),
+    ([10, 2, 10], ["20%", "10%"], [9, 12], &[5, 8, 10], &[(10, 2, 7), (7, 5, 4), (4, 8, 1), (1, 10, 0)]),
+    ([10, 0, 10], ["100%", "0%"], [10, 20], &[10], &[(10, 10, 0)]),
+    ([10, 0, 10], ["0%", "100%"], [0, 10], &[10], &[(10, 0, 0)]),
+    ([1, 0, 1], ["25%", "25%"], [1, 2], &[1], &[(1, 0, STAYS), (1, 1, 0)]),
+    ([1, 0, 1], ["10%", "0%"], [1, 2], &[1], &[(1, 0, STAYS), (1, 1, 0)]),
+    ([3, 0, 3], ["1", "0"], [3, 4], &[1, 2, 3], &[(3, 1, 2), (2, 2, 1), (1, 3, 0)]),
+    ([6, 5, 10], ["20%", "0%"], [10, 12], &[6, 8, 10], &[(6, 6, 4), (4, 8, 2), (1, 10, 0)]),
+    ([3, 0, 0], ["1", "1"], [0, 1], &[], &[(3, 0, 0)]),
+    ([3, 0, 0], ["10%", "10%"], [0, 0], &[], &[(3, 0, 0)]),
+    ([2, 0, 2], ["0", "1"], [1, 2], &[1, 2], &[(1, 0, 1), (1, 1, 0)]),
+    ([1, 0, 2], ["25%", "25%"], [2, 3], &[2], &[(1, 2, 0)]),
+    ([2, 0, 2], ["1%", "25%"], [2, 3], &[1, 2], &[(2, 1, 1), (1, 2, 0)]),
+];
+
+/// The planner's first scaling step in a pool of these sizes and this readiness.
+fn first_step([old, new, desired]: [u32; 3], [surge, unavailable]: [Amount; 2], mut ready: [u32; 2]) -> Option<Scaled> {
+    let now = Time::default() + Duration::from_secs(1_000_000);
+    let stage = |class, replicas, age| Stage { class, replicas, cause: None, age: Duration::from_secs(age) };
+    let mut builder = Builder::new(now);
+    builder.deployment(
+        "pool",
+        desired,
+        &rolling(json!(surge), json!(unavailable)),
+        &[stage("v1", old, 2000), stage("v2", new, 1000)],
+    );
+    let mut store = builder.store;
+    for mut machine in store.all(Kind::Machine).cloned().collect::<Vec<_>>() {
+        let left = &mut ready[usize::from(machine["spec"]["class"]["name"] == "v2")];
+        if *left == 0 {
+            machine["status"]["currentStatus"]["phase"] = json!("Pending");
+            store.load(Kind::Machine, machine, now);
+        }
+        *left = left.saturating_sub(1);
+    }
+    let mut pool = store.all(Kind::Deployment).next().unwrap().clone();
+    pool["status"]["conditions"] = json!([{"type": "Progressing", "reason": "MachineSetUpdated"}]);
+    store.load(Kind::Deployment, pool, now);
+    let (goal, id) = (Goal::new(Intent::Class("v2".to_owned())), PoolId::new(PoolKind::Deployment, "pool"));
+    let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
+    loop {
+        for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
+            for object in store.all(kind) {
+                snapshot.update(kind, Object::decode(kind, object).unwrap(), now);
+            }
+        }
+        match plan(&goal, PoolView::of(&snapshot, &id).as_ref(), Surroundings::default(), &mut memory, now) {
+            Next::Write(_, Some(Event::Scale(step))) => return Some(step),
+            Next::Write(request, _) => drop(store.apply(&request, now).unwrap()),
+            Next::Wait { .. } | Next::End(_) => return None,
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn takes_the_same_steps_as_kubectl() {
+    for (row, &([mut old, mut new, desired], amounts, [floor, ceiling], ups, downs)) in SEQUENCES.iter().enumerate() {
+        let amounts: [Amount; 2] = amounts.map(|amount| amount.parse().unwrap());
+        assert_eq!(Bounds::new(desired, amounts[0], amounts[1]), Bounds { desired, floor, ceiling }, "row {row}");
+        let (mut grown, mut rounds) = (Vec::new(), downs.iter());
+        loop {
+            if let Some(step) = first_step([old, new, desired], amounts, [old, 0]).filter(|step| step.to > step.from) {
+                new = step.to;
+                grown.push(new);
+            }
+            let Some(&(old_ready, new_ready, expected)) = rounds.next() else { break };
+            let step = first_step([old, new, desired], amounts, [old_ready, new_ready]);
+            assert_eq!(step.map_or(STAYS, |step| step.to), expected, "row {row}, at {old} old and {new} new");
+            old = old.min(expected);
+        }
+        assert_eq!((grown.as_slice(), old, new), (ups, 0, desired), "row {row}");
+    }
+}

@@ -1,1 +1,19 @@
+//! Whole commands in the sandbox, judged by a referee that shares no code with the planner.
 
+mod bare_sets;
+mod bookkeeping;
+mod chaos;
+mod commands;
+mod crashes;
+mod explore;
+mod faults;
+mod field_reports;
+mod gates;
+mod life_cycle;
+mod referee;
+mod world;
+
+/// A size that the environment can raise above what CI runs.
+fn size(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}

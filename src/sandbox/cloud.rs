@@ -33,13 +33,21 @@ pub struct Climate {
     /// How long a machine of the class `flaps` stays healthy. With `None`, no class is faulty; otherwise
     /// `never-ready`, `quota` and `stuck-drain` fail too, as their names say.
     pub flaps_after: Option<Duration>,
+    /// What each Node has besides its name and its provider's ID.
+    pub node: Value,
 }
 
 impl Climate {
     /// The times of a public cloud.
     pub fn realistic() -> Self {
         let seconds = |low, high| (Duration::from_secs(low), Duration::from_secs(high));
-        Self { seed: 1, boot: seconds(90, 180), teardown: seconds(30, 90), flaps_after: Some(Duration::from_secs(45)) }
+        Self {
+            seed: 1,
+            boot: seconds(90, 180),
+            teardown: seconds(30, 90),
+            flaps_after: Some(Duration::from_secs(45)),
+            node: json!({}),
+        }
     }
 
     /// The time that the n-th machine of a class takes to boot, the same in every run.
@@ -156,9 +164,10 @@ impl Cloud {
             return self.set_phase(machine, "Failed", "Create", "Failed", "The machine did not join in time").await;
         }
         sleep_until(ready_at).await;
-        let node = Request::create(Kind::Node, "", json!({"metadata": {"name": name}, "spec": {"providerID": id}}));
+        let mut node = self.climate.node.clone();
+        json_patch::merge(&mut node, &json!({"metadata": {"name": name}, "spec": {"providerID": id}}));
         // A Node that exists already will do.
-        self.target.send(&node).await.ok();
+        self.target.send(&Request::create(Kind::Node, "", node)).await.ok();
         self.set_phase(machine, "Running", "Create", "Successful", "The machine joined the cluster").await?;
         if let Some(healthy_for) = self.climate.flaps_after.filter(|_| fault == "flaps") {
             sleep(healthy_for).await;

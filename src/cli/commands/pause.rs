@@ -45,7 +45,7 @@ impl Args {
                 && view.record.is_none_or(|record| record.stop.is_none())
         };
         ids.retain(|id| pools.view(id, may_be_stale) == Some(true));
-        let jobs = ids.into_iter().map(|id| Job { id, goal: goal.clone() }).collect();
+        let jobs = ids.into_iter().map(|id| Job::new(id, &goal)).collect();
         carry_out(session, ui, pools, Order { summarise: true, ..self.holding.order(jobs) }).await
     }
 }

@@ -12,7 +12,7 @@ use crate::cli::flags::{Global, Rolling};
 use crate::driver::fleet::{Job, Order};
 use crate::driver::{Session, locate};
 use crate::model::event::Verdict;
-use crate::model::pool::{PoolName, parse_name};
+use crate::model::pool::{PoolId, PoolName, parse_name};
 use crate::model::problem::{Exit, Problem};
 use crate::model::selector::parse_label_key;
 use crate::model::snapshot::Snapshot;
@@ -140,6 +140,7 @@ fn job(session: &Session, snapshot: &Snapshot, name: &PoolName, goal: Goal) -> R
         let admission = PoolView::of(snapshot, id).map(|view| admit(&goal, &view, session.control.now()));
         matches!(admission, Some(Ok(Admission::Settled(outcome))) if outcome.verdict == Verdict::Unchanged)
     });
+    let replaced = finished.as_ref().map(|id| PoolId::new(id.kind, &name.name));
     let id = finished.map_or_else(|| locate::resolve(snapshot, &session.namespace, name), Ok)?;
-    Ok(Job { id, goal })
+    Ok(Job { id, goal, replaced })
 }

@@ -75,13 +75,29 @@ fn separate_json(text: &str, most_values: usize) -> String {
     let (mut list, mut start) = ("[".to_owned(), 0);
     for _ in 0..most_values {
         match objects.next() {
-            Some(Ok(_)) => list.extend([&text[start..objects.byte_offset()].replace('\t', " "), ","]),
+            Some(Ok(_)) => {
+                list.extend([&without_surrogates(&text[start..objects.byte_offset()]).replace('\t', " "), ","])
+            }
             Some(Err(_)) => break,
             None => return list + "]",
         }
         start = objects.byte_offset();
     }
     text.to_owned()
+}
+
+/// JSON spells a character outside the basic plane as two escapes, which YAML refuses.
+fn without_surrogates(mut json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    while let Some(at) = json.find('\\') {
+        let pair =
+            json.get(at..at + 12).and_then(|escapes| serde_json::from_str::<char>(&format!("\"{escapes}\"")).ok());
+        let length = if pair.is_some() { 12 } else { 2 };
+        text.push_str(&json[..at]);
+        text.push_str(&pair.map_or_else(|| json[at..at + length].to_owned(), String::from));
+        json = &json[at + length..];
+    }
+    text + json
 }
 
 impl<'a> Reader<'a> {

@@ -1,0 +1,1 @@
+complete --keep-order --exclusive --command mcmctl --arguments "(MCMCTL_COMPLETE=fish mcmctl -- (commandline --current-process --tokenize --cut-at-cursor) (commandline --current-token))"

@@ -1,0 +1,99 @@
+# The least rights for each way of using mcmctl. Replace the namespace `machines` with that of your pools.
+#
+# mcmctl-reader: get, status, history and --dry-run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mcmctl-reader
+  namespace: machines
+rules:
+- apiGroups: [machine.sapcloud.io]
+  resources: [machinedeployments, machinesets, machines]
+  verbs: [get, list, watch]
+- apiGroups: [machine.sapcloud.io]
+  resources: [machineclasses]
+  verbs: [get, list]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
+---
+# mcmctl-operator: every command.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mcmctl-operator
+  namespace: machines
+rules:
+- apiGroups: [machine.sapcloud.io]
+  resources: [machinedeployments, machines]
+  verbs: [get, list, watch, patch]
+- apiGroups: [machine.sapcloud.io]
+  resources: [machinesets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [machine.sapcloud.io]
+  resources: [machinedeployments/status, machinedeployments/scale, machinesets/scale]
+  verbs: [patch]
+- apiGroups: [machine.sapcloud.io]
+  resources: [machineclasses]
+  verbs: [get, list, create] # create is only for -f with MachineClasses
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+---
+# mcmctl-target, in the cluster that the Nodes are in. It is optional: without it a rollout sets no taints and no
+# autoscaler annotations, and cannot name the budget that blocks a drain. A reader needs no patch.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-target
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mcmctl
+  namespace: machines
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mcmctl-reader
+  namespace: machines
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mcmctl-target
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-target}
+subjects:
+- {kind: ServiceAccount, name: mcmctl, namespace: machines}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mcmctl-operator
+  namespace: machines
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcmctl-operator}
+subjects:
+- {kind: ServiceAccount, name: mcmctl, namespace: machines}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mcmctl-reader
+  namespace: machines
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcmctl-reader}
+subjects:
+- {kind: ServiceAccount, name: mcmctl-reader, namespace: machines}

@@ -1,0 +1,190 @@
+//! Kills the client at every one of its writes, applied and not applied. Then runs it again, or aborts.
+
+use std::rc::Rc;
+
+use super::world::{World, secs, simulate};
+use crate::model::keys;
+use crate::model::kind::Kind;
+use crate::sandbox::faults::Weather;
+
+const SIZE: u32 = 3;
+const FORWARDS: &str = "rolling-update pool --class v2";
+const ABORT: &str = "rolling-update pool --rollback";
+
+/// Calls `after` for each way that `command` can die, once for each of its choices. Returns the number of writes.
+fn at_every_write(setup: impl AsyncFn() -> Rc<World>, command: &str, after: impl AsyncFn(Rc<World>, bool)) -> u32 {
+    for write in 1.. {
+        for (applied, abort) in [(true, false), (true, true), (false, false), (false, true)] {
+            let survived = simulate(async {
+                let world = setup().await;
+                let run = world
+                    .start_in(Weather { crash: Some((write, applied)), ..Weather::default() }, command)
+                    .end()
+                    .await;
+                if run.code.is_some() {
+                    run.exits(0);
+                    return true;
+                }
+                println!("`{command}` died at write {write}, applied: {applied}; abort: {abort}");
+                after(world, abort).await;
+                false
+            });
+            if survived {
+                return write - 1;
+            }
+        }
+    }
+    unreachable!()
+}
+
+/// Whether the killed run had made its last write to the pool, after which there is nothing to abort.
+fn had_finished(world: &World) -> bool {
+    let objects = [Kind::Deployment, Kind::Set].into_iter().flat_map(|kind| world.all(kind));
+    world.running("v2") > 0
+        && objects.into_iter().all(|object| object["metadata"]["annotations"][keys::RECORD].is_null())
+}
+
+/// `sets` is how many a finished rollout leaves, and how many an abort may.
+fn rolls_or_aborts(setup: impl AsyncFn() -> Rc<World>, command: &str, sets: (usize, usize)) {
+    let writes = at_every_write(&setup, command, async |world, abort| {
+        if abort && !had_finished(&world) {
+            let built = world.seen().created;
+            let old_ones_kept = world.set_replicas("v1");
+            world.run(ABORT).await.exits(0);
+            world.assert_settled("v1", SIZE as usize).await;
+            assert!(world.names(Kind::Set).len() <= sets.1, "{:?}", world.names(Kind::Set));
+            let rebuilt = world.created_of("v1");
+            assert!(
+                rebuilt <= i64::from(SIZE) - old_ones_kept,
+                "{rebuilt} old machines were built, after {built} new ones"
+            );
+        } else {
+            world.run(command).await.exits(0);
+            world.assert_settled("v2", SIZE as usize).await;
+            assert_eq!((world.seen().created, world.names(Kind::Set).len()), (SIZE.into(), sets.0));
+        }
+    });
+    assert!(writes > 10, "only {writes} writes were tried");
+}
+
+impl World {
+    fn set_replicas(&self, class: &str) -> i64 {
+        self.all(Kind::Set).iter().filter(|set| super::referee::class(set) == class).map(super::referee::replicas).sum()
+    }
+
+    /// The machines of the class that are younger than the world.
+    fn created_of(&self, class: &str) -> i64 {
+        let start = super::world::epoch().to_string();
+        let young =
+            |machine: &&serde_json::Value| machine["metadata"]["creationTimestamp"].as_str().unwrap() >= start.as_str();
+        self.all(Kind::Machine).iter().filter(young).filter(|machine| super::referee::class(machine) == class).count()
+            as i64
+    }
+}
+
+#[test]
+fn a_deployment_survives() {
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 1).await, FORWARDS, (2, 2));
+}
+
+#[test]
+fn a_deployment_that_keeps_no_history_survives() {
+    rolls_or_aborts(async || World::deployment(SIZE, 2, 0).await, &format!("{FORWARDS} --cleanup=delete"), (1, 1));
+}
+
+#[test]
+fn a_recreate_survives() {
+    rolls_or_aborts(async || World::recreate("v1", SIZE).await, FORWARDS, (2, 2));
+}
+
+#[test]
+fn a_renamed_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, FORWARDS, (1, 1));
+}
+
+#[test]
+fn a_deleted_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, "rolling-update pool next --class v2", (1, 1));
+}
+
+#[test]
+fn a_preserved_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, &format!("{FORWARDS} --cleanup=preserve"), (2, 1));
+}
+
+async fn killed_midway(bare: bool) -> Rc<World> {
+    let world = if bare { World::bare(SIZE).await } else { World::deployment(SIZE, 1, 0).await };
+    world.midway("", 2).await.kill();
+    world
+}
+
+/// Aborting an abort continues it, so that a retry can never swing the pool back to the bad template.
+#[test]
+fn an_abort_and_an_abort_of_it_survive() {
+    for bare in [false, true] {
+        at_every_write(
+            async || killed_midway(bare).await,
+            ABORT,
+            async |world, by_other_command| {
+                let unfinished = world
+                    .all(Kind::Set)
+                    .iter()
+                    .chain(&world.all(Kind::Deployment))
+                    .any(|object| object.to_string().contains(keys::RECORD));
+                world.run(if by_other_command && unfinished { "rollback pool" } else { ABORT }).await.exits(0);
+                world.assert_settled("v1", SIZE as usize).await;
+                assert!(world.seen().created <= 4, "{:?}", world.seen());
+            },
+        );
+    }
+}
+
+#[test]
+fn a_pause_survives() {
+    for bare in [false, true] {
+        at_every_write(
+            async || killed_midway(bare).await,
+            "pause pool",
+            async |world, abort| {
+                world.run(if abort { ABORT } else { "pause pool" }).await.exits(0);
+                if !abort {
+                    tokio::time::sleep(secs(30)).await;
+                    world.run_idle(FORWARDS).await.exits(5);
+                    world.run("resume pool").await.exits(0);
+                }
+                world.assert_settled(if abort { "v1" } else { "v2" }, SIZE as usize).await;
+                assert!(world.seen().created <= 3 + i64::from(abort), "{:?}", world.seen());
+            },
+        );
+    }
+}
+
+#[test]
+fn a_resume_survives() {
+    for bare in [false, true] {
+        let paused = async || {
+            let world = killed_midway(bare).await;
+            world.run("pause pool").await.exits(0);
+            world
+        };
+        rolls_or_aborts(paused, "resume pool", if bare { (1, 1) } else { (2, 2) });
+    }
+}
+
+#[test]
+fn a_rollback_after_a_failure_survives() {
+    let command = "rolling-update pool --class never-ready --timeout 10s --on-failure=rollback";
+    for write in 1.. {
+        let survived = simulate(async {
+            let world = World::deployment(SIZE, 1, 1).await;
+            let run = world.start_in(Weather { crash: Some((write, true)), ..Weather::default() }, command).end().await;
+            let code = run.code.unwrap_or(0);
+            if run.code.is_some() { run } else { world.run(command).await }.exits(4);
+            world.assert_settled("v1", SIZE as usize).await;
+            code == 4
+        });
+        if survived {
+            break;
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! Explores every interleaving of the real planner with the controller models, for small pools.
+//!
+//! Beside the rollout itself there is one late watch (each kind's in turn), one machine failure, one resize and any number of crashes. The bounds are
+//! checked at every write, and the end must be reachable from every state. That second property needs the whole
+//! graph, which is why this is a plain search and not a model-checking crate. `MCMCTL_EXPLORE` sets the largest pool.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::referee::{self, Terms, class, replicas};
+use super::size;
+use super::world::{epoch, stage};
+use crate::model::event::Verdict;
+use crate::model::keys;
+use crate::model::kind::Kind;
+use crate::model::machine::Machine;
+use crate::model::object::Object;
+use crate::model::pool::{PoolId, PoolKind};
+use crate::model::request::{Request, Verb};
+use crate::model::snapshot::Snapshot;
+use crate::model::view::PoolView;
+use crate::model::workload::Workload;
+use crate::plan::diagnose::Surroundings;
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::memory::Memory;
+use crate::plan::{Next, plan};
+use crate::sandbox::cloud::phase_patch;
+use crate::sandbox::fleet::{Builder, rolling};
+use crate::sandbox::store::Store;
+use crate::sandbox::{deployment_controller, set_controller};
+
+const KINDS: [Kind; 3] = [Kind::Deployment, Kind::Set, Kind::Machine];
+
+#[derive(Clone)]
+struct State {
+    store: Rc<Store>,
+    truth: Rc<Snapshot>,
+    /// What the client has seen. The late kind catches up at any time, and the others at once.
+    view: Rc<Snapshot>,
+    late: Kind,
+    memory: Memory,
+    may_fail: bool,
+    may_resize: bool,
+    /// Counts the crashes, and names the run.
+    run: u32,
+    /// The failure, or MCM's answer to it, has not reached the client.
+    failure_unseen: bool,
+    ended: bool,
+}
+
+impl State {
+    fn new(size: u32, late: Kind, terms: &Terms) -> Self {
+        let mut builder = Builder::new(epoch());
+        builder.deployment(
+            "pool",
+            size,
+            &rolling(terms.surge.clone(), terms.unavailable.clone()),
+            &[stage("v1", size, 1)],
+        );
+        let (mut store, mut truth) = (Store::default(), Snapshot::default());
+        for kind in KINDS {
+            builder.store.all(kind).for_each(|object| store.load(kind, object.clone(), epoch()));
+            store
+                .all(kind)
+                .for_each(|object| assert!(truth.update(kind, Object::decode(kind, object).unwrap(), epoch())));
+        }
+        let (store, truth) = (Rc::new(store), Rc::new(truth));
+        let (view, memory) = (truth.clone(), Memory::default());
+        Self {
+            store,
+            truth,
+            view,
+            late,
+            memory,
+            may_fail: true,
+            may_resize: true,
+            run: 0,
+            failure_unseen: false,
+            ended: false,
+        }
+    }
+
+    fn apply(&mut self, request: &Request) -> Option<Value> {
+        let (store, truth) = (Rc::make_mut(&mut self.store), Rc::make_mut(&mut self.truth));
+        let before = store.version();
+        let reply = store.apply(request, epoch()).ok();
+        if let Some(entry) = store.change_after(before).unwrap() {
+            let object = Object::decode(entry.kind, &*entry.after).unwrap();
+            if entry.removed {
+                truth.remove(entry.kind, object.meta());
+            } else {
+                truth.update(entry.kind, object, epoch());
+            }
+        }
+        store.forget_log();
+        reply
+    }
+
+    fn catch_up(&mut self, is_current: impl Fn(Kind) -> bool) {
+        self.failure_unseen &= !is_current(Kind::Machine);
+        let [deployments, sets, machines] = KINDS.map(|kind| if is_current(kind) { &self.truth } else { &self.view });
+        let mut view = machines.clone();
+        if !view.sets.values().map(Rc::as_ptr).eq(sets.sets.values().map(Rc::as_ptr)) {
+            Rc::make_mut(&mut view).sets.clone_from(&sets.sets);
+        }
+        if !Rc::ptr_eq(&view.deployments["pool"], &deployments.deployments["pool"]) {
+            Rc::make_mut(&mut view).deployments.clone_from(&deployments.deployments);
+        }
+        self.view = view;
+    }
+
+    fn set_phase(&mut self, machine: &Machine, phase: &str) {
+        self.apply(&Request::merge(Kind::Machine, &machine.meta, phase_patch(phase, "", "", "", epoch())).to("status"));
+    }
+
+    fn client_step(&mut self, terms: &Terms) {
+        let run = self.run.to_string();
+        let mut goal = Goal { run, ..Goal::new(Intent::Class("v2".to_owned())) };
+        goal.options.timeout = Some(std::time::Duration::ZERO);
+        let id = PoolId::new(PoolKind::Deployment, "pool");
+        loop {
+            let view = PoolView::of(&self.view, &id);
+            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()) {
+                Next::Announce(_) | Next::Close(_) => continue,
+                Next::Write(request, _) => self.client_write(&request, terms),
+                Next::Refresh => self.catch_up(|_| true),
+                Next::Wait { .. } => self.memory.expire_timers(),
+                Next::End(outcome) => {
+                    assert!(matches!(outcome.verdict, Verdict::Succeeded | Verdict::Unchanged), "{outcome:?}");
+                    let old = self.store.all(Kind::Machine).filter(|machine| class(machine) != "v2").count();
+                    let left = KINDS
+                        .iter()
+                        .flat_map(|kind| self.store.all(*kind))
+                        .any(|object| object.to_string().contains("mcmctl/"));
+                    assert_eq!(
+                        (old, left, self.truth.sets.len()),
+                        (0, false, 2),
+                        "old machines, marks and sets at the end"
+                    );
+                    self.ended = true;
+                }
+                other => panic!("unexpected: {other:?}"),
+            }
+            return self.memory.forget_progress();
+        }
+    }
+
+    fn client_write(&mut self, request: &Request, terms: &Terms) {
+        let request = &with_finalizer(request.clone());
+        let before = referee::tally(&self.store);
+        let size = self.truth.sets.get(&request.name).map_or(0, |set| i64::from(set.replicas));
+        if let Some(reply) = self.apply(request).filter(|reply| request.kind == Kind::Set && replicas(reply) != size) {
+            let desired = [&self.truth, &self.view].map(|world| world.deployments["pool"].replicas.into()).into();
+            let terms = Terms { desired, unseen_failures: self.failure_unseen.into(), ..terms.clone() };
+            terms.judge(class(&reply), before, referee::tally(&self.store)).unwrap();
+        }
+        // The driver takes in the reply, or reads the object again.
+        if request.kind == Kind::Set {
+            Rc::make_mut(&mut self.view)
+                .sets
+                .extend(self.truth.sets.get(&request.name).map(|set| (request.name.clone(), set.clone())));
+        } else {
+            self.catch_up(|kind| kind == request.kind);
+        }
+    }
+
+    fn successors(&self, terms: &Terms) -> Vec<Self> {
+        let mut all = Vec::new();
+        let mut then = |step: &dyn Fn(&mut Self)| {
+            let mut next = self.clone();
+            step(&mut next);
+            next.catch_up(|kind| kind != self.late);
+            all.push(next);
+        };
+        then(&|next| next.client_step(terms));
+        then(&|next| next.catch_up(|_| true));
+        let pool = &self.truth.deployments["pool"];
+        // Once the rollout is over and the pool released, what the controller does is no part of it.
+        let over = !pool.is_held() && pool.template.class() == "v2";
+        if let Some(write) =
+            deployment_controller::reconcile(&self.truth, pool).filter(|write| !over && write.subresource.is_none())
+        {
+            then(&|next| drop(next.apply(&write)));
+        }
+        for set in self.truth.sets.values() {
+            let writes: Vec<Request> =
+                set_controller::reconcile(&self.truth, set).into_iter().map(with_finalizer).collect();
+            let answers_failure = self.truth.members(set).leaving().any(|machine| machine.meta.deleted.is_none());
+            if writes.iter().any(|write| write.subresource.is_none()) || !set.is_observed() {
+                then(&|next| {
+                    writes.iter().for_each(|write| drop(next.apply(write)));
+                    next.failure_unseen |= answers_failure;
+                });
+            }
+        }
+        // Machines of one set in one phase are interchangeable.
+        let distinct: HashMap<_, &Machine> =
+            self.truth.machines.values().map(|machine| (shape(machine), &**machine)).collect();
+        for machine in distinct.into_values() {
+            match machine.phase.as_str() {
+                _ if machine.meta.deleted.is_some() => then(&|next| {
+                    next.apply(&Request::merge(
+                        Kind::Machine,
+                        &machine.meta,
+                        json!({"metadata": {"finalizers": null}}),
+                    ));
+                }),
+                "" => then(&|next| next.set_phase(machine, "Running")),
+                "Running" if !self.may_fail => {}
+                "Running" | "Unknown" => then(&|next| {
+                    next.set_phase(machine, if machine.is_healthy() { "Unknown" } else { "Failed" });
+                    (next.may_fail, next.failure_unseen) = (false, true);
+                }),
+                _ => {}
+            }
+        }
+        for size in [pool.replicas + 1, pool.replicas.saturating_sub(1)].into_iter().filter(|_| self.may_resize) {
+            then(&|next| {
+                next.apply(&Request::merge(Kind::Deployment, &pool.meta, json!({"spec": {"replicas": size}})));
+                next.may_resize = false;
+            });
+        }
+        then(&|next| {
+            (next.memory, next.run) = (Memory::default(), next.run + 1);
+            next.catch_up(|_| true);
+        });
+        all
+    }
+
+    /// Leaves out names, versions and the counts in `status`, none of which the planner may decide by.
+    fn fingerprint(&self) -> u64 {
+        let run = self.run.to_string();
+        let mut hasher = DefaultHasher::new();
+        (&self.memory, self.may_resize, self.failure_unseen, self.ended).hash(&mut hasher);
+        for world in [&self.truth, &self.view] {
+            let workloads = world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
+            for object @ Workload { meta, replicas, kind, .. } in workloads {
+                let current = self.truth.meta(*kind, &meta.name).map(|truth| truth.generation == meta.generation);
+                let is_ours =
+                    [meta.annotation(keys::FENCE), object.readable_record().map(|record| record.run.as_str())]
+                        .map(|mark| mark.map(|mark| mark == run));
+                let noted = [keys::DESIRED_REPLICAS, keys::MAX_REPLICAS]
+                    .map(|key| meta.annotation(key).filter(|_| *replicas > 0));
+                let observed = *kind == Kind::Set && object.is_observed();
+                (&meta.name, is_ours, noted, meta.annotation(keys::TAINT), replicas, current, observed)
+                    .hash(&mut hasher);
+            }
+            let mut machines: Vec<_> = world.machines.values().map(|machine| shape(machine)).collect();
+            machines.sort_unstable();
+            machines.hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+}
+
+/// Saves the step in which a controller would add it.
+fn with_finalizer(mut request: Request) -> Request {
+    if let Verb::Create(object) = &mut request.verb {
+        object["metadata"]["finalizers"] = json!([keys::FINALIZER]);
+    }
+    request
+}
+
+fn shape(machine: &Machine) -> (&str, &str) {
+    (&machine.class, if machine.meta.deleted.is_some() { "Terminating" } else { &machine.phase })
+}
+
+/// Returns the number of states.
+fn explore(size: u32, late: Kind, terms: &Terms) -> usize {
+    let start = State::new(size, late, terms);
+    let mut numbers = HashMap::from([((start.fingerprint(), true), 0)]);
+    let (mut predecessors, mut ends): (Vec<Vec<u32>>, Vec<u32>) = (vec![Vec::new()], Vec::new());
+    // The states with the failure still to come go first. One of those stands for its twin that has had it.
+    let mut open = [vec![(0, start)], Vec::new()];
+    while let Some((from, state)) = open[0].pop().or_else(|| open[1].pop()) {
+        if state.ended {
+            ends.push(from);
+            continue;
+        }
+        for next in state.successors(terms) {
+            let fresh = numbers.len() as u32;
+            let fingerprint = next.fingerprint();
+            let twin = numbers.get(&(fingerprint, true)).copied();
+            let to = twin.unwrap_or_else(|| *numbers.entry((fingerprint, next.may_fail)).or_insert(fresh));
+            // A way to the end must not need a crash, a resize or a failure to get there.
+            let undisturbed =
+                (next.run, next.may_resize, next.may_fail) == (state.run, state.may_resize, state.may_fail);
+            if to == fresh {
+                predecessors.push(Vec::new());
+                open[usize::from(!next.may_fail)].push((to, next));
+            }
+            if to != from && undisturbed {
+                predecessors[to as usize].push(from);
+            }
+        }
+    }
+    let mut stuck = vec![true; numbers.len()];
+    while let Some(state) = ends.pop() {
+        if std::mem::take(&mut stuck[state as usize]) {
+            ends.extend(&predecessors[state as usize]);
+        }
+    }
+    assert_eq!(stuck.iter().filter(|stuck| **stuck).count(), 0, "states from which the rollout cannot end");
+    numbers.len()
+}
+
+#[test]
+fn every_interleaving_keeps_the_bounds_and_can_end() {
+    for machines in size("MCMCTL_EXPLORE_FROM", 0) as u32..=size("MCMCTL_EXPLORE", 1) as u32 {
+        let pairs = (0..=machines.max(1)).flat_map(|surge| (0..=machines).map(move |unavailable| (surge, unavailable)));
+        for (surge, unavailable) in pairs.filter(|pair| *pair != (0, 0)) {
+            let (desired, forward_class) = (Default::default(), "v2".to_owned());
+            let terms = Terms {
+                surge: json!(surge),
+                unavailable: json!(unavailable),
+                desired,
+                unseen_failures: 0,
+                forward_class,
+            };
+            let states: usize = KINDS.into_iter().map(|late| explore(machines, late, &terms)).sum();
+            println!("{machines} machines, surge {surge}, unavailable {unavailable}: {states} states");
+        }
+    }
+}

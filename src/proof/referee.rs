@@ -1,0 +1,101 @@
+//! Judges each write of the client from the server's raw JSON. It uses neither the planner nor `PoolView`.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::model::kind::Kind;
+use crate::sandbox::store::Store;
+
+/// What the bounds are, and how much of the truth the client cannot have seen yet.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    /// A number, or a string such as `25%`.
+    pub surge: Value,
+    pub unavailable: Value,
+    /// Every size that the client may take the pool to have.
+    pub desired: BTreeSet<i64>,
+    /// Machines that have failed too recently for a late watch to show.
+    pub unseen_failures: i64,
+    /// Terminating machines count against the ceiling when a set of this class grows.
+    pub forward_class: String,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Replicas or living machines, whichever is more, summed over the sets.
+    committed: i64,
+    terminating: i64,
+    available: i64,
+}
+
+fn phase(machine: &Value) -> &str {
+    machine["status"]["currentStatus"]["phase"].as_str().unwrap_or("")
+}
+
+fn is_preserved(machine: &Value) -> bool {
+    machine["status"]["currentStatus"]["preserveExpiryTime"].is_string()
+}
+
+pub fn is_running(machine: &Value) -> bool {
+    phase(machine) == "Running" && machine["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn replicas(object: &Value) -> i64 {
+    object["spec"]["replicas"].as_i64().unwrap_or(0)
+}
+
+pub fn class(object: &Value) -> &str {
+    let spec = object["spec"].get("template").map_or(&object["spec"], |template| &template["spec"]);
+    spec["class"]["name"].as_str().unwrap_or("")
+}
+
+pub fn tally(store: &Store) -> Tally {
+    let mut tally = Tally::default();
+    for set in store.all(Kind::Set).filter(|set| !class(set).is_empty()) {
+        let owned = store
+            .all(Kind::Machine)
+            .filter(|machine| machine["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"]);
+        let (going, mut living): (Vec<&Value>, Vec<&Value>) = owned.partition(|machine| {
+            !machine["metadata"]["deletionTimestamp"].is_null() || phase(machine) == "Failed" && !is_preserved(machine)
+        });
+        living.sort_by_key(|machine| {
+            let priority = machine["metadata"]["annotations"]["machinepriority.machine.sapcloud.io"].as_str();
+            (is_preserved(machine), priority.map_or(3, |number| number.parse::<i64>().unwrap()), is_running(machine))
+        });
+        let kept = living.iter().rev().take(replicas(set) as usize);
+        tally.available += kept.filter(|machine| is_running(machine)).count() as i64;
+        tally.committed += replicas(set).max(living.len() as i64);
+        tally.terminating += going.len() as i64;
+    }
+    tally
+}
+
+impl Terms {
+    /// The floor and the ceiling at one size.
+    pub fn bounds(&self, desired: i64) -> (i64, i64) {
+        let resolve = |amount: &Value, round: fn(f64) -> f64| match amount.as_str() {
+            Some(percent) => {
+                round(percent.trim_end_matches('%').parse::<f64>().unwrap() * desired as f64 / 100.0) as i64
+            }
+            None => amount.as_i64().unwrap(),
+        };
+        let (surge, unavailable) = (resolve(&self.surge, f64::ceil), resolve(&self.unavailable, f64::floor));
+        let unavailable = if surge + unavailable == 0 { 1 } else { unavailable };
+        ((desired - unavailable).max(0), desired + surge)
+    }
+
+    /// Judges a write to a set of the given class.
+    pub fn judge(&self, class: &str, before: Tally, after: Tally) -> Result<(), String> {
+        let floor = self.desired.iter().map(|desired| self.bounds(*desired).0).min().unwrap();
+        let ceiling = self.desired.iter().map(|desired| self.bounds(*desired).1).max().unwrap();
+        let size = after.committed + if class == self.forward_class { after.terminating } else { 0 };
+        if after.committed > before.committed && size > ceiling + self.unseen_failures {
+            return Err(format!("a write took the pool to {size} machines, above its ceiling of {ceiling}"));
+        }
+        if after.available < before.available && after.available < floor - self.unseen_failures {
+            return Err(format!("a write left {} machines available, below the floor of {floor}", after.available));
+        }
+        Ok(())
+    }
+}

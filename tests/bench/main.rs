@@ -1,0 +1,89 @@
+//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [size] [--chart FILE]`.
+//!
+//! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`), and `scale` needs kubectl. Memory and CPU time are
+//! read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
+
+mod chart;
+mod race;
+mod size;
+#[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+mod support;
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use self::support::assets;
+use self::support::server::Server;
+use self::support::site::{Options, Site, rolling};
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let parts = ["race", "scale", "size"];
+    let named = |part: &str| arguments.iter().any(|argument| argument == part);
+    let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
+    assert!(assets::provide(), "{}", assets::HOW_TO_GET);
+    if wanted("race") {
+        race::run(arguments.iter().skip_while(|argument| *argument != "--chart").nth(1));
+    }
+    if wanted("scale") {
+        scale();
+    }
+    if wanted("size") {
+        size::run();
+    }
+}
+
+struct Usage {
+    took: Duration,
+    cpu: Duration,
+    peak_mib: f64,
+}
+
+/// Runs a command to its end, which must be a success.
+fn measure(command: &mut Command) -> Usage {
+    let (started, mut child) =
+        (Instant::now(), command.stdout(Stdio::null()).stderr(Stdio::inherit()).spawn().unwrap());
+    let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", child.id())).unwrap();
+    let mut peak_kib = 0.0;
+    // The memory fields go when the process ends; its CPU time stays until it has been waited for.
+    while let Some(peak) =
+        read("status").lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
+    {
+        peak_kib = peak;
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let cpu = Duration::from_nanos(read("schedstat").split(' ').next().unwrap().parse().unwrap());
+    assert!(child.wait().unwrap().success(), "{command:?}");
+    Usage { took: started.elapsed(), cpu, peak_mib: peak_kib / 1024.0 }
+}
+
+/// `mcmctl scale` against `kubectl scale`, in turns, with kubectl's discovery cache warm.
+fn scale() {
+    const ROUNDS: usize = 41;
+    let server = Server::start();
+    let mut site = Site::new(&server, Options::default());
+    site.add("MachineDeployment", &["pool"], 1, "v1", &rolling(1, 0));
+    // The controller's reaction would take the processor from whichever came next.
+    site.controller = None;
+    let mut kubectl = Command::new(assets::find("kubectl").expect("`scale` needs kubectl"));
+    kubectl.env_clear().env("KUBECONFIG", &site.kubeconfig).env("HOME", server.folder.path());
+    let mut commands = [site.mcmctl(), kubectl];
+    for (command, replicas) in commands.iter_mut().zip(["2", "1"]) {
+        command
+            .args(["scale", "machinedeployment/pool", "--replicas", replicas])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+    }
+    let mut times = [Vec::new(), Vec::new()];
+    for turn in (0..2).cycle().take(2 * ROUNDS) {
+        let started = Instant::now();
+        assert!(commands[turn].status().unwrap().success());
+        times[turn].push(started.elapsed());
+    }
+    let [ours, theirs] = times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1);
+    println!(
+        "scale, median of {ROUNDS}: mcmctl {ours:.1?}, kubectl {theirs:.1?}: {:.2}x",
+        ours.div_duration_f64(theirs)
+    );
+}

@@ -1,0 +1,58 @@
+//! The built binary against a real etcd and kube-apiserver.
+//!
+//! The controller is the sandbox's model. With `MCM_BINARY` and `MCM_CRDS` set, the same tests run on the real one.
+
+mod access;
+mod connecting;
+mod network;
+mod offline;
+mod proxy;
+mod rollouts;
+mod run;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use libtest_mimic::{Arguments, Trial};
+
+use self::support::assets;
+use self::support::server::Server;
+
+type Test = (&'static str, fn(&Server));
+
+/// Lists test functions with their names.
+macro_rules! tests {
+    ($($test:ident),* $(,)?) => { [$((concat!(module_path!(), "::", stringify!($test)), $test as _)),*] };
+}
+pub(crate) use tests;
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // The tests mostly wait.
+    arguments.test_threads.get_or_insert(6);
+    let missing = !arguments.list && !assets::provide();
+    if missing {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{}", assets::HOW_TO_GET);
+        eprintln!("ignoring the end-to-end tests: {}", assets::HOW_TO_GET);
+    }
+    let server: Arc<OnceLock<Server>> = Arc::default();
+    let trial = |name: &str, test: Box<dyn FnOnce() + Send>| {
+        Trial::test(name.trim_start_matches("e2e::"), || {
+            test();
+            Ok(())
+        })
+    };
+    let on_server = |(name, test): Test| {
+        let server = server.clone();
+        trial(name, Box::new(move || test(server.get_or_init(Server::start)))).with_ignored_flag(missing)
+    };
+    let mut trials: Vec<Trial> = [network::TESTS, rollouts::TESTS, access::TESTS, connecting::TESTS]
+        .concat()
+        .into_iter()
+        .map(on_server)
+        .collect();
+    trials.extend(offline::TESTS.iter().map(|&(name, test)| trial(name, Box::new(test))));
+    libtest_mimic::run(&arguments, trials).exit_code()
+}

@@ -1,0 +1,70 @@
+//! What needs no cluster.
+
+use std::ffi::OsStr;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use crate::run::start;
+use crate::support::site::{object, pool_spec, rolling};
+
+pub const TESTS: &[(&str, fn())] = &crate::tests![
+    the_sandbox_rolls_without_reading_a_kubeconfig,
+    the_sandbox_runs_on_a_dump,
+    as_a_kubectl_plugin_it_says_so,
+    wrong_usage_exits_2_and_no_kubeconfig_exits_1,
+];
+
+fn isolated(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null());
+    command
+}
+
+fn mcmctl() -> Command {
+    isolated(env!("CARGO_BIN_EXE_mcmctl"))
+}
+
+fn the_sandbox_rolls_without_reading_a_kubeconfig() {
+    let ran =
+        start(mcmctl().env("KUBECONFIG", "/"), "--sandbox rolling-update workers --class v2 --check false").exits(0);
+    assert!(!ran.says("10 machines of class v2, revision 3 (simulated)").says("would check").out.contains('\u{1b}'));
+    let events = start(&mut mcmctl(), "--sandbox rollback gpu -o json").exits(0).events();
+    assert!(events.iter().all(|event| event["simulated"] == true));
+}
+
+fn the_sandbox_runs_on_a_dump() {
+    let mut pool = object("MachineDeployment", "web", &pool_spec("web", 2, "small"));
+    json_patch::merge(&mut pool["spec"], &rolling(1, 0));
+    let items = [pool, object("MachineClass", "small", &json!({})), object("MachineClass", "large", &json!({}))];
+    let dump = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&dump, serde_yaml::to_string(&json!({"kind": "List", "items": items})).unwrap()).unwrap();
+    let flag = format!("--sandbox={}", dump.path().display());
+    start(&mut mcmctl(), &format!("{flag} rolling-update web --class large"))
+        .exits(0)
+        .says("2 machines of class large");
+    std::fs::write(&dump, "kind: MachineSet\nmetadata: {name: a}\nspec: {selector: 3}").unwrap();
+    start(&mut mcmctl(), &format!("{flag} get")).exits(1).says(":3: spec.selector must be a mapping");
+}
+
+fn as_a_kubectl_plugin_it_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let [plugin, completer] = ["kubectl-mcm", "kubectl_complete-mcm"].map(|name| {
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_mcmctl"), folder.path().join(name)).unwrap();
+        folder.path().join(name)
+    });
+    start(&mut isolated(&plugin), "rollback --help")
+        .exits(0)
+        .says("Usage: kubectl mcm rollback")
+        .says("  kubectl mcm rollback workers");
+    start(&mut isolated(&plugin), "--sandbox rolling-update workers --class quota")
+        .exits(3)
+        .says("`kubectl mcm --sandbox resume mcd/workers`");
+    assert_eq!(start(&mut isolated(completer), "--sandbox status wo").exits(0).out, "workers\n:4\n");
+}
+
+fn wrong_usage_exits_2_and_no_kubeconfig_exits_1() {
+    start(&mut mcmctl(), "rolling-update workers --class v2 --max-surge=-1").exits(2).says("cannot be negative");
+    start(&mut mcmctl(), "get").exits(1).says("there is no kubeconfig");
+    start(&mut mcmctl(), "version").exits(0).says(env!("CARGO_PKG_VERSION"));
+}

@@ -1,0 +1,19 @@
+//! A real etcd and kube-apiserver on loopback, and pools on them. The end-to-end tests and the benchmark share this.
+
+pub mod api;
+pub mod assets;
+pub mod referee;
+pub mod server;
+pub mod site;
+
+use std::time::{Duration, Instant};
+
+/// Polls. The limit only keeps a broken test from hanging; nothing is timed by it.
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let limit = Instant::now() + Duration::from_secs(600);
+    while !condition() {
+        assert!(Instant::now() < limit, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
