@@ -177,7 +177,7 @@ impl Transport {
             return Ok(session.clone());
         }
         let config = self.settings.config.clone();
-        let built = tokio::task::spawn_blocking(|| Client::try_from(config).map_err(|error| broken(&error))).await;
+        let built = tokio::task::spawn_blocking(|| build_client(config)).await;
         let client = built.map_err(|error| broken(&error))?.map_err(|error| match self.latest.get() {
             // Credentials that worked once may come again, when the network does.
             0 => ApiError { fault: Fault::Rejected, ..error },
@@ -194,6 +194,15 @@ impl Transport {
     }
 }
 
+fn build_client(mut config: Config) -> ApiResult<Client> {
+    // kube would send the file's final newline. A rotated token is read again when the old one gets a 401.
+    if let Some(path) = config.auth_info.token_file.take() {
+        let unreadable = |error| ApiError::new(Fault::Rejected, format!("cannot read the token file {path}: {error}"));
+        config.auth_info.token = Some(std::fs::read_to_string(&path).map_err(unreadable)?.trim().into());
+    }
+    Client::try_from(config).map_err(|error| broken(&error))
+}
+
 fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
@@ -204,7 +213,10 @@ pub fn broken(error: &(dyn Error + 'static)) -> ApiError {
     if let Some(auth) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
         // kube's own messages for these quote the plugin's output, which holds the credentials.
         let cause = match auth {
-            AuthError::AuthExecRun { cmd, out, .. } => format!("the exec plugin {cmd} failed ({})", out.status),
+            AuthError::AuthExecRun { cmd, out, .. } => {
+                let complaint = String::from_utf8_lossy(&out.stderr);
+                format!("the exec plugin {cmd} failed ({}) {}", out.status, complaint.trim()).trim_end().to_owned()
+            }
             AuthError::AuthExecParse(_) => "the exec plugin printed no valid ExecCredential".to_owned(),
             other => other.to_string(),
         };
