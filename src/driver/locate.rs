@@ -62,7 +62,8 @@ pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Resul
 
 fn owned(set: &str, kind: &str, owner: &str) -> Problem {
     let problem = Problem::new(format!("mcs/{set} belongs to the {kind} {owner}, which would undo any change"));
-    problem.hint(format!("name its owner instead, as in `mcmctl scale mcd/{owner} --replicas N`"))
+    problem
+        .hint(format!("run the command on mcd/{owner}; for its size that is `mcmctl scale mcd/{owner} --replicas N`"))
 }
 
 /// The set that a finished rollout put in this one's place.

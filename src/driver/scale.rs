@@ -55,7 +55,7 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
     let sizes: Vec<u32> = sizes.collect::<Result<_, _>>()?;
     let mut outcomes: Vec<Outcome> = Vec::new();
     for (id, from) in ids.iter().zip(sizes) {
-        let written = if scaling.dry_run { Ok(()) } else { scaling.write(pools, id).await };
+        let written = if scaling.dry_run || from == scaling.replicas { Ok(()) } else { scaling.write(pools, id).await };
         outcomes.push(match (written, scaling.replicas) {
             (Err(problem), _) => Outcome::of(Verdict::Failed, problem),
             (Ok(()), to) if to == from => Outcome::ok(Verdict::Unchanged, format!("{id} has {to} replicas already")),
@@ -167,11 +167,12 @@ impl Scaling {
         if std::mem::replace(size, self.replicas) != self.replicas {
             return write_record(view, &record);
         }
-        // No run and no controller follows the size of a paused bare pool. The trusted set takes up the difference.
+        // No run and no controller follows the size of a paused bare pool. The other set keeps its
+        // healthy machines, and the trusted one makes up the rest.
         record.stop?;
         let (source, target) = (view.old_sets().next().filter(|source| source.set.replicas > 0), view.target);
         let (trusted, other) = if record.is_abort() || source.is_none() { (target, source) } else { (source, target) };
-        let kept = other.map_or(0, |other| other.set.replicas.min(self.replicas));
+        let kept = other.map_or(0, |other| other.set.replicas.min(other.healthy()).min(self.replicas));
         other
             .and_then(|other| resize(other.set, kept, true))
             .or_else(|| resize(trusted?.set, self.replicas - kept, true))

@@ -26,6 +26,9 @@ pub struct Record {
     /// The run that drives the rollout, or last drove it.
     pub run: String,
     pub purpose: Purpose,
+    /// A rollback that was given its revision, so that a bare `rollback` is not the same command again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revision_given: bool,
     pub source: Side,
     pub target: Side,
     pub options: Options,
@@ -218,6 +221,7 @@ impl Record {
             version: VERSION,
             run: String::new(),
             purpose,
+            revision_given: false,
             source,
             target,
             options: Options::default(),

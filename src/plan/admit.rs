@@ -45,7 +45,7 @@ pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Decision {
         }
         record.paused_strategy = serde_json::Value::Null;
         record.stop = None;
-        record.pause_asked = false;
+        record.pause_asked = matches!(goal.intent, Intent::Pause { .. }) && view.is_paused_by_operator();
         check_options(goal, view, record)?;
     }
     Ok(admission)
@@ -63,15 +63,24 @@ impl Asking<'_> {
         let current = self.current.as_ref().map(|current| &current.record);
         match (&self.goal.intent, current) {
             (Intent::Class(class), _) => self.toward(live.with_class(class), Purpose::Update),
-            (Intent::Manifest(wanted), _) => self.toward(wanted.template.clone(), Purpose::Update),
-            (Intent::Restart(Some(restart)), None) if self.has_restarted(restart)? => {
+            (Intent::Manifest(wanted), _) => {
+                // Dropping the note of an earlier restart would replace every machine again.
+                let kept = live.restart_id().filter(|_| wanted.template.restart_id().is_none());
+                self.toward(
+                    kept.map_or_else(|| wanted.template.clone(), |id| wanted.template.with_restart(id)),
+                    Purpose::Update,
+                )
+            }
+            (Intent::Restart(Some(restart)), _) if self.has_restarted(restart)? => {
                 self.nothing(format!("{id} has had the restart {restart}"))
             }
-            (Intent::Restart(Some(restart)), _) => self.toward(live.with_restart(restart), Purpose::Update),
+            (Intent::Restart(Some(restart)), _) => self.restart(restart, Purpose::Update),
             (Intent::Restart(None), Some(record)) if record.purpose == Purpose::Restart => self.carry_on(record),
-            (Intent::Restart(None), _) => self.toward(live.with_restart(&now.with_millis()), Purpose::Restart),
+            (Intent::Restart(None), _) => self.restart(&now.with_millis(), Purpose::Restart),
             (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => self.carry_on(record),
-            (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback => self.carry_on(record),
+            (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback && !record.revision_given => {
+                self.carry_on(record)
+            }
             (Intent::Abort | Intent::Rollback(None), Some(record)) => self.reverse(record),
             (Intent::Abort, None) => self.nothing(format!("{id} has no unfinished rollout to reverse")),
             (Intent::Rollback(number), _) => self.to_revision(*number),
@@ -80,6 +89,10 @@ impl Asking<'_> {
                 Ok(Admission::Settled(Outcome::ok(Verdict::Paused, format!("{id} is paused"))))
             }
             (Intent::Pause { .. }, Some(record)) => hold(record.clone()),
+            (Intent::Pause { .. }, None) if self.view.state() != State::Held => Ok(Admission::Settled(Outcome::ok(
+                Verdict::Unchanged,
+                format!("{id} has no unfinished rollout to pause"),
+            ))),
             (Intent::Pause { .. }, None) => self.nothing(format!("{id} has no unfinished rollout to pause")),
             (Intent::Release { finish }, _) => self.release(*finish),
         }
@@ -113,9 +126,37 @@ impl Asking<'_> {
 
     /// An ID counts as spent while history shows it, unless a rollback has undone it.
     fn has_restarted(&self, restart: &str) -> Result<bool, Problem> {
+        if let Some(Unfinished { record, .. }) = &self.current {
+            return Ok([&record.source, &record.target].iter().all(|side| side.template.restart_id() == Some(restart)));
+        }
         let revisions = self.view.revisions()?;
         let undone = revisions.last().is_some_and(|last| last.rollback);
         Ok(!undone && revisions.iter().any(|entry| entry.template.restart_id() == Some(restart)))
+    }
+
+    /// A restart copies the live template. In mid-rollout that is the unproven one, so it is not built on unasked.
+    fn restart(&self, id: &str, purpose: Purpose) -> Decision {
+        let template = self.view.template().with_restart(id);
+        match &self.current {
+            Some(Unfinished { record, by_controller: false })
+                if !self.goal.take_over && !record.source.template.with_restart(id).same_machines(&template) =>
+            {
+                Err(self.unfinished(record))
+            }
+            _ => self.toward(template, purpose),
+        }
+    }
+
+    /// The refusal of a new target, with the ways out.
+    fn unfinished(&self, record: &Record) -> Problem {
+        let (id, from, to) = (self.view.id, record.source.template.class(), record.target.template.class());
+        let mut refusal = Problem::new(format!("{id} has an unfinished rollout from class {from} to class {to}"))
+            .hint(format!("to finish it: `mcmctl resume {id}`"));
+        if !is_aborting(record) {
+            refusal = refusal.hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"));
+        }
+        let replace = "to go to the new target instead: repeat this command with --take-over";
+        if record.bare.is_some() { refusal } else { refusal.hint(replace) }
     }
 
     fn toward(&self, template: Template, purpose: Purpose) -> Decision {
@@ -123,7 +164,6 @@ impl Asking<'_> {
     }
 
     fn toward_side(&self, mut target: Side, purpose: Purpose) -> Decision {
-        let id = self.view.id;
         let wanted = self.plain(&target.template);
         let Some(Unfinished { record, by_controller }) = &self.current else {
             if wanted.same_machines(&self.plain(self.view.template())) {
@@ -144,12 +184,11 @@ impl Asking<'_> {
         }
         let failed = record.stop == Some(Stop::Failed) && !self.view.is_paused_by_operator();
         if record.bare.is_some() || !(*by_controller || failed || self.goal.take_over) {
-            let (from, to) = (record.source.template.class(), record.target.template.class());
-            let refusal = Problem::new(format!("{id} has an unfinished rollout from class {from} to class {to}"))
-                .hint(format!("to finish it: `mcmctl resume {id}`"))
-                .hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"));
-            let replace = "to go to the new target instead: repeat this command with --take-over";
-            return Err(if record.bare.is_some() { refusal } else { refusal.hint(replace) });
+            return Err(self.unfinished(record));
+        }
+        // A failed template must not become the one to fall back on.
+        if failed && !record.is_abort() && wanted.same_entirely(&record.source.template) {
+            return self.reverse(record);
         }
         // The way back stays the last template that worked, not the one being given up.
         let source = match record.is_abort() || wanted.same_machines(&record.source.template) {
@@ -165,6 +204,7 @@ impl Asking<'_> {
         target.change_cause = goal.change_cause.clone().or(target.change_cause);
         let mut record = Record::new(purpose, source, target);
         record.options = goal.options.clone();
+        record.revision_given = matches!(goal.intent, Intent::Rollback(Some(_)));
         imply_canary(&mut record.options);
         let changes = match view.deployment {
             Some(deployment) => !deployment.template.same_entirely(&record.target.template),
@@ -237,7 +277,9 @@ impl Asking<'_> {
         }
         record.options = given.over(&record.options);
         record.options.check &= !goal.skip_check;
-        if self.view.record.is_none() {
+        // A check works without a canary; a soak or a stop would be ignored.
+        let taken_over = self.current.as_ref().is_some_and(|current| current.by_controller);
+        if taken_over || record.options.soak.is_some() || record.options.stop_after_canary {
             imply_canary(&mut record.options);
         }
         record.failure = None;
@@ -306,7 +348,9 @@ impl Asking<'_> {
     fn release(&self, finish: bool) -> Decision {
         let id = self.view.id;
         let ways_out = |problem: Problem| {
-            problem.hint(format!("to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rollback {id}`"))
+            problem.hint(format!(
+                "to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rolling-update {id} --rollback`"
+            ))
         };
         if self.view.record.is_none() && self.view.state() == State::Released {
             return self.nothing(format!("{id} is released"));

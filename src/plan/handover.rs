@@ -144,7 +144,9 @@ pub fn outcome(run: &Run, memory: &Memory) -> Next {
         outcome: Outcome::of(Verdict::Paused, Problem::new(format!("someone has paused {id}")).exit(Exit::Overruled)),
     });
     let mut outcome = halt.outcome.clone();
-    if run.view.state() == State::Held {
+    if run.view.destination.is_some() {
+        outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
+    } else if run.view.state() == State::Held {
         let why = why_held(run, &halt).unwrap_or("the controller could harm it");
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     } else if run.view.head.meta.labels.contains_key(keys::GARDENER_POOL) {

@@ -93,7 +93,8 @@ pub fn watch(run: &Run, memory: &mut Memory, next: Next) -> Next {
     clock.set_running(running, now);
     let timeout = run.rules.timeout.filter(|_| running);
     let times_out = timeout.map(|timeout| now + timeout.saturating_sub(clock.stalled(now)));
-    let limit = run.record.options.deadline.filter(|limit| !limit.is_zero());
+    // Once the machines are replaced there is nothing left that a deadline should undo.
+    let limit = run.record.options.deadline.filter(|limit| !limit.is_zero() && memory.ending.is_none());
     let deadline = limit.zip(memory.started).map(|(limit, started)| started + limit);
 
     let expired = if deadline.is_some_and(|deadline| deadline <= now) {

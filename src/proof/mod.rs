@@ -11,6 +11,7 @@ mod field_reports;
 mod gates;
 mod life_cycle;
 mod referee;
+mod reruns;
 mod world;
 
 /// A size that the environment can raise above what CI runs.

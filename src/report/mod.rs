@@ -122,13 +122,12 @@ impl Reporter for Ui {
     }
 
     fn progress(&self, pool: &PoolId, progress: Progress) {
-        if let Some(bars) = &self.bars {
-            return bars.progress(pool, &progress);
-        }
+        self.bars.iter().for_each(|bars| bars.progress(pool, &progress));
         let now = self.clock.borrow()();
         let (printed, named) = self.last_lines.borrow_mut().entry(pool.clone()).or_insert((now, None)).clone();
         let is_news = progress.trouble.is_some() && progress.trouble != named;
-        if is_news || now.since(printed) >= QUIET_LIMIT {
+        // The live line is cut to the window, so trouble gets a whole line there too.
+        if is_news || self.bars.is_none() && now.since(printed) >= QUIET_LIMIT {
             self.event(Some(pool), Event::Waiting { message: progress.awaited, counts: progress.counts });
             self.last_lines.borrow_mut().entry(pool.clone()).or_default().1 = progress.trouble;
         }

@@ -39,7 +39,9 @@ pub fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
         return Ok(());
     }
     if !head.spec()["rollbackTo"].is_null() {
-        return refuse("the controller has yet to act on its spec.rollbackTo");
+        let (namespace, name) = (view.namespace(), head.name());
+        return Err(Problem::new(format!("{id} has a pending spec.rollbackTo, which the controller acts on only while the pool is released"))
+            .hint(format!("to drop it: `kubectl -n {namespace} patch machinedeployment {name} --type merge -p '{{\"spec\":{{\"rollbackTo\":null}}}}'`")));
     }
     if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
         return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));

@@ -65,17 +65,30 @@ pub fn reversed(view: &PoolView, record: &Record) -> Record {
 /// The strategy that the deployment is to have when it is released.
 pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
     let live = &view.head.spec()["strategy"];
-    let ours = |record: &&Record| view.state() == State::Held || *live == record.paused_strategy;
-    let own = view.record.filter(ours).map_or(live, |record| &record.strategy);
+    let mut own = live.clone();
+    match view.record {
+        Some(record) if view.state() == State::Held || *live == record.paused_strategy => {
+            own.clone_from(&record.strategy)
+        }
+        // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.
+        Some(record) if surge(live).is_some() && surge(live) == surge(&record.paused_strategy) => {
+            own["rollingUpdate"]["maxSurge"] = surge(&record.strategy).cloned().unwrap_or(0.into());
+        }
+        _ => {}
+    }
     let id = view.id;
-    match Strategy(own).kind() {
-        "RollingUpdate" | "Recreate" => Ok(own.clone()),
+    match Strategy(&own).kind() {
+        "RollingUpdate" | "Recreate" => Ok(own),
         "InPlaceUpdate" => Err(Problem::new(format!("{id} has the InPlaceUpdate strategy, which replaces no machine"))),
         other => {
             Err(Problem::new(format!("{id} has the strategy type {other:?}, and no record of what it had before"))
                 .hint(manual_way_out(view)))
         }
     }
+}
+
+fn surge(strategy: &Value) -> Option<&Value> {
+    strategy.pointer("/rollingUpdate/maxSurge")
 }
 
 /// Refuses a record that is damaged or from a later release.
