@@ -121,9 +121,9 @@ fn make_harmless(run: &Run, memory: &mut Memory, failed: bool) -> Option<Next> {
     if let Some(set) = trusted.filter(|_| needed) {
         let original = run.view.bare().map_or(desired, |bare| bare.source.size.min(desired));
         if total < original {
-            // Machines that were cut count against the ceiling until they are terminating. The wait is short, since a
-            // paused controller would fill the shortfall in any case, and from the wrong set.
-            let cramped = run.room(false) + set.doomed() < original - total;
+            // Machines that were cut count against the ceiling until they are terminating, seen or not. The wait is
+            // short, since a paused controller would fill the shortfall in any case, and from the wrong set.
+            let cramped = memory.unsettled || run.room(false) + set.doomed() < original - total;
             if let Some(end) = cramped.then(|| memory.wait(Timer::Cut, CATCH_UP, run.now)).flatten() {
                 return Some(Next::until(end));
             }

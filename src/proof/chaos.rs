@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::size;
 use super::world::{Client, World, epoch, secs, simulate, stage};
+use crate::cluster::Cluster;
 use crate::model::kind::Kind;
 use crate::sandbox::faults::{Trouble, Weather};
 use crate::sandbox::fleet::{Builder, rolling};
@@ -107,7 +108,9 @@ async fn disturb(
     let world = case.world.clone();
     let machine = dice.choice(world.names(Kind::Machine));
     let in_a_minute = Instant::now() + secs(60);
-    match (dice.u8(..9), machine) {
+    let what = dice.u8(..9);
+    println!("{}: disturbance {what} during `{}`", world.sandbox.now().with_millis(), case.command);
+    match (what, machine) {
         (0, Some(machine)) => world.set_phase(&machine, "Failed"),
         (1, Some(machine)) => {
             world.expect_failure();

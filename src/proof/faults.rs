@@ -3,10 +3,11 @@
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::world::{World, secs, seen, simulate};
+use super::world::{World, secs, seen, simulate, stage};
 use crate::cluster::error::ApiError;
 use crate::model::kind::Kind;
 use crate::sandbox::faults::{Trouble, Weather};
+use crate::sandbox::fleet::rolling;
 
 const ROLL: &str = "rolling-update pool --class v2";
 
@@ -142,5 +143,18 @@ fn a_clock_that_is_an_hour_off_takes_no_live_lease_and_trips_no_timeout() {
         world.start_in(skewed(), ROLL).end().await.exits(6);
         first.kill();
         world.start_in(skewed(), "resume pool --timeout 20s --deadline 5m").end().await.exits(0);
+    });
+}
+
+#[test]
+fn a_stop_makes_up_no_shortfall_beside_machines_that_a_late_watch_hides() {
+    simulate(async {
+        let spec = rolling(json!(0), json!(1));
+        let world =
+            World::built(|builder| builder.deployment("pool", 4, &spec, &[stage("v1", 2, 1)])).await.judged(4, 0, 1);
+        let client = world.start_in(Weather { lag: secs(1), ..Weather::default() }, ROLL);
+        world.until(|| world.seen().created == 2).await;
+        client.interrupt().await.exits(130);
+        world.until(|| world.running("v1") == 4).await;
     });
 }

@@ -241,7 +241,16 @@ impl World {
             terms.unseen_failures += i64::from(earlier_size.is_none());
         }
         if replicas(&reply) != size {
-            terms.judge(class(&reply), before, referee::tally(&self.sandbox.store())).unwrap();
+            let after = referee::tally(&self.sandbox.store());
+            let step = format!(
+                "{} from {size} to {} at {}",
+                class(&reply),
+                replicas(&reply),
+                self.sandbox.now().with_millis()
+            );
+            terms
+                .judge(class(&reply), before, after)
+                .unwrap_or_else(|broken| panic!("{broken}: {step}; {after:?}, {terms:?}"));
         }
         Ok(reply)
     }
