@@ -38,7 +38,9 @@ fn recreate(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     if !gone || memory.unsettled {
         return None;
     }
-    follow_autoscaler(run, memory).or_else(|| run.resize(memory, target, run.rules.bounds.desired))
+    // Growth is bounded here too: after a shrink, the target has terminating machines of its own.
+    let size = target.set.replicas.min(run.rules.bounds.desired);
+    follow_autoscaler(run, memory).or_else(|| grow(run, memory, target)).or_else(|| run.resize(memory, target, size))
 }
 
 fn old_replicas(run: &Run) -> u32 {

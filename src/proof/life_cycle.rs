@@ -361,3 +361,16 @@ fn a_working_controller_is_never_said_to_be_down() {
         assert!(!run.out.contains("not to be running") && !run.out.contains("is blocked"), "{}", run.out);
     });
 }
+
+#[test]
+fn recreate_keeps_its_ceiling_when_the_pool_shrinks_and_grows_again() {
+    simulate(async {
+        let world = World::recreate("v1", 3).await;
+        let client = world.midway("--min-ready 1m", 3).await;
+        world.resize(1);
+        world.until(|| world.running("v2") == 1).await;
+        world.resize(3);
+        client.end().await.exits(0);
+        assert_eq!(world.seen().peak, 3);
+    });
+}

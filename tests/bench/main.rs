@@ -1,4 +1,4 @@
-//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [size] [--chart FILE]`.
+//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [machines] [pools] [all-at-once] [--chart FILE]`.
 //!
 //! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`), and `scale` needs kubectl. Memory and CPU time are
 //! read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
@@ -19,7 +19,7 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "scale", "size"];
+    let parts = ["race", "scale", "machines", "pools", "all-at-once"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
@@ -29,9 +29,12 @@ fn main() {
     if wanted("scale") {
         scale();
     }
-    if wanted("size") {
-        size::run();
-    }
+    let sizes = [
+        ("machines", [[1, 500, 1], [1, 5000, 1]]),
+        ("pools", [[10, 10, 10], [100, 10, 10]]),
+        ("all-at-once", [[10, 10, 10], [100, 10, 100]]),
+    ];
+    sizes.into_iter().filter(|(part, _)| wanted(part)).for_each(|(_, sizes)| size::run(sizes));
 }
 
 struct Usage {

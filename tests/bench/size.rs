@@ -20,7 +20,7 @@ fn node() -> Value {
     json!({"metadata": {"labels": labels}, "status": {"conditions": conditions, "images": (0..30).map(image).collect::<Value>()}})
 }
 
-fn roll(pools: usize, machines: usize) -> Usage {
+fn roll([pools, machines, parallel]: [usize; 3]) -> Usage {
     let server = Server::start();
     let mut options = Options { controller: None, ..Options::default() };
     options.climate.node = node();
@@ -31,20 +31,22 @@ fn roll(pools: usize, machines: usize) -> Usage {
     site.add("MachineDeployment", &names.iter().map(String::as_str).collect::<Vec<_>>(), machines, "v1", &spec);
     let bytes = [site.path("machines"), "/api/v1/nodes".to_owned()]
         .map(|path| site.api.get(&format!("{path}?limit=1"))["items"][0].to_string().len());
-    let usage = measure(site.mcmctl().args(["rolling-update", "--all", "--class", "v2", "--parallel", "100"]));
+    let usage =
+        measure(site.mcmctl().args(["rolling-update", "--all", "--class", "v2", "--parallel", &parallel.to_string()]));
     let (Usage { took, cpu, peak_mib }, figures) = (&usage, site.referee.read(|log| log.figures));
-    println!("{pools} x {machines} machines: {took:.0?}, CPU {cpu:.2?}, memory {peak_mib:.1} MiB");
+    println!(
+        "{pools} x {machines} machines, {parallel} at a time: {took:.0?}, CPU {cpu:.2?}, memory {peak_mib:.1} MiB"
+    );
     println!("  bytes a Machine and a Node {bytes:?}; peak, floor, created, deleted {figures:?}");
     usage
 }
 
-pub fn run() {
-    for sizes in [[(1, 500), (1, 5000)], [(10, 10), (100, 10)]] {
-        let [small, large] = sizes.map(|(pools, machines)| roll(pools, machines));
-        println!(
-            "  ten times the size: CPU {:.1}x, memory {:.1}x",
-            large.cpu.div_duration_f64(small.cpu),
-            large.peak_mib / small.peak_mib
-        );
-    }
+/// Each size is the pools, the machines of each, and how many pools roll at a time.
+pub fn run(sizes: [[usize; 3]; 2]) {
+    let [small, large] = sizes.map(roll);
+    println!(
+        "  ten times the size: CPU {:.1}x, memory {:.1}x",
+        large.cpu.div_duration_f64(small.cpu),
+        large.peak_mib / small.peak_mib
+    );
 }

@@ -147,7 +147,10 @@ impl Files {
         let differs = |(field, value): &(&String, &Value)| {
             let current = own_strategy.filter(|_| *field == "strategy").unwrap_or(&live.spec()[field]);
             let unset = |value: &Value| value.is_null() || *value == 0 || *value == false;
-            *field != "template" && canonical(value) != canonical(current) && !(unset(value) && unset(current))
+            *field != "template"
+                && !value.is_null()
+                && canonical(value) != canonical(current)
+                && !(unset(value) && unset(current))
         };
         let fields = manifest.json["spec"].as_object().into_iter().flatten().filter(differs);
         let mut ignored: Vec<String> = fields.map(|(field, _)| format!("spec.{field}")).collect();

@@ -64,7 +64,7 @@ pub struct Args {
     #[arg(long, group = "change")]
     rollback: bool,
     /// kubectl's. It is only here to point to --class
-    #[arg(long, group = "change", hide = true, value_parser = no_image)]
+    #[arg(long, hide = true, value_parser = no_image)]
     image: Option<String>,
     /// kubectl's: the label that tells two bare sets' machines apart
     #[arg(long, hide = true, value_parser = parse_label_key)]
