@@ -3,14 +3,18 @@
 //! `serde_yaml` writes. It cannot do the reading, as it tells neither a key's line nor a quoted `"yes"` from the
 //! boolean that kubectl makes of a bare one, and it expands aliases before they can be counted.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use saphyr_parser::{BufferedInput, Event, Parser, ScalarStyle};
 use serde_json::{Map, Value, json};
 
 use crate::model::text::inert_json;
 
 const MAX_DEPTH: usize = 64;
+/// The parser keeps all of a `[…]` or `{…}` in memory while that could still turn out to be a key. This limits the
+/// punctuation that it may read without yielding a value.
+const MAX_LOOKAHEAD: usize = 100_000;
 /// How many bytes of text, in values and in the paths that lead to them, each allowed value may bring on average.
 const BYTES_PER_VALUE: usize = 160;
 
@@ -34,7 +38,8 @@ struct Size {
 }
 
 struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
+    parser: Parser<'a, BufferedInput<Box<dyn Iterator<Item = char> + 'a>>>,
+    lookahead: &'a Cell<usize>,
     line: usize,
     anchors: HashMap<usize, (Value, Size)>,
     lines: BTreeMap<String, usize>,
@@ -44,8 +49,14 @@ struct Reader<'a> {
 
 pub fn parse(text: &str, most_values: usize) -> Result<Vec<Document>, Error> {
     let text = &separate_json(text, most_values);
+    let lookahead = &Cell::new(0);
+    let characters = text.chars().take_while(|c| {
+        lookahead.set(lookahead.get() + usize::from(",:?[]{}&*!\"'".contains(*c)));
+        lookahead.get() <= MAX_LOOKAHEAD
+    });
     let mut reader = Reader {
-        parser: Parser::new_from_str(text),
+        parser: Parser::new_from_iter(Box::new(characters)),
+        lookahead,
         line: 1,
         anchors: HashMap::new(),
         lines: BTreeMap::new(),
@@ -72,15 +83,17 @@ fn separate_json(text: &str, most_values: usize) -> String {
         return text.to_owned();
     }
     let mut objects = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut list, mut start) = ("[".to_owned(), 0);
+    let (mut documents, mut start) = (String::new(), 0);
     for _ in 0..most_values {
         match objects.next() {
-            Some(Ok(_)) => {
-                list.extend([&without_surrogates(&text[start..objects.byte_offset()]).replace('\t', " "), ","])
-            }
+            Some(Ok(_)) => {}
             Some(Err(_)) => break,
-            None => return list + "]",
+            None => return documents,
         }
+        let spaced = &text[start..objects.byte_offset()];
+        let (gap, object) = spaced.split_at(spaced.len() - spaced.trim_start().len());
+        let breaks = "\n".repeat(gap.matches('\n').count().max(usize::from(start > 0)));
+        documents.extend([&breaks, "--- ", &without_surrogates(object).replace('\t', " ")]);
         start = objects.byte_offset();
     }
     text.to_owned()
@@ -107,6 +120,9 @@ impl<'a> Reader<'a> {
 
     fn event(&mut self) -> Result<Event<'a>, Error> {
         let Some(next) = self.parser.next_event() else { return Ok(Event::StreamEnd) };
+        if self.lookahead.replace(0) > MAX_LOOKAHEAD {
+            return self.error(format!("a single value is past the limit of {MAX_LOOKAHEAD} punctuation marks"));
+        }
         let (event, span) = next.map_err(|error| Error {
             line: error.marker().line(),
             message: format!("this is not valid YAML or JSON: {}", error.info()),

@@ -61,6 +61,8 @@ fn json_in_any_layout() {
     reads_clean(clean().to_string());
     reads_clean(format!("{:#}", clean()).replace("  ", "\t"));
     assert_eq!(read(format!("{0}\n{0}{0}", clean())).unwrap().len(), 3);
+    assert_eq!(read(json!({"kind": "List", "items": vec![clean(); 2000]}).to_string()).unwrap().len(), 2000);
+    is_refused(format!("\n{:#}", clean()).replace("paused", "pasued"), "pool.yaml:9: spec.pasued");
 }
 
 #[test]
@@ -199,4 +201,5 @@ fn size_nesting_and_aliases_are_limited() {
     let deepening: String = (1..100).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     is_refused(format!("a0: &a0 x\n{deepening}"), "deeper than the limit of 64");
     is_refused("a: &a [*a]", "refers to itself");
+    is_refused(format!("[{}]", "{a: b},".repeat(500_000)), "limit of 100000 punctuation marks");
 }
