@@ -18,7 +18,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::complete::{self, Shell};
-use super::flags::{Format, Global, Holding};
+use super::flags::Holding;
+use super::global::{Format, Global};
 use crate::cluster::mirror::Mirror;
 use crate::driver::fleet::{self, Job, Order};
 use crate::driver::{Session, locate};
@@ -71,7 +72,7 @@ impl Command {
     }
 
     /// The first pool, as it was typed.
-    pub fn sole_pool(&self) -> Option<String> {
+    pub fn first_pool(&self) -> Option<String> {
         let PoolName { kind, name } = match self {
             Self::Scale(args) => args.pools.names.first()?,
             _ => self.holding()?.pools.names.first()?,

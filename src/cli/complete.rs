@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, FromArgMatches, ValueEnum};
 use clap_complete::env::{Bash, EnvCompleter, Fish, Powershell, Zsh};
 use clap_complete::{CompleteEnv, CompletionCandidate};
 
-use super::flags::Global;
+use super::global::Global;
 use super::{Cli, connect};
 use crate::cluster::{Scope, kubeconfig};
 use crate::driver::signals::Signals;

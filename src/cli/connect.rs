@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::flags::Global;
+use super::global::Global;
 use crate::cluster::Cluster;
 use crate::cluster::api::{Api, Notice, Settings};
 use crate::cluster::kubeconfig::{self, Choice, Resolved};

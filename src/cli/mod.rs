@@ -4,6 +4,7 @@ mod commands;
 mod complete;
 pub mod connect;
 mod flags;
+mod global;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,7 @@ use std::rc::Rc;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Command;
-use self::flags::Global;
+use self::global::Global;
 use crate::driver::Session;
 use crate::driver::signals::Signals;
 use crate::model::problem::{Exit, Problem};
@@ -57,7 +58,7 @@ pub fn main() -> Exit {
         return Exit::Done;
     }
     let program = if called == "kubectl-mcm" { "kubectl mcm" } else { "mcmctl" };
-    flags::accept_kubectl_verbosity(&mut arguments);
+    global::accept_kubectl_verbosity(&mut arguments);
     let cli =
         match definition(program).try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches)) {
             Ok(cli) => cli,
@@ -95,7 +96,7 @@ fn run_connected(cli: &Cli, ui: &Rc<Ui>) -> anyhow::Result<Exit> {
         tokio::select! {
             biased;
             result = command => Ok(result?),
-            signal = signals.fatal() => Err(Problem::new("interrupted by a signal").exit(Exit::Signal(signal)).into()),
+            signal = signals.fatal() => Err(Problem::interrupted(signal).into()),
         }
     };
     let simulated = cli.global.sandbox.is_some();
@@ -119,7 +120,7 @@ impl Cli {
     pub fn conclude(&self, ui: &Ui, result: Result<Exit, Problem>) -> Exit {
         result.unwrap_or_else(|problem| {
             let exit = problem.exit;
-            let pool = self.command.sole_pool().filter(|_| self.command.mode(self.global.output) == Mode::Json);
+            let pool = self.command.first_pool().filter(|_| self.command.mode(self.global.output) == Mode::Json);
             ui.fail(pool.as_deref(), problem);
             exit
         })

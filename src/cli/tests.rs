@@ -9,7 +9,7 @@ use std::path::Path;
 use clap::{Command, CommandFactory, Parser};
 
 use super::complete::{Shell, script};
-use super::{Cli, flags};
+use super::{Cli, global};
 
 fn commands() -> Vec<Command> {
     let mut root = Cli::command().disable_help_subcommand(true);
@@ -129,7 +129,7 @@ fn kubectl_habits_are_accepted() {
         ("rolling-update p --restart --poll-interval 3s --dry-run=none", 0),
     ] {
         let mut words = format!("mcmctl {line}").split(' ').map(Into::into).collect();
-        flags::accept_kubectl_verbosity(&mut words);
+        global::accept_kubectl_verbosity(&mut words);
         assert_eq!(Cli::try_parse_from(words).unwrap().global.verbose, verbose, "{line}");
     }
 }

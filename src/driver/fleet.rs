@@ -6,28 +6,19 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use tokio::time::Instant;
 
-use super::lane::record_event;
-use super::lease::{self, Lease, Sighting, Standing};
+use super::lease::{Lease, Sighting, Standing};
 use super::preflight::{self, Candidate};
 use super::runner::Runner;
 use super::scene::Scene;
-use super::{Session, classes, locate, preview};
+use super::{Session, classes, cluster_events, locate, preview, rival};
 use crate::cluster::mirror::Mirror;
-use crate::model::event::{Event, Outcome, PoolSummary, Preview, Report, Verdict};
-use crate::model::history;
+use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
 use crate::model::manifest::Manifest;
 use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
-use crate::model::record::Record;
-use crate::model::view::State;
 use crate::plan::admit::{Admission, admit, check_stored_data};
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::write_record;
-
-/// How long `pause` waits for a live run to hand over.
-const PAUSE_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Job {
     pub id: PoolId,
@@ -83,19 +74,14 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Resu
     let results = fleet.run().await?;
     let exit = fleet.failure.get().unwrap_or(Exit::Done);
     if order.summarise || ids.len() > 1 {
-        let summary = |(id, result): (&PoolId, Option<(Verdict, u8)>)| {
-            let (result, exit_code) = result.unzip();
-            PoolSummary { pool: id.to_string(), result, exit_code }
-        };
-        let pools = ids.iter().zip(results).map(summary).collect();
-        session.reporter.event(None, Event::Summary { exit_code: exit.code(), pools });
+        session.reporter.event(None, Event::summary(exit, &ids, results));
     }
     Ok(exit)
 }
 
 impl Fleet<'_> {
     /// Each pool's result; `None` for one that was never started.
-    async fn run(&self) -> Result<Vec<Option<(Verdict, u8)>>, Problem> {
+    async fn run(&self) -> Result<Vec<Option<(Verdict, Exit)>>, Problem> {
         let (session, jobs) = (&self.scene.session, &self.order.jobs);
         let classes = classes::missing(session, &self.order.classes).await?;
         let mut validated = join_all(jobs.iter().map(|job| self.validate(job))).await;
@@ -121,9 +107,8 @@ impl Fleet<'_> {
         }
         for class in classes {
             if self.order.dry_run {
-                session
-                    .reporter
-                    .event(None, Event::Step { message: format!("would create the MachineClass {}", class.name()) });
+                let message = format!("would create the MachineClass {}", class.name());
+                session.reporter.event(None, Event::Step { message });
             } else {
                 classes::create(session, class).await?;
             }
@@ -157,9 +142,13 @@ impl Fleet<'_> {
 
     async fn validate(&self, job: &Job) -> Result<Ready, Problem> {
         let Scene { session, pools, .. } = &*self.scene;
-        let gone = || Problem::new(format!("{} has been deleted", job.id));
+        let gone = || Problem::deleted(&job.id);
         pools.view(&job.id, check_stored_data).ok_or_else(gone)??;
-        let lease = match if self.order.dry_run { Standing::Free } else { self.make_way(job).await? } {
+        let standing = match self.order.dry_run {
+            true => Standing::Free,
+            false => rival::standing(&self.scene, &job.id, &self.identity(job), &job.goal).await?,
+        };
+        let lease = match standing {
             Standing::Free => None,
             Standing::Abandoned(seen) => Some(seen),
             Standing::Live(seen) if matches!(job.goal.intent, Intent::Pause { stale: true }) => {
@@ -169,80 +158,20 @@ impl Fleet<'_> {
             Standing::Live(seen) => return Err(seen.busy(&job.id)),
         };
         let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
-        self.record_rollback_event(job, &admission).await;
+        if let (Intent::Rollback(number), false) = (&job.goal.intent, self.order.dry_run) {
+            cluster_events::not_rolled_back(&self.scene, &job.id, *number, &admission).await;
+        }
         Ok(Ready { admission: admission?, lease })
     }
 
-    /// Finds out whether another run is driving the pool. A pause asks that run to stop, and waits for it.
-    async fn make_way(&self, job: &Job) -> Result<Standing, Problem> {
-        let Scene { session, pools, .. } = &*self.scene;
-        let (identity, began) = (self.identity(job), Instant::now());
-        let explain = |error| lease::explain(session, error);
-        let Some(seen) = lease::read(session, &identity).await.map_err(explain)? else {
-            self.ask_for_pause(job).await?;
-            return Ok(Standing::Free);
-        };
-        if job.goal.take_over {
-            return Ok(Standing::Abandoned(seen));
-        }
-        let mut seen = Some(seen);
-        loop {
-            let pausing = self.ask_for_pause(job).await?;
-            seen.take().inspect(|seen| lease::announce_wait(session, &job.id, seen));
-            let standing = lease::judge(session, &identity, lease::DURATION).await.map_err(explain)?;
-            pools.refresh(&job.id).await?;
-            if !pausing || !matches!(standing, Standing::Live(_)) || began.elapsed() >= PAUSE_LIMIT {
-                return Ok(standing);
-            }
-        }
-    }
-
-    /// Notes a person's pause in the record, where a live run sees it and a later one finds it. Returns whether the
-    /// job is such a pause.
-    async fn ask_for_pause(&self, job: &Job) -> Result<bool, Problem> {
-        if !matches!(job.goal.intent, Intent::Pause { stale: false }) {
-            return Ok(false);
-        }
-        let pools = &self.scene.pools;
-        let mut backoff = pools.link.backoff();
-        loop {
-            let request = pools.view(&job.id, |view| {
-                let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
-                write_record(view, &Record { pause_asked: true, ..record.clone() })
-            });
-            let Some(request) = request.flatten() else { return Ok(true) };
-            if let Err(error) = pools.write(&request).await {
-                backoff.after_write(error).await?;
-                pools.refresh(&job.id).await?;
-            }
-        }
-    }
-
-    /// The Events by which MCM tells of a rollback that did not happen.
-    async fn record_rollback_event(&self, job: &Job, admission: &Result<Admission, Problem>) {
-        let (Intent::Rollback(number), false) = (&job.goal.intent, self.order.dry_run) else { return };
-        let unknown = self.scene.pools.view(&job.id, |view| {
-            view.revisions()
-                .is_ok_and(|known| number.map_or(known.len() < 2, |number| history::find(&known, number).is_err()))
-        });
-        let (reason, message) = match admission {
-            Err(problem) if unknown == Some(true) => ("DeploymentRollbackRevisionNotFound", &problem.message),
-            Ok(Admission::Settled(outcome)) if outcome.verdict == Verdict::Unchanged => {
-                ("DeploymentRollbackTemplateUnchanged", &outcome.message)
-            }
-            _ => return,
-        };
-        record_event(&self.scene, &job.id, "Warning", reason, message).await;
-    }
-
-    async fn carry_out(&self, job: &Job, Ready { admission, lease }: Ready) -> Result<(Verdict, u8), Problem> {
+    async fn carry_out(&self, job: &Job, Ready { admission, lease }: Ready) -> Result<(Verdict, Exit), Problem> {
         let scene = &self.scene;
         let (identity, signals) = (self.identity(job), &scene.session.signals);
         let acquire = async |replaces| {
             tokio::select! {
                 biased;
                 lease = Lease::acquire(&scene.session, &identity, replaces, job.goal.take_over) => lease,
-                signal = signals.wait() => Err(Problem::new("interrupted by a signal").exit(Exit::Signal(signal))),
+                signal = signals.wait() => Err(Problem::interrupted(signal)),
             }
         };
         let release =
@@ -263,10 +192,8 @@ impl Fleet<'_> {
             Admission::Hold(_) => {
                 scene.follow(scene.marks_nodes.get());
                 let lease = acquire(lease).await?;
-                let ended =
-                    Runner::new(scene, &job.id, &job.goal, self.order.check.as_deref(), Some(lease.hold.clone()))
-                        .run()
-                        .await;
+                let (check, hold) = (self.order.check.as_deref(), Some(lease.hold.clone()));
+                let ended = Runner::new(scene, &job.id, &job.goal, check, hold).run().await;
                 release(lease).await;
                 ended
             }
@@ -274,12 +201,11 @@ impl Fleet<'_> {
         Ok(self.conclude(job, &id, outcome))
     }
 
-    fn refuse(&self, job: &Job, problem: Problem) -> (Verdict, u8) {
-        let verdict = if matches!(problem.exit, Exit::Signal(_)) { Verdict::Interrupted } else { Verdict::Refused };
-        self.conclude(job, &job.id, Outcome::of(verdict, problem))
+    fn refuse(&self, job: &Job, problem: Problem) -> (Verdict, Exit) {
+        self.conclude(job, &job.id, Outcome::not_begun(problem))
     }
 
-    fn conclude(&self, job: &Job, id: &PoolId, outcome: Outcome) -> (Verdict, u8) {
+    fn conclude(&self, job: &Job, id: &PoolId, outcome: Outcome) -> (Verdict, Exit) {
         let exit = outcome.exit;
         let seen = self.scene.pools.view(id, |view| ((view.state(), view.revision()), view.counts()));
         let ((state, revision), counts) =
@@ -288,11 +214,11 @@ impl Fleet<'_> {
         self.report(job, Report { preview, ..Report::new(outcome, state, revision) }, exit)
     }
 
-    fn report(&self, job: &Job, report: Report, exit: Exit) -> (Verdict, u8) {
+    fn report(&self, job: &Job, report: Report, exit: Exit) -> (Verdict, Exit) {
         if exit != Exit::Done && self.failure.get().is_none() {
             self.failure.set(Some(exit));
         }
-        let result = (report.result, report.exit_code);
+        let result = (report.result, exit);
         let report = Report { dry_run: self.order.dry_run, ..report };
         self.scene.session.reporter.event(Some(&job.id), Event::Result(Box::new(report)));
         result

@@ -133,16 +133,11 @@ pub async fn list(
             names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
         for id in if names.is_empty() { locate::select(snapshot, selector) } else { named? } {
             let Some(view) = PoolView::of(snapshot, &id) else { continue };
-            let lease = read_lease(&Session { namespace: namespace.clone(), ..session.clone() }, held(&view)).await;
+            let lease = read_lease(&Session { namespace: namespace.clone(), ..session.clone() }, view.held_as()).await;
             rows.push(summarise(&view, &lease, link.now()));
         }
     }
     Ok(rows)
-}
-
-/// The pool's identity, if it is held.
-pub(super) fn held(view: &PoolView) -> Option<PoolId> {
-    (view.state() == State::Held).then(|| view.identity())
 }
 
 pub(super) async fn read_lease(session: &Session, held: Option<PoolId>) -> Driver {
@@ -178,7 +173,7 @@ pub async fn status(scene: &Scene, id: &PoolId) -> Result<Status, Problem> {
     while overdue && timeout_at(limit, changes.changed()).await.is_ok() {
         overdue = silent();
     }
-    let lease = read_lease(&scene.session, scene.pools.view(id, held).flatten()).await;
+    let lease = read_lease(&scene.session, scene.pools.view(id, |view| view.held_as()).flatten()).await;
     let status = scene.pools.view(id, |view| {
         let summary = summarise(view, &lease, scene.session.control.now());
         let sets = view.sets.iter().rev().map(|set| describe_set(view, *set)).collect();
@@ -187,7 +182,7 @@ pub async fn status(scene: &Scene, id: &PoolId) -> Result<Status, Problem> {
             .retain(|cause| cause.reason != Reason::Floor || summary.state != State::Paused && !summary.abandoned);
         Status { notes: notes(view, &summary), summary, waiting_for, sets }
     });
-    status.ok_or_else(|| Problem::new(format!("{id} has been deleted")))
+    status.ok_or_else(|| Problem::deleted(id))
 }
 
 fn describe_set(view: &PoolView, set: SetView) -> SetStatus {

@@ -5,11 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Session;
+use super::cluster_events;
 use super::lease::Hold;
 use super::scene::Scene;
 use crate::cluster::Scope;
@@ -21,7 +20,6 @@ use crate::model::kind::Kind;
 use crate::model::pool::PoolId;
 use crate::model::request::Request;
 use crate::model::view::PoolView;
-use crate::model::workload::Workload;
 use crate::plan::status::{self, Stage};
 use crate::plan::{Closing, marks};
 
@@ -196,10 +194,8 @@ impl Shared {
                 failed => failed,
             };
             if let Err(error) = result {
-                return self
-                    .scene
-                    .session
-                    .warn(Some(&self.label), format!("some Nodes keep the rollout's marks: {error}"));
+                let message = format!("some Nodes keep the rollout's marks: {error}");
+                return self.scene.session.warn(Some(&self.label), message);
             }
         }
     }
@@ -241,27 +237,8 @@ impl Shared {
     }
 
     async fn write_events(&self) {
-        for Scaled { machine_set, from, to } in self.scaled.take() {
-            let message = format!("Scaled {} machine set {machine_set} to {to}", if to > from { "up" } else { "down" });
-            record_event(&self.scene, &self.id(), "Normal", "ScalingMachineSet", &message).await;
+        for step in self.scaled.take() {
+            cluster_events::scaled(&self.scene, &self.id(), &step).await;
         }
-    }
-}
-
-/// Records a Kubernetes Event on the pool. Like any Event it may be lost.
-pub async fn record_event(scene: &Scene, id: &PoolId, severity: &str, reason: &str, message: &str) {
-    let Session { control, namespace, .. } = &scene.session;
-    let event = |Workload { kind, meta, .. }: &Workload| {
-        let about = json!({
-            "apiVersion": kind.api_version(), "kind": kind.name(), "namespace": namespace, "name": meta.name, "uid": meta.uid,
-        });
-        json!({
-            "metadata": {"generateName": format!("{}-", meta.name)}, "involvedObject": about, "type": severity,
-            "reason": reason, "message": message, "source": {"component": "mcmctl"}, "count": 1,
-            "firstTimestamp": control.now(), "lastTimestamp": control.now(),
-        })
-    };
-    if let Some(event) = scene.pools.view(id, |view| event(view.head)) {
-        timeout(LEISURE, control.cluster.send(&Request::create(Kind::Event, namespace, event))).await.ok();
     }
 }

@@ -14,7 +14,6 @@ use super::rights::Right;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::link::Link;
 use crate::cluster::task::Task;
-use crate::model::event::Event;
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, text};
 use crate::model::pool::PoolId;
@@ -73,6 +72,11 @@ pub enum Standing {
 pub async fn read(session: &Session, pool: &PoolId) -> ApiResult<Option<Sighting>> {
     let lease = session.control.find(&Request::get(Kind::Lease, &session.namespace, &name(pool))).await?;
     Ok(lease.as_ref().map(Sighting::of))
+}
+
+/// What ends a wait for a pool that is held with no live run.
+pub fn abandoned(pool: &PoolId, message: String) -> Problem {
+    Problem::new(message).exit(Exit::Overruled).hint(format!("run `mcmctl resume {pool}` or `mcmctl pause {pool}`"))
 }
 
 /// Names the RBAC rule if that is what is missing.
@@ -188,7 +192,9 @@ impl Hold {
         let Session { control, namespace, .. } = &self.session;
         let sent = (Instant::now(), SystemTime::now());
         let spec = json!({
-            "holderIdentity": self.holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": control.now().with_micros(),
+            "holderIdentity": self.holder,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "renewTime": control.now().with_micros(),
         });
         let request = match &*self.meta.borrow() {
             Some(meta) => Request::merge_if_unchanged(Kind::Lease, meta, json!({"spec": spec})),
@@ -244,11 +250,4 @@ impl Hold {
         self.lost.replace(Some(problem));
         self.changed.notify_one();
     }
-}
-
-/// Tells the operator why the run has not begun.
-pub fn announce_wait(session: &Session, pool: &PoolId, seen: &Sighting) {
-    let message =
-        format!("{} holds the Lease; watching it for up to {}s to see if it is alive", seen.holder, DURATION.as_secs());
-    session.reporter.event(Some(pool), Event::Step { message });
 }

@@ -1,7 +1,9 @@
 //! Carries out what the planner decides, and everything else that takes I/O: leases, signals, checks, several pools.
 
+mod budgets;
 mod check;
 mod classes;
+mod cluster_events;
 pub mod fleet;
 pub mod inspect;
 mod lane;
@@ -10,6 +12,7 @@ pub mod locate;
 mod preflight;
 mod preview;
 mod rights;
+mod rival;
 mod runner;
 pub mod scale;
 pub mod scene;

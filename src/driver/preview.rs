@@ -50,7 +50,7 @@ pub async fn run(scene: &Scene, id: &PoolId, goal: &Goal, record: &Record) -> Re
         let input = Input { objects, namespace, id: id.clone(), goal: goal.clone(), boot: view.boot_time(), now };
         (input, from.diff(&record.target.template, ["current", "target"]))
     };
-    let (input, diff) = scene.pools.view(id, copy).ok_or_else(|| Problem::new(format!("{id} has been deleted")))?;
+    let (input, diff) = scene.pools.view(id, copy).ok_or_else(|| Problem::deleted(id))?;
     // The simulation needs a clock of its own, and so a thread.
     let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
     let mut report = simulation.await.map_err(anyhow::Error::from).flatten()?;

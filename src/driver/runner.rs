@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::check::{self, Checked};
-use super::lane::{Lane, record_event};
+use super::cluster_events;
+use super::lane::Lane;
 use super::lease::Hold;
 use super::scene::Scene;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
@@ -225,9 +226,8 @@ impl<'a> Runner<'a> {
         if let (Event::Start { created, machine_set, .. }, Some(lane)) = (&event, &mut self.lane) {
             lane.start(*created);
             if seen.as_ref().is_some_and(|(_, going_back)| *going_back) {
-                let (scene, id) = (self.scene.clone(), self.id.clone());
-                let message = format!("Rolled back {} to the template of machine set {machine_set}", id.name);
-                let record = async move { record_event(&scene, &id, "Normal", "DeploymentRollback", &message).await };
+                let (scene, id, set) = (self.scene.clone(), self.id.clone(), machine_set.clone());
+                let record = async move { cluster_events::rolled_back(&scene, &id, &set).await };
                 self.rollback_event = Some(Task::spawn(record));
             }
         }
@@ -332,8 +332,6 @@ impl<'a> Runner<'a> {
     }
 
     fn show_progress(&self, by_choice: Option<&str>) {
-        let session = &self.scene.session;
-
         let Some(mut progress) = self.scene.progress(&self.id, by_choice) else { return };
         if let Some(pace) = self.pace.as_ref().filter(|_| progress.trouble.is_none() && self.memory.is_rolling()) {
             // Machines are replaced a window at a time.
@@ -343,6 +341,6 @@ impl<'a> Runner<'a> {
             let left = progress.counts.desired.saturating_sub(progress.counts.updated);
             progress.time_left = cycle.filter(|_| left > 0).map(|cycle| cycle.saturating_mul(left) / window.min(left));
         }
-        session.reporter.progress(&self.label, progress);
+        self.scene.session.reporter.progress(&self.label, progress);
     }
 }

@@ -7,14 +7,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Progress, Session};
-use crate::cluster::Scope;
-use crate::cluster::error::{ApiError, ApiResult};
+use super::{Progress, Session, budgets};
+use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::model::kind::Kind;
-use crate::model::meta::text;
-use crate::model::object::Object;
 use crate::model::pool::PoolId;
 use crate::model::selector::Selector;
 use crate::model::view::PoolView;
@@ -55,7 +52,7 @@ impl Scene {
     }
 
     /// Lists the Nodes, and keeps them if they are these pools'. Returns whether they are.
-    pub async fn load_nodes(&self, pools: &[PoolId]) -> Result<bool, ApiError> {
+    pub async fn load_nodes(&self, pools: &[PoolId]) -> ApiResult<bool> {
         let nodes = Mirror::new(&self.session.target, "");
         nodes.load(Kind::Node, Selector::default()).await?;
         let (mut joined, mut matched) = (false, false);
@@ -83,7 +80,7 @@ impl Scene {
     pub async fn load_budgets(&self) {
         self.budgets_read.set(Some(Instant::now()));
         if self.nodes().is_some()
-            && let Ok(budgets) = self.blocking_budgets().await
+            && let Ok(budgets) = budgets::blocking(&self.session.target).await
         {
             self.budgets.replace(budgets);
         }
@@ -99,32 +96,6 @@ impl Scene {
         if slow == Some(true) && self.budgets_read.get().is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
             self.load_budgets().await;
         }
-    }
-
-    async fn blocking_budgets(&self) -> ApiResult<Budgets> {
-        let target = &self.session.target;
-        let mut blocked = Budgets::new();
-        for budget in target.list(&Scope::all(Kind::Budget, "")).await? {
-            let (meta, json) = (budget.meta(), budget.json());
-            let selector = &json["spec"]["selector"];
-            if json["status"]["disruptionsAllowed"].as_u64().unwrap_or(0) > 0 || selector.is_null() {
-                continue;
-            }
-            let pods = Scope::all(Kind::Pod, &meta.namespace).matching(Selector::from_value(selector));
-            let name = format!("{}/{}", meta.namespace, meta.name);
-            let note = |_, pods: Vec<Object>| {
-                for pod in
-                    pods.iter().filter(|pod| !matches!(text(&pod.json()["status"]["phase"]), "Succeeded" | "Failed"))
-                {
-                    let names = blocked.entry(text(&pod.json()["spec"]["nodeName"]).to_owned()).or_default();
-                    if !names.contains(&name) {
-                        names.push(name.clone());
-                    }
-                }
-            };
-            target.list_pages(&pods, note).await?;
-        }
-        Ok(blocked)
     }
 
     /// Reads the pool, or `None` if it is gone, together with its surroundings.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::inspect::{held, read_lease};
+use super::inspect::read_lease;
 use super::lease;
 use super::scene::Scene;
 use crate::cluster::error::ApiResult;
@@ -26,7 +26,7 @@ pub struct Watched {
 /// Whether the rollout, whoever drives it, has ended or come to a stop.
 pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     let id = view.id;
-    let observed = view.head.is_observed() && view.sets.iter().all(|set| set.set.is_observed());
+    let observed = view.is_observed();
     let pending = view.state() == State::Held || !view.head.spec()["rollbackTo"].is_null();
     let stopped = view.record.is_some_and(|record| record.stop.is_some()) && view.state() != State::Released;
     if view.is_complete() && observed && !pending && !stopped {
@@ -75,15 +75,15 @@ async fn follow(
     ended: &impl Fn(&PoolView) -> Option<Outcome>,
 ) -> ApiResult<Outcome> {
     let Scene { session, pools, .. } = scene;
-    let stop = |message: String| Problem::new(message).exit(Exit::Overruled);
     let mut changes = pools.subscribe(Some(label));
     let (mut heartbeat, mut lease_due) = (Instant::now(), Instant::now());
     let mut renewal: Option<(Option<Time>, Instant)> = None;
     loop {
         pools.broken().map_or(Ok(()), Err)?;
-        let Some((outcome, lasting, identity)) = pools.view(id, |view| (ended(view), view.lasting_id(), held(view)))
+        let Some((outcome, lasting, identity)) =
+            pools.view(id, |view| (ended(view), view.lasting_id(), view.held_as()))
         else {
-            return Ok(Outcome::of(Verdict::Superseded, stop(format!("{label} has been deleted"))));
+            return Ok(Outcome::of(Verdict::Superseded, Problem::deleted(label).exit(Exit::Overruled)));
         };
         *id = lasting;
         if let Some(outcome) = outcome {
@@ -98,11 +98,8 @@ async fn follow(
             if renewal
                 .is_some_and(|(_, since)| since.elapsed() >= lease::DURATION && !session.control.failed_since(since))
             {
-                let problem = stop(format!("the rollout of {label} is abandoned: it is held, and no run drives it"));
-                return Ok(Outcome::of(
-                    Verdict::Paused,
-                    problem.hint(format!("run `mcmctl resume {label}` or `mcmctl pause {label}`")),
-                ));
+                let message = format!("the rollout of {label} is abandoned: it is held, and no run drives it");
+                return Ok(Outcome::of(Verdict::Paused, lease::abandoned(label, message)));
             }
         }
         if Instant::now() >= heartbeat {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::bound::Bounds;
+use super::pool::PoolId;
 use super::problem::{Exit, Problem};
 use super::view::{Counts, State};
 
@@ -55,6 +56,18 @@ pub enum Event {
         exit_code: u8,
         pools: Vec<PoolSummary>,
     },
+}
+
+impl Event {
+    /// `results` are in the order of `pools`. A pool that has none was never started.
+    pub fn summary(exit: Exit, pools: &[PoolId], results: impl IntoIterator<Item = Option<(Verdict, Exit)>>) -> Self {
+        let entry = |(pool, ended): (&PoolId, Option<(Verdict, Exit)>)| {
+            let (result, exit) = ended.unzip();
+            PoolSummary { pool: pool.to_string(), result, exit_code: exit.map(Exit::code) }
+        };
+        let results = results.into_iter().chain(std::iter::repeat(None));
+        Self::Summary { exit_code: exit.code(), pools: pools.iter().zip(results).map(entry).collect() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -117,6 +130,11 @@ impl Outcome {
 
     pub fn of(verdict: Verdict, Problem { exit, message, hints }: Problem) -> Self {
         Self { verdict, exit, message, hints }
+    }
+
+    /// A run that ended before it had changed the pool.
+    pub fn not_begun(problem: Problem) -> Self {
+        Self::of(if matches!(problem.exit, Exit::Signal(_)) { Verdict::Interrupted } else { Verdict::Refused }, problem)
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

@@ -1,4 +1,4 @@
-//! Machines and Nodes, cut down to the fields in use: a pool can have thousands.
+//! Machines, cut down to the fields in use: a pool can have thousands.
 
 use std::time::Duration;
 
@@ -89,7 +89,9 @@ impl Machine {
                 "currentStatus": {
                     "phase": self.phase, "lastUpdateTime": self.phase_since, "preserveExpiryTime": self.preserved_until,
                 },
-                "lastOperation": {"type": operation.kind, "state": operation.state, "description": operation.description},
+                "lastOperation": {
+                    "type": operation.kind, "state": operation.state, "description": operation.description,
+                },
             },
         })
     }
@@ -104,7 +106,6 @@ struct MachineJson {
     status: Status,
 }
 
-/// The fields of a Machine's spec and of a Node's.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -112,8 +113,6 @@ struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
     drain_timeout: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    taints: Vec<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -154,38 +153,5 @@ impl From<MachineJson> for Machine {
             drain_timeout: drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
             preserved_until: current.preserve_expiry_time,
         }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "NodeJson")]
-pub struct Node {
-    pub meta: Meta,
-    pub provider_id: String,
-    /// Whether it has the rollout's taint.
-    pub tainted: bool,
-    /// Everyone else's taints, which a patch has to repeat.
-    pub other_taints: Vec<Value>,
-    /// Whether the autoscaler has been told to keep it, and whether a rollout told it.
-    pub shielded: bool,
-    pub shielded_by_rollout: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeJson {
-    metadata: Meta,
-    spec: Spec,
-}
-
-impl From<NodeJson> for Node {
-    fn from(NodeJson { mut metadata, spec }: NodeJson) -> Self {
-        let shielded = metadata.annotation(keys::SHIELD).is_some();
-        let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
-        metadata.labels.clear();
-        metadata.annotations.clear();
-        let (ours, other_taints): (Vec<_>, _) = spec.taints.into_iter().partition(|taint| taint["key"] == keys::TAINT);
-        let tainted = !ours.is_empty();
-        Self { meta: metadata, provider_id: spec.provider_id, tainted, other_taints, shielded, shielded_by_rollout }
     }
 }

@@ -11,6 +11,7 @@ pub mod machine;
 pub mod manifest;
 pub mod members;
 pub mod meta;
+pub mod node;
 pub mod object;
 pub mod pool;
 pub mod problem;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use super::kind::Kind;
-use super::machine::{Machine, Node};
+use super::machine::Machine;
 use super::meta::Meta;
+use super::node::Node;
 use super::workload::{Deployment, Set, Workload};
 
 #[derive(Clone, Debug)]

@@ -47,6 +47,18 @@ impl Problem {
         Self::new(message).exit(Exit::Usage)
     }
 
+    pub fn deleted(pool: impl fmt::Display) -> Self {
+        Self::new(format!("{pool} has been deleted"))
+    }
+
+    pub fn paused_by_operator(pool: impl fmt::Display) -> Self {
+        Self::new(format!("someone has paused {pool}")).exit(Exit::Overruled)
+    }
+
+    pub fn interrupted(signal: u8) -> Self {
+        Self::new("interrupted by a signal").exit(Exit::Signal(signal))
+    }
+
     pub fn exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }

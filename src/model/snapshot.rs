@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::kind::Kind;
-use super::machine::{Machine, Node};
+use super::machine::Machine;
 use super::members::Members;
 use super::meta::Meta;
+use super::node::Node;
 use super::object::Object;
 use super::selector::Selector;
 use super::time::Time;

@@ -1,22 +1,24 @@
 //! One pool as the operator thinks of it. The planner, `status`, `get` and the bars all count through this.
 
+mod find;
+mod revisions;
+
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::history::{History, Revision};
 use super::keys;
-use super::kind::Kind;
 use super::machine::Machine;
 use super::members::Members;
 use super::meta::text;
-use super::pool::{PoolId, PoolKind};
-use super::problem::Problem;
+use super::pool::PoolId;
 use super::record::{Bare, Record, Stop};
 use super::selector::Selector;
 use super::snapshot::Snapshot;
 use super::template::Template;
 use super::workload::{Deployment, Set, Workload};
+
+pub use self::find::all_pools;
 
 #[derive(Clone, Copy)]
 pub struct SetView<'a> {
@@ -126,64 +128,6 @@ pub struct PoolView<'a> {
 }
 
 impl<'a> PoolView<'a> {
-    /// `None` if there is no such pool.
-    pub fn of(snapshot: &'a Snapshot, id: &'a PoolId) -> Option<Self> {
-        match id.kind {
-            PoolKind::Deployment => Some(Self::of_deployment(snapshot, id, snapshot.deployments.get(&id.name)?)),
-            PoolKind::Bare => Self::of_bare(snapshot, id),
-        }
-    }
-
-    fn of_deployment(snapshot: &'a Snapshot, id: &'a PoolId, deployment: &'a Deployment) -> Self {
-        let belongs = |set: &Set| {
-            let adoptable = set.meta.controller().is_none() && set.meta.deleted.is_none();
-            (adoptable || set.meta.is_controlled_by(Kind::Deployment, &deployment.meta))
-                && !deployment.selector.is_empty()
-                && deployment.selector.matches(&set.meta.labels)
-        };
-        let mut sets: Vec<SetView> =
-            snapshot.sets.values().filter(|set| belongs(set)).map(|set| SetView::new(snapshot, set)).collect();
-        sets.sort_by_key(|view| view.set.meta.created);
-        let is_target =
-            |view: &SetView| view.set.meta.deleted.is_none() && view.set.template.same_machines(&deployment.template);
-        let target = sets.iter().copied().find(is_target);
-        let record = deployment.readable_record().filter(|record| record.bare.is_none());
-        Self { id, snapshot, deployment: Some(deployment), head: deployment, record, sets, target, destination: None }
-    }
-
-    /// A bare pool in mid-rollout is found by the name of either of its sets.
-    fn of_bare(snapshot: &'a Snapshot, id: &'a PoolId) -> Option<Self> {
-        let view = |set: &'a Set| SetView::new(snapshot, set);
-        let named = |name: &str| snapshot.sets.get(name).map(|set| &**set);
-        let copy_on = |set: &'a Set| -> Option<(&'a Set, &'a Record, &'a Bare)> {
-            let record = set.readable_record()?;
-            let bare = record.bare.as_ref()?;
-            // A clone of a set has its annotations too, but is no part of the rollout.
-            [&bare.source.name, &bare.target.name].contains(&&set.meta.name).then_some((set, record, bare))
-        };
-        let is_part = |set: &'a Set, bare: &Bare| {
-            [&bare.source.uid, &bare.target.uid].iter().any(|uid| uid.as_ref() == Some(&set.meta.uid))
-                || copy_on(set).is_some_and(|(.., own)| own.id == bare.id)
-        };
-        let asked = named(&id.name);
-        let newest = (snapshot.sets.values().filter_map(|set| copy_on(set)))
-            .filter(|(.., bare)| [&bare.source.name, &bare.target.name].contains(&&id.name))
-            .filter(|(.., bare)| asked.is_none_or(|set| is_part(set, bare)))
-            .max_by_key(|(set, _, bare)| (bare.sequence, set.name() == bare.target.name));
-        let Some((head, record, bare)) = newest else {
-            let only = view(asked?);
-            let (head, target) = (&only.set.0, Some(only));
-            let sets = vec![only];
-            return Some(Self { id, snapshot, deployment: None, head, record: None, sets, target, destination: None });
-        };
-        let part = |name: &str| named(name).filter(|set| is_part(set, bare)).map(view);
-        let target = part(&bare.target.name);
-        let other = part(&bare.source.name).filter(|_| bare.source.name != bare.target.name);
-        let destination = other.filter(|other| bare.cleaning && bare.source.uid.as_ref() != Some(&other.set.meta.uid));
-        let sets = other.into_iter().chain(target).collect();
-        Some(Self { id, snapshot, deployment: None, head, record: Some(record), sets, target, destination })
-    }
-
     pub fn namespace(&self) -> &'a str {
         &self.head.meta.namespace
     }
@@ -207,6 +151,20 @@ impl<'a> PoolView<'a> {
 
     pub fn old_sets(&self) -> impl DoubleEndedIterator<Item = SetView<'a>> + Clone {
         self.sets.iter().copied().filter(|set| !self.is_target(*set))
+    }
+
+    /// The replicas of all its sets.
+    pub fn replicas(&self) -> u32 {
+        self.sets.iter().fold(0, |sum, set| sum.saturating_add(set.set.replicas))
+    }
+
+    pub fn sets_in_use(&self) -> usize {
+        self.sets.iter().filter(|set| set.set.replicas > 0).count()
+    }
+
+    /// Whether the controller has acted on the current spec of the pool and of each of its sets.
+    pub fn is_observed(&self) -> bool {
+        self.head.is_observed() && self.sets.iter().all(|set| set.set.is_observed())
     }
 
     pub fn machines(&self) -> impl Iterator<Item = &'a Machine> {
@@ -263,42 +221,14 @@ impl<'a> PoolView<'a> {
         sized && counts.updated == counts.desired && counts.booting == 0 && self.old_sets().all(SetView::is_empty)
     }
 
-    /// The revision that a deployment has once its template is this one.
-    pub fn revision_for(&self, template: &Template) -> u64 {
-        let reused = self.sets.iter().find(|view| view.set.template.same_machines(template));
-        let others = self.sets.iter().filter(|view| reused.is_none_or(|reused| !reused.is(**view)));
-        let next = others.filter_map(|view| view.set.revision()).max().unwrap_or(0).saturating_add(1);
-        reused.and_then(|view| view.set.revision()).unwrap_or(0).max(next)
-    }
-
-    /// The revision that the pool is on, or is being rolled to.
-    pub fn revision(&self) -> u64 {
-        match self.deployment {
-            Some(deployment) => self.revision_for(&deployment.template),
-            None => self.history().map_or(1, |history| history.number_for(&history.plain(self.template()))),
-        }
-    }
-
-    /// A bare pool's history. During a rollout it ends with the source.
-    pub fn history(&self) -> Result<History, Problem> {
-        let head = &self.snapshot.sets[self.head.name()];
-        if self.record.is_some() { History::stored(head) } else { History::of(head) }
-    }
-
-    /// Oldest first.
-    pub fn revisions(&self) -> Result<Vec<Revision>, Problem> {
-        if self.deployment.is_none() {
-            return Ok(self.history()?.revisions);
-        }
-        let mut revisions: Vec<Revision> =
-            self.sets.iter().filter_map(|view| Some(Revision::of(view.set, view.set.revision()?))).collect();
-        revisions.sort_by_key(|entry| entry.revision);
-        Ok(revisions)
-    }
-
     /// The pool's name at the start of its rollout, which is the same whichever of its sets was named.
     pub fn identity(&self) -> PoolId {
         PoolId::new(self.id.kind, self.bare().map_or(&self.id.name, |bare| &bare.pool))
+    }
+
+    /// The name that its Lease goes by, if it is held.
+    pub fn held_as(&self) -> Option<PoolId> {
+        (self.state() == State::Held).then(|| self.identity())
     }
 
     /// The median time that the pool's machines took to boot, if they show it.
@@ -334,17 +264,4 @@ impl<'a> PoolView<'a> {
             None
         }
     }
-}
-
-/// Every pool of a namespace, by name. A bare pool in mid-rollout appears once.
-pub fn all_pools(snapshot: &Snapshot) -> Vec<PoolId> {
-    let deployments = snapshot.deployments.keys().map(|name| PoolId::new(PoolKind::Deployment, name));
-    let bare = snapshot.sets.values().filter(|set| set.meta.controller().is_none()).map(|set| {
-        let id = PoolId::new(PoolKind::Bare, set.name());
-        PoolView::of(snapshot, &id).map_or_else(|| id.clone(), |view| view.identity())
-    });
-    let mut pools: Vec<PoolId> = deployments.chain(bare).collect();
-    pools.sort();
-    pools.dedup();
-    pools
 }

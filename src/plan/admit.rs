@@ -1,16 +1,17 @@
 //! Decides what a command means for the pool as it stands: nothing to do, a refusal, or the record to take hold with.
 
+mod ongoing;
 mod refusals;
 mod unfinished;
 
 use crate::model::bound::Amount;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::history;
-use crate::model::problem::{Exit, Problem};
-use crate::model::record::{Cleanup, Options, Purpose, Record, Side, Stop};
+use crate::model::problem::Problem;
+use crate::model::record::{Options, Purpose, Record, Side, Stop};
 use crate::model::template::Template;
 use crate::model::time::Time;
-use crate::model::view::{PoolView, State};
+use crate::model::view::PoolView;
 
 use self::refusals::{check_options, check_pool};
 use self::unfinished::Unfinished;
@@ -29,6 +30,10 @@ type Decision = Result<Admission, Problem>;
 
 fn hold(record: Record) -> Decision {
     Ok(Admission::Hold(Box::new(record)))
+}
+
+fn settled(verdict: Verdict, message: String) -> Decision {
+    Ok(Admission::Settled(Outcome::ok(verdict, message)))
 }
 
 pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Decision {
@@ -85,15 +90,7 @@ impl Asking<'_> {
             (Intent::Abort, None) => self.nothing(format!("{id} has no unfinished rollout to reverse")),
             (Intent::Rollback(number), _) => self.to_revision(*number),
             (Intent::Resume { revision }, _) => self.resume(*revision),
-            (Intent::Pause { .. }, Some(_)) if self.view.state() == State::Paused => {
-                Ok(Admission::Settled(Outcome::ok(Verdict::Paused, format!("{id} is paused"))))
-            }
-            (Intent::Pause { .. }, Some(record)) => hold(record.clone()),
-            (Intent::Pause { .. }, None) if self.view.state() != State::Held => Ok(Admission::Settled(Outcome::ok(
-                Verdict::Unchanged,
-                format!("{id} has no unfinished rollout to pause"),
-            ))),
-            (Intent::Pause { .. }, None) => self.nothing(format!("{id} has no unfinished rollout to pause")),
+            (Intent::Pause { .. }, _) => self.pause(),
             (Intent::Release { finish }, _) => self.release(*finish),
         }
     }
@@ -103,7 +100,7 @@ impl Asking<'_> {
         if self.view.record.is_some() && self.current.is_none() {
             return hold(self.in_place());
         }
-        Ok(Admission::Settled(Outcome::ok(Verdict::Unchanged, message)))
+        settled(Verdict::Unchanged, message)
     }
 
     /// A rollout to the template that the pool has.
@@ -231,72 +228,7 @@ impl Asking<'_> {
 
     fn paused(&self) -> Problem {
         let id = self.view.id;
-        Problem::new(format!("someone has paused {id}"))
-            .exit(Exit::Overruled)
-            .hint(format!("to lift the pause and go on: `mcmctl resume {id}`"))
-    }
-
-    /// The same command again.
-    fn carry_on(&self, record: &Record) -> Decision {
-        let id = self.view.id;
-        if self.view.is_paused_by_operator() {
-            return Err(self.paused());
-        }
-        if record.stop == Some(Stop::Canary) {
-            let outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
-            return Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))));
-        }
-        self.continued(record.clone())
-    }
-
-    fn continued(&self, mut record: Record) -> Decision {
-        let (goal, id) = (self.goal, self.view.id);
-        if let (Some(name), Some(bare)) = (&goal.new_name, &record.bare)
-            && ![&bare.source.name, &bare.target.name].contains(&name)
-        {
-            let successor = &bare.target.name;
-            return Err(Problem::new(format!("{id} is being rolled to the set {successor}, not to {name}")));
-        }
-        let mut given = goal.options.clone();
-        if record.bare.as_ref().is_some_and(|bare| bare.cleaning) || record.is_abort() && record.bare.is_some() {
-            given.cleanup = None;
-        }
-        if is_aborting(&record) {
-            record.options = given.over(&record.options).without_gates();
-            return hold(record);
-        }
-        if record.options.check && !given.check && !goal.skip_check {
-            return Err(Problem::new(format!("the rollout of {id} has a check, and its command is never stored"))
-                .hint("pass it again with --check, or go on without it with --skip-check"));
-        }
-        if given.canary.is_some_and(|canary| Some(canary) != record.options.canary) {
-            record.canary_passed = false;
-        } else if record.canary_passed && !record.options.stop_after_canary {
-            // The stop has been passed; running the first command again does not bring it back.
-            given.stop_after_canary = false;
-        }
-        record.options = given.over(&record.options);
-        record.options.check &= !goal.skip_check;
-        // A check works without a canary; a soak or a stop would be ignored.
-        let taken_over = self.current.as_ref().is_some_and(|current| current.by_controller);
-        if taken_over || record.options.soak.is_some() || record.options.stop_after_canary {
-            imply_canary(&mut record.options);
-        }
-        record.failure = None;
-        record.target.change_cause = goal.change_cause.clone().or(record.target.change_cause);
-        hold(record)
-    }
-
-    fn reverse(&self, record: &Record) -> Decision {
-        let mut reversal = reversed(self.view, record);
-        if reversal.is_abort() {
-            reversal.options = self.goal.options.over(&reversal.options).without_gates();
-            reversal.target.change_cause = self.goal.change_cause.clone().or(reversal.target.change_cause);
-            if reversal.bare.is_some() && reversal.options.cleanup == Some(Cleanup::Rename) {
-                reversal.options.cleanup = Some(Cleanup::Delete);
-            }
-        }
-        hold(reversal)
+        Problem::paused_by_operator(id).hint(format!("to lift the pause and go on: `mcmctl resume {id}`"))
     }
 
     fn to_revision(&self, number: Option<u64>) -> Decision {
@@ -326,47 +258,6 @@ impl Asking<'_> {
         }
         let side = Side { template: wanted.template.clone(), change_cause: wanted.change_cause.clone() };
         self.toward_side(side, Purpose::Rollback)
-    }
-
-    fn resume(&self, revision: Option<u64>) -> Decision {
-        let (id, going_to) = (self.view.id, self.view.revision());
-        if let Some(asked) = revision.filter(|asked| *asked != going_to) {
-            return Err(Problem::new(format!("{id} is going to revision {going_to}, not {asked}"))
-                .hint(format!("see what changed: `mcmctl history {id}`")));
-        }
-        match &self.current {
-            Some(Unfinished { record, .. }) => {
-                let mut record = record.clone();
-                record.options.stop_after_canary &= !record.canary_passed;
-                self.continued(record)
-            }
-            None if self.view.state() == State::Paused => hold(self.in_place()),
-            None => self.nothing(format!("{id} has no unfinished rollout to resume")),
-        }
-    }
-
-    fn release(&self, finish: bool) -> Decision {
-        let id = self.view.id;
-        let ways_out = |problem: Problem| {
-            problem.hint(format!(
-                "to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rolling-update {id} --rollback`"
-            ))
-        };
-        if self.view.record.is_none() && self.view.state() == State::Released {
-            return self.nothing(format!("{id} is released"));
-        }
-        let Some(Unfinished { record, .. }) = &self.current else { return hold(self.in_place()) };
-        if self.view.is_complete() {
-            return hold(Record { options: record.options.clone().without_gates(), ..record.clone() });
-        }
-        if self.view.deployment.is_none() {
-            return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
-        }
-        if !finish && self.view.head.meta.deleted.is_none() {
-            let message = format!("{id} is in mid-rollout, and the controller would finish it with no gates");
-            return Err(ways_out(Problem::new(message)).hint(format!("to let it: `mcmctl release {id} --finish`")));
-        }
-        hold(record.clone())
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::capacity::restore_priorities;
-use super::hold::{self, with_record, write_record};
+use super::hold::{self, with_record};
 use super::memory::Memory;
 use super::narrow::narrow;
 use super::release::close;
@@ -85,7 +85,7 @@ pub fn clean_up(run: &Run, memory: &mut Memory) -> Next {
         }
         let mut record = run.record.clone();
         record.bare = Some(Bare { cleaning: true, ..bare.clone() });
-        return write_record(run.view, &record).map_or(Next::IDLE, Next::quietly);
+        return Next::edit(with_record(run.view, run.view.head, &record));
     }
     let cleanup = run.record.options.cleanup;
     if let Some(old) = run.view.old_sets().next() {
@@ -108,7 +108,7 @@ pub fn clean_up(run: &Run, memory: &mut Memory) -> Next {
         return rename::next(run, memory, bare);
     }
     let Some(target) = run.view.target else { return Next::IDLE };
-    conclude(run, bare, target.set).request().map_or(Next::IDLE, Next::quietly)
+    Next::edit(conclude(run, bare, target.set))
 }
 
 /// The last write: the surviving set drops the record and gains a revision.

@@ -29,8 +29,7 @@ pub fn stop(run: &Run, memory: &mut Memory) -> Option<Next> {
         let stop = if stale { Stop::Interrupted } else { Stop::Operator };
         memory.halt_with(stop, Outcome::ok(Verdict::Paused, format!("the rollout of {id} has stopped")));
     } else if run.view.is_paused_by_operator() {
-        let problem = Problem::new(format!("someone has paused {id}")).exit(Exit::Overruled);
-        memory.halt_with(Stop::Operator, Outcome::of(Verdict::Paused, problem));
+        memory.halt_with(Stop::Operator, Outcome::of(Verdict::Paused, Problem::paused_by_operator(id)));
     }
     if let Some(reason) = memory.course.failure.clone().filter(|_| memory.halt.is_none()) {
         if run.record.options.on_failure == Some(OnFailure::Rollback) {
@@ -62,12 +61,12 @@ fn hand_over(run: &Run, memory: &mut Memory, halt: &Halt) -> Next {
         record.failure = Some(halt.outcome.message.chars().take(1000).collect());
     }
     if run.view.deployment.is_none() || stays_held {
-        return with_record(run.view, run.view.head, &record).request().map_or(Next::IDLE, Next::quietly);
+        return Next::edit(with_record(run.view, run.view.head, &record));
     }
     if let Some(wait) = let_controller_catch_up(run, memory) {
         return wait;
     }
-    let total = run.view.sets.iter().fold(0u32, |sum, set| sum.saturating_add(set.set.replicas));
+    let total = run.view.replicas();
     record.paused_strategy = record.strategy.clone();
     let bounds = &mut record.paused_strategy["rollingUpdate"];
     bounds["maxSurge"] = json!(total.saturating_sub(run.rules.bounds.desired));
@@ -75,7 +74,7 @@ fn hand_over(run: &Run, memory: &mut Memory, halt: &Halt) -> Next {
         bounds["maxUnavailable"] = json!(0);
     }
     let edit = with_record(run.view, run.view.head, &record).spec("strategy", &record.paused_strategy);
-    edit.spec("paused", true).request().map_or(Next::IDLE, Next::quietly)
+    Next::edit(edit.spec("paused", true))
 }
 
 pub fn let_controller_catch_up(run: &Run, memory: &mut Memory) -> Option<Next> {
@@ -89,8 +88,7 @@ fn why_held(run: &Run, halt: &Halt) -> Option<&'static str> {
         return Some("--on-failure=hold keeps the failed machines");
     }
     view.deployment?;
-    let in_use = view.sets.iter().filter(|set| set.set.replicas > 0).count();
-    if run.rules.recreate && in_use != 1 && !view.old_sets().all(SetView::is_empty) {
+    if run.rules.recreate && view.sets_in_use() != 1 && !view.old_sets().all(SetView::is_empty) {
         return Some("in mid-Recreate the controller would start the new machines too soon");
     }
     let desired = run.rules.bounds.desired;
@@ -101,7 +99,7 @@ fn why_held(run: &Run, halt: &Halt) -> Option<&'static str> {
 
 fn make_harmless(run: &Run, memory: &mut Memory, failed: bool) -> Option<Next> {
     let desired = run.rules.bounds.desired;
-    let total = run.view.sets.iter().fold(0u32, |sum, set| sum.saturating_add(set.set.replicas));
+    let total = run.view.replicas();
     let beside_old = run.view.old_sets().any(|old| old.set.replicas > 0);
     let target = run.view.target;
     if let Some(target) = target.filter(|_| beside_old && !run.record.is_abort()) {
@@ -141,7 +139,7 @@ pub fn outcome(run: &Run, memory: &Memory) -> Next {
     let id = run.view.id;
     let halt = memory.halt.clone().unwrap_or_else(|| Halt {
         stop: Stop::Operator,
-        outcome: Outcome::of(Verdict::Paused, Problem::new(format!("someone has paused {id}")).exit(Exit::Overruled)),
+        outcome: Outcome::of(Verdict::Paused, Problem::paused_by_operator(id)),
     });
     let mut outcome = halt.outcome.clone();
     if run.view.destination.is_some() {

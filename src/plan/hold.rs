@@ -29,7 +29,7 @@ pub fn take(view: &PoolView, record: &Record) -> Next {
             }
         }
     };
-    edit.request().map_or(Next::IDLE, Next::quietly)
+    Next::edit(edit)
 }
 
 fn held<'a>(view: &PoolView, deployment: &'a Deployment, record: &Record, rules: Rules) -> Edit<'a> {

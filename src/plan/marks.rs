@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::model::keys;
 use crate::model::kind::Kind;
-use crate::model::machine::{Machine, Node};
+use crate::model::machine::Machine;
+use crate::model::node::Node;
 use crate::model::request::Request;
 use crate::model::snapshot::Snapshot;
 use crate::model::view::{PoolView, SetView};

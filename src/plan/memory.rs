@@ -7,7 +7,7 @@ use super::Closing;
 use super::gates::{Batch, fingerprint};
 use super::progress::Clock;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::problem::{Exit, Problem};
+use crate::model::problem::Problem;
 use crate::model::record::{Record, Stop};
 use crate::model::time::Time;
 
@@ -104,8 +104,7 @@ impl Memory {
     }
 
     pub fn interrupt(&mut self, signal: u8) {
-        let problem = Problem::new("interrupted by a signal").exit(Exit::Signal(signal));
-        self.halt_with(Stop::Interrupted, Outcome::of(Verdict::Interrupted, problem));
+        self.halt_with(Stop::Interrupted, Outcome::of(Verdict::Interrupted, Problem::interrupted(signal)));
     }
 
     /// Stops for an error that retrying will not mend. Returns false if the run was stopping already.

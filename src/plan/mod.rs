@@ -20,6 +20,7 @@ mod progress;
 mod release;
 mod rename;
 pub mod rules;
+pub mod scale;
 pub mod status;
 mod step;
 mod successor;
@@ -27,6 +28,7 @@ mod successor;
 #[cfg(test)]
 mod tests;
 
+use crate::model::edit::Edit;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::problem::{Exit, Problem};
 use crate::model::record::Record;
@@ -83,6 +85,11 @@ impl Next {
 
     fn quietly(request: Request) -> Self {
         Self::Write(request, None)
+    }
+
+    /// Writes the edit. One that changes nothing is waiting for the cluster to show its effect.
+    fn edit(edit: Edit) -> Self {
+        edit.request().map_or(Self::IDLE, Self::quietly)
     }
 
     fn step(request: Request, message: String) -> Self {

@@ -14,7 +14,7 @@ use crate::model::view::{PoolView, SetView};
 pub fn narrow(pool: &PoolView, SetView { set, members }: SetView, key: &str, value: &str) -> Next {
     if set.template.label(key) != Some(value) {
         let edit = Edit::new(set).spec("template", set.template.with_label(key, Some(value)));
-        return edit.request().map_or(Next::IDLE, Next::quietly);
+        return Next::edit(edit);
     }
     if !set.is_observed() {
         return Next::IDLE;

@@ -66,7 +66,7 @@ fn first_edit<'a>(view: &PoolView<'a>, edit: impl Fn(SetView<'a>) -> Edit<'a>) -
 /// The last write: until it lands, the record is there for another run to pick up.
 fn restore(run: &Run) -> Next {
     let edit = Edit::new(run.view.head).spec("strategy", &run.record.strategy).annotate(keys::RECORD, None);
-    edit.request().map_or(Next::IDLE, Next::quietly)
+    Next::edit(edit)
 }
 
 /// Leaves a deployment as the controller would have left it.

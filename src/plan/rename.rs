@@ -48,9 +48,8 @@ fn create_destination(run: &Run, memory: &mut Memory, bare: &Bare, from: &Set) -
 }
 
 fn vacate(run: &Run, memory: &mut Memory, SetView { set, members }: SetView, to: &Set) -> Next {
-    let write = |edit: Edit| edit.request().map_or(Next::IDLE, Next::quietly);
     if !set.is_inert() {
-        return write(Edit::new(set).spec("template", set.template.with_class("")));
+        return Next::edit(Edit::new(set).spec("template", set.template.with_class("")));
     }
     if !members.is_empty() {
         memory.course.vacated = false;
@@ -72,7 +71,7 @@ fn vacate(run: &Run, memory: &mut Memory, SetView { set, members }: SetView, to:
     let is_ours = |finalizer: &&String| *finalizer == keys::FINALIZER || *finalizer == "orphan";
     if set.meta.finalizers.iter().any(|finalizer| is_ours(&finalizer)) {
         let others: Vec<&String> = set.meta.finalizers.iter().filter(|finalizer| !is_ours(finalizer)).collect();
-        return write(Edit::new(set).metadata("finalizers", others));
+        return Next::edit(Edit::new(set).metadata("finalizers", others));
     }
     if set.meta.deleted.is_none() { Next::quietly(Request::delete(Kind::Set, &set.meta, "Orphan")) } else { Next::IDLE }
 }
@@ -84,7 +83,7 @@ fn revive(run: &Run, bare: &Bare, set: &Set) -> Next {
         let record = way_back(run.record, bare, set).encode();
         edit = edit.annotate(keys::RECORD, Some(&record)).annotate(keys::FENCE, Some(&run.goal.run));
     }
-    edit.request().map_or(Next::IDLE, Next::quietly)
+    Next::edit(edit)
 }
 
 /// The abort that had to wait for the rename: a rollout from the renamed set to the old template, renamed in turn.

@@ -24,13 +24,12 @@ pub fn patch(view: &PoolView, stage: Stage, now: Time) -> Option<Request> {
     let deployment = view.deployment.filter(|deployment| deployment.is_held())?;
     let rules = Rules::new(view, view.record).ok()?;
     let counts = view.counts();
-    let wanted = view.sets.iter().fold(0u32, |sum, set| sum.saturating_add(set.set.replicas));
     let numbers = [
         ("replicas", counts.total()),
         ("updatedReplicas", view.target.map_or(0, |target| target.living() + target.leaving())),
         ("readyReplicas", counts.available),
         ("availableReplicas", counts.available),
-        ("unavailableReplicas", wanted.saturating_sub(counts.available)),
+        ("unavailableReplicas", view.replicas().saturating_sub(counts.available)),
     ];
     let floor = if rules.recreate { counts.desired } else { rules.bounds.floor };
     let available = match counts.available >= floor {

@@ -100,7 +100,7 @@ fn lowered_by(run: &Run, set: SetView) -> u32 {
 fn follow_shrink(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     let bounds = run.rules.bounds;
     let mut cuts = vec![(target, target.set.replicas.saturating_sub(bounds.desired))];
-    let excess = old_replicas(run).saturating_add(target.set.replicas).saturating_sub(bounds.ceiling);
+    let excess = run.view.replicas().saturating_sub(bounds.ceiling);
     // A canary is not rebuilt for the sake of proportion, and neither is the set that an abort returns to.
     let shared = run.rules.canary.is_none() && !run.record.is_abort();
     if shared && excess > 0 && run.view.sets.iter().any(|set| lowered_by(run, *set) > 0) {

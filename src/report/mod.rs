@@ -15,9 +15,9 @@ use serde_json::json;
 
 use self::bars::Bars;
 use crate::driver::{Progress, Reporter};
-use crate::model::event::{Event, Outcome, Report, Verdict};
+use crate::model::event::{Event, Outcome, Report};
 use crate::model::pool::PoolId;
-use crate::model::problem::{Exit, Problem};
+use crate::model::problem::Problem;
 use crate::model::time::Time;
 
 pub use self::console::{Console, Line, Tone};
@@ -71,12 +71,8 @@ impl Ui {
     /// Reports an error that ended the command before any pool had a result. `pool` is the pool as it was typed.
     pub fn fail(&self, pool: Option<&str>, problem: Problem) {
         self.bars.iter().for_each(Bars::clear);
-        let verdict = if matches!(problem.exit, Exit::Signal(_)) { Verdict::Interrupted } else { Verdict::Refused };
-        self.show(
-            pool.map(str::to_owned),
-            None,
-            &Event::Result(Box::new(Report::new(Outcome::of(verdict, problem), None, None))),
-        );
+        let report = Report::new(Outcome::not_begun(problem), None, None);
+        self.show(pool.map(str::to_owned), None, &Event::Result(Box::new(report)));
     }
 
     fn show(&self, label: Option<String>, pool: Option<&PoolId>, event: &Event) {

@@ -84,7 +84,9 @@ impl Builder {
             let mut annotations = noted(index + 1, stage);
             annotations[keys::DESIRED_REPLICAS] = json!(replicas.to_string());
             let labels = template.labels();
-            let metadata = json!({"name": hashed_name(name, hash), "labels": labels, "annotations": annotations, "ownerReferences": owner});
+            let metadata = json!({
+                "name": hashed_name(name, hash), "labels": labels, "annotations": annotations, "ownerReferences": owner,
+            });
             let spec = json!({"replicas": stage.replicas, "selector": {"matchLabels": labels}, "template": template});
             self.set(metadata, &spec, stage.age);
         }

@@ -107,7 +107,8 @@ fn create(set: &Set) -> Request {
     Request::create(Kind::Machine, &set.meta.namespace, json!({"metadata": metadata, "spec": template["spec"]}))
 }
 
-/// The counts are from before this reconcile's own writes, so the status lags. `replicas` includes terminating Machines.
+/// The counts are from before this reconcile's own writes, so the status lags. `replicas` includes terminating
+/// Machines.
 fn status(world: &Snapshot, set: &Set) -> Option<Request> {
     let members = world.members(set);
     let labels = set.template.labels();

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::print;
 use crate::cli::complete;
-use crate::cli::flags::Format;
+use crate::cli::global::Format;
 use crate::driver::{Session, inspect};
 use crate::model::pool::PoolName;
 use crate::model::problem::{Exit, Problem};
@@ -22,7 +22,8 @@ use crate::report::{Line, Tone, Ui, tables};
   mcmctl get -l worker.gardener.cloud/pool=cpu")]
 pub struct Args {
     /// Only these pools
-    #[arg(value_name = "POOL", conflicts_with_all = ["all_namespaces", "selector"], add = ArgValueCandidates::new(complete::pools))]
+    #[arg(value_name = "POOL", conflicts_with_all = ["all_namespaces", "selector"])]
+    #[arg(add = ArgValueCandidates::new(complete::pools))]
     names: Vec<PoolName>,
     /// The pools of every namespace
     #[arg(short = 'A', long)]

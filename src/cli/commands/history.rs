@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::print;
 use crate::cli::complete;
-use crate::cli::flags::Format;
+use crate::cli::global::Format;
 use crate::driver::{Session, locate};
 use crate::model::history::{self, Revision};
 use crate::model::manifest::yaml;
@@ -50,7 +50,7 @@ impl Args {
         let pools = locate::load_pools(session).await?;
         let snapshot = pools.snapshot();
         let id = locate::resolve(&snapshot, &session.namespace, &self.pool)?;
-        let view = PoolView::of(&snapshot, &id).ok_or_else(|| Problem::new(format!("{id} has been deleted")))?;
+        let view = PoolView::of(&snapshot, &id).ok_or_else(|| Problem::deleted(&id))?;
         let (revisions, now) = (view.revisions()?, session.control.now());
         let current = match view.deployment {
             Some(_) => view.target.and_then(|target| target.set.revision()),

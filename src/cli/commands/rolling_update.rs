@@ -8,7 +8,8 @@ use clap_complete::ArgValueCandidates;
 use super::carry_out;
 use super::manifests::Files;
 use crate::cli::complete;
-use crate::cli::flags::{Global, Rolling};
+use crate::cli::flags::Rolling;
+use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::{Session, locate};
 use crate::model::event::Verdict;
@@ -52,7 +53,8 @@ use crate::report::Ui;
 )]
 pub struct Args {
     /// The MachineClass to move to
-    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_name, add = ArgValueCandidates::new(complete::classes))]
+    #[arg(long, group = "change", value_name = "NAME", value_parser = parse_name)]
+    #[arg(add = ArgValueCandidates::new(complete::classes))]
     class: Option<String>,
     /// A manifest with the template to move to: a file, a directory, or - for standard input; may repeat
     #[arg(short, long, group = "change", value_name = "FILE", conflicts_with_all = ["selector", "all"])]

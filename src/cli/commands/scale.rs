@@ -8,6 +8,7 @@ use crate::driver::{Session, locate};
 use crate::model::bound::parse_replicas;
 use crate::model::duration;
 use crate::model::problem::{Exit, Problem};
+use crate::plan::scale::Resize;
 use crate::report::Ui;
 
 /// Set the size of pools, also during a rollout
@@ -58,16 +59,14 @@ impl Args {
         ids.dedup();
         ui.expect_pools(ids.len());
         let timeout = self.timeout.filter(|timeout| !timeout.is_zero());
-        let scaling = Scaling {
+        let resize = Resize {
             replicas: self.replicas,
             // In kubectl, -1 and the empty string stand for no precondition.
             current_replicas: self.current_replicas.and_then(|count| count.try_into().ok()),
             resource_version: self.resource_version.clone().filter(|version| !version.is_empty()),
-            wait: self.wait || timeout.is_some(),
-            timeout,
-            dry_run: self.writing.is_dry(),
             allow_managed: self.writing.allow_managed,
         };
+        let scaling = Scaling { resize, wait: self.wait || timeout.is_some(), timeout, dry_run: self.writing.is_dry() };
         scale::run(session, &pools, &ids, &scaling).await
     }
 }

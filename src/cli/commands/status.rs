@@ -6,7 +6,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::print;
 use crate::cli::complete;
-use crate::cli::flags::Format;
+use crate::cli::global::Format;
 use crate::driver::watch::{self, Watched};
 use crate::driver::{Session, inspect};
 use crate::model::duration;

@@ -40,8 +40,11 @@ pub fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
     }
     if !head.spec()["rollbackTo"].is_null() {
         let (namespace, name) = (view.namespace(), head.name());
-        return Err(Problem::new(format!("{id} has a pending spec.rollbackTo, which the controller acts on only while the pool is released"))
-            .hint(format!("to drop it: `kubectl -n {namespace} patch machinedeployment {name} --type merge -p '{{\"spec\":{{\"rollbackTo\":null}}}}'`")));
+        let message =
+            format!("{id} has a pending spec.rollbackTo, which the controller acts on only while the pool is released");
+        let patch = r#"{"spec":{"rollbackTo":null}}"#;
+        let command = format!("kubectl -n {namespace} patch machinedeployment {name} --type merge -p '{patch}'");
+        return Err(Problem::new(message).hint(format!("to drop it: `{command}`")));
     }
     if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
         return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));

@@ -1,6 +1,6 @@
 //! Reads an unfinished rollout off a pool, whether a record or only the controller's sets show it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::model::keys;
 use crate::model::problem::Problem;
@@ -120,9 +120,10 @@ fn manual_way_out(view: &PoolView) -> String {
              `kubectl -n {namespace} annotate machineset NAME {record}-`"
         );
     }
+    let spec = json!({"paused": false, "strategy": {"type": "RollingUpdate"}});
+    let patch = json!({"metadata": {"annotations": {record: null}}, "spec": spec});
     format!(
         "by hand, with the pool's own type and bounds (the controller then finishes the rollout): \
-         `kubectl -n {namespace} patch machinedeployment {name} --type merge -p \
-         '{{\"metadata\":{{\"annotations\":{{\"{record}\":null}}}},\"spec\":{{\"paused\":false,\"strategy\":{{\"type\":\"RollingUpdate\"}}}}}}'`"
+         `kubectl -n {namespace} patch machinedeployment {name} --type merge -p '{patch}'`"
     )
 }
