@@ -23,7 +23,7 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     each_kind_of_credential_logs_in,
     kubeconfigs_merge_and_contexts_bring_their_namespace,
     a_broken_kubeconfig_is_an_error_that_quotes_no_credential,
-    a_proxy_url_is_used,
+    the_proxy_of_the_kubeconfig_or_the_environment_is_used,
     writes_are_signed_and_warnings_are_shown,
     printed_yaml_reads_back_the_same_in_kubernetes,
     bash_completes_from_the_cluster,
@@ -199,11 +199,10 @@ fn a_broken_kubeconfig_is_an_error_that_quotes_no_credential(server: &Server) {
     assert_eq!(result["result"], "refused");
 }
 
-fn a_proxy_url_is_used(server: &Server) {
+fn the_proxy_of_the_kubeconfig_or_the_environment_is_used(server: &Server) {
     let site = deployment(server, 0, 1, 0);
     let (listener, (sender, tunnels)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let mut config = server.config(json!({"token": "operator-secret"}), &site.namespace);
-    config["clusters"][0]["cluster"]["proxy-url"] = json!(format!("http://{}", listener.local_addr().unwrap()));
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
     let address = server.url.trim_start_matches("https://").to_owned();
     let expected = format!("CONNECT {address} HTTP/1.1");
     thread::spawn(move || {
@@ -218,8 +217,17 @@ fn a_proxy_url_is_used(server: &Server) {
             }
         }
     });
-    start(&mut with_config(&site, &config), "get").exits(0).says("mcd/pool");
-    assert_eq!(tunnels.try_recv(), Ok(expected));
+    let first_tunnel = |cluster: Value, from_environment: &str| {
+        let mut config = server.config(json!({"token": "operator-secret"}), &site.namespace);
+        json_patch::merge(&mut config["clusters"][0]["cluster"], &cluster);
+        start(with_config(&site, &config).env("HTTPS_PROXY", from_environment), "get").exits(0).says("mcd/pool");
+        tunnels.try_iter().collect::<Vec<_>>().into_iter().next()
+    };
+    assert_eq!(first_tunnel(json!({"proxy-url": proxy}), ""), Some(expected));
+    assert_eq!(first_tunnel(json!({}), &proxy), None, "loopback goes direct");
+    // The name resolves nowhere; the proxy connects to the test's server whatever it is asked for.
+    let remote = json!({"server": "https://cluster.invalid:443", "tls-server-name": "kubernetes"});
+    assert_eq!(first_tunnel(remote, &proxy).unwrap(), "CONNECT cluster.invalid:443 HTTP/1.1");
 }
 
 fn writes_are_signed_and_warnings_are_shown(server: &Server) {

@@ -19,7 +19,9 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     a_client_suspended_past_its_lease_gives_way_or_goes_on,
     a_clock_that_is_an_hour_off_changes_nothing,
     machines_that_vanish_or_fail_are_replaced,
+    nodes_that_vanish_stop_nothing,
     a_quota_on_objects_is_reported_at_once,
+    a_denial_by_a_webhook_is_reported_at_once,
 ];
 
 const ROLL: &str = "rolling-update pool --class v2 -o json";
@@ -129,6 +131,20 @@ fn machines_that_vanish_or_fail_are_replaced(server: &Server) {
     assert!(site.settled("v2", 4)[1] >= 3);
 }
 
+fn nodes_that_vanish_stop_nothing(server: &Server) {
+    let site = deployment(server, 3, 1, 0);
+    let run = site.start(&format!("{ROLL} --min-ready 2s"));
+    site.await_running("v2", 1);
+    let nodes = site.nodes_on(server);
+    assert_eq!(nodes.len(), 4);
+    for node in nodes {
+        let path = format!("/api/v1/nodes/{}", node["metadata"]["name"].as_str().unwrap());
+        site.api.send("DELETE", &path, "application/json", "{}".to_owned()).unwrap();
+    }
+    assert!(!run.exits(0).out.contains("Node marks"));
+    assert_eq!(site.settled("v2", 3), [4, 3, 3, 3]);
+}
+
 fn a_quota_on_objects_is_reported_at_once(server: &Server) {
     let site = deployment(server, 1, 1, 0);
     let (path, one) = (
@@ -140,4 +156,13 @@ fn a_quota_on_objects_is_reported_at_once(server: &Server) {
     sleep(Duration::from_secs(1));
     let ran = site.start(ROLL).exits(1).says("exceeded quota");
     assert!(ran.result()["state"] == "paused" && !ran.out.contains("\"retry\""));
+}
+
+fn a_denial_by_a_webhook_is_reported_at_once(server: &Server) {
+    let site = deployment(server, 1, 1, 0);
+    let proxy = Proxy::start(&site, |method, path| {
+        (method == "POST" && path.contains("/machinesets")).then_some(Fault::Denied)
+    });
+    assert_eq!(roll(&site, &proxy, "").exits(1).says("not today").result()["state"], "paused");
+    assert_eq!(proxy.injected(), [Fault::Denied]);
 }

@@ -21,6 +21,8 @@ use crate::support::site::Site;
 pub enum Fault {
     /// The proxy answers with this status itself.
     Status(u16),
+    /// The answer of a server whose admission webhook refuses the request.
+    Denied,
     /// The server gets the request, and the connection ends in place of its reply.
     LostReply,
     Reset,
@@ -100,11 +102,8 @@ async fn forward(
     match fault {
         Some(Fault::Reset) => return Err(Error::other("reset")),
         Some(Fault::Hang) if !is_watch => future::pending().await,
-        Some(Fault::Status(code)) => {
-            let status = json!({"kind": "Status", "code": code, "message": "injected"}).to_string();
-            let response = Response::builder().status(code).header("retry-after", if code == 429 { "1" } else { "" });
-            return Ok(response.body(Full::from(status).map_err(Error::other).boxed_unsync()).unwrap());
-        }
+        Some(Fault::Status(code)) => return Ok(refusal(code, "injected")),
+        Some(Fault::Denied) => return Ok(refusal(400, r#"admission webhook "policy" denied the request: not today"#)),
         _ => {}
     }
     head.headers.remove("host");
@@ -131,6 +130,12 @@ async fn forward(
         _ => {}
     }
     Ok(Response::from_parts(head, StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync()))
+}
+
+fn refusal(code: u16, message: &str) -> Response<Body> {
+    let status = json!({"kind": "Status", "code": code, "message": message}).to_string();
+    let response = Response::builder().status(code).header("retry-after", if code == 429 { "1" } else { "" });
+    response.body(Full::from(status).map_err(Error::other).boxed_unsync()).unwrap()
 }
 
 async fn late<T>(value: T, delay: Duration) -> T {
