@@ -1,10 +1,10 @@
-//! The planner by itself, against the step sequences of kubectl's rolling updater.
+//! The planner by itself, with no controller.
 //!
-//! The numbers are from the table that tested that updater (The Kubernetes Authors, Apache-2.0).
+//! The step sequences are from the table that tested kubectl's rolling updater (The Kubernetes Authors, Apache-2.0).
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::diagnose::Surroundings;
 use super::goal::{Goal, Intent};
@@ -19,6 +19,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::time::Time;
 use crate::model::view::PoolView;
 use crate::sandbox::fleet::{Builder, Stage, rolling};
+use crate::sandbox::store::Store;
 
 /// The old set keeps its size in this round.
 const STAYS: u32 = u32::MAX;
@@ -49,44 +50,69 @@ const SEQUENCES: &[Sequence] = &[
     ([2, 0, 2], ["1%", "25%"], [2, 3], &[1, 2], &[(2, 1, 1), (1, 2, 0)]),
 ];
 
+/// A pool in mid-rollout from `v1` to `v2`, and the planner that takes it over.
+struct Desk {
+    store: Store,
+    memory: Memory,
+    now: Time,
+}
+
+impl Desk {
+    fn new([old, new, desired]: [u32; 3], [surge, unavailable]: [Amount; 2]) -> Self {
+        let now = Time::default() + Duration::from_secs(1_000_000);
+        let stage = |class, replicas, age| Stage { class, replicas, cause: None, age: Duration::from_secs(age) };
+        let mut builder = Builder::new(now);
+        let stages = [stage("v1", old, 2000), stage("v2", new, 1000)];
+        builder.deployment("pool", desired, &rolling(json!(surge), json!(unavailable)), &stages);
+        let mut desk = Self { store: builder.store, memory: Memory::default(), now };
+        let conditions = json!([{"type": "Progressing", "reason": "MachineSetUpdated"}]);
+        desk.change(Kind::Deployment, |pool| pool["status"]["conditions"] = conditions.clone());
+        desk
+    }
+
+    fn change(&mut self, kind: Kind, mut edit: impl FnMut(&mut Value)) {
+        for mut object in self.store.all(kind).cloned().collect::<Vec<_>>() {
+            edit(&mut object);
+            self.store.load(kind, object, self.now);
+        }
+    }
+
+    /// Applies the planner's writes up to its next scaling step, unless it waits first.
+    fn step(&mut self) -> Option<Scaled> {
+        let (goal, id) = (Goal::new(Intent::Class("v2".to_owned())), PoolId::new(PoolKind::Deployment, "pool"));
+        let mut snapshot = Snapshot::default();
+        loop {
+            for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
+                for object in self.store.all(kind) {
+                    snapshot.update(kind, Object::decode(kind, object).unwrap(), self.now);
+                }
+            }
+            let view = PoolView::of(&snapshot, &id);
+            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, self.now) {
+                Next::Write(request, event) => {
+                    self.store.apply(&request, self.now).unwrap();
+                    if let Some(Event::Scale(step)) = event {
+                        return Some(step);
+                    }
+                }
+                Next::Wait { .. } | Next::End(_) => return None,
+                _ => {}
+            }
+        }
+    }
+}
+
 /// The planner's first scaling step in a pool of these sizes and this readiness.
-fn first_step([old, new, desired]: [u32; 3], [surge, unavailable]: [Amount; 2], mut ready: [u32; 2]) -> Option<Scaled> {
-    let now = Time::default() + Duration::from_secs(1_000_000);
-    let stage = |class, replicas, age| Stage { class, replicas, cause: None, age: Duration::from_secs(age) };
-    let mut builder = Builder::new(now);
-    builder.deployment(
-        "pool",
-        desired,
-        &rolling(json!(surge), json!(unavailable)),
-        &[stage("v1", old, 2000), stage("v2", new, 1000)],
-    );
-    let mut store = builder.store;
-    for mut machine in store.all(Kind::Machine).cloned().collect::<Vec<_>>() {
+fn first_step(sizes: [u32; 3], amounts: [Amount; 2], mut ready: [u32; 2]) -> Option<Scaled> {
+    let mut desk = Desk::new(sizes, amounts);
+    desk.change(Kind::Machine, |machine| {
         let left = &mut ready[usize::from(machine["spec"]["class"]["name"] == "v2")];
         if *left == 0 {
             machine["status"]["currentStatus"]["phase"] = json!("Pending");
-            store.load(Kind::Machine, machine, now);
         }
         *left = left.saturating_sub(1);
-    }
-    let mut pool = store.all(Kind::Deployment).next().unwrap().clone();
-    pool["status"]["conditions"] = json!([{"type": "Progressing", "reason": "MachineSetUpdated"}]);
-    store.load(Kind::Deployment, pool, now);
-    let (goal, id) = (Goal::new(Intent::Class("v2".to_owned())), PoolId::new(PoolKind::Deployment, "pool"));
-    let (mut snapshot, mut memory) = (Snapshot::default(), Memory::default());
-    loop {
-        for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
-            for object in store.all(kind) {
-                snapshot.update(kind, Object::decode(kind, object).unwrap(), now);
-            }
-        }
-        match plan(&goal, PoolView::of(&snapshot, &id).as_ref(), Surroundings::default(), &mut memory, now) {
-            Next::Write(_, Some(Event::Scale(step))) => return Some(step),
-            Next::Write(request, _) => drop(store.apply(&request, now).unwrap()),
-            Next::Wait { .. } | Next::End(_) => return None,
-            _ => {}
-        }
-    }
+    });
+    desk.step()
 }
 
 #[test]
@@ -107,4 +133,20 @@ fn takes_the_same_steps_as_kubectl() {
         }
         assert_eq!((grown.as_slice(), old, new), (ups, 0, desired), "row {row}");
     }
+}
+
+/// The controller may have created the missing machine before it saw the step.
+#[test]
+fn the_room_of_a_missing_machine_is_not_used_until_the_controller_has_seen_it_go() {
+    let mut desk = Desk::new([2, 0, 3], ["0", "1"].map(|amount| amount.parse().unwrap()));
+    desk.change(Kind::Set, |set| {
+        if set["spec"]["replicas"] == 2 {
+            set["spec"]["replicas"] = json!(3);
+        }
+    });
+    let sizes = |step: Scaled| (step.from, step.to);
+    assert_eq!(desk.step().map(sizes), Some((3, 2)));
+    assert_eq!(desk.step().map(sizes), None);
+    desk.change(Kind::Set, |set| set["status"]["observedGeneration"] = set["metadata"]["generation"].clone());
+    assert_eq!(desk.step().map(sizes), Some((0, 1)));
 }
