@@ -3,7 +3,8 @@
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::world::{World, annotation, file, name, secs, seen, simulate};
+use super::referee::name;
+use super::world::{World, annotation, file, secs, seen, simulate};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::sandbox::fleet::pool_spec;

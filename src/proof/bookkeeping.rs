@@ -3,8 +3,8 @@
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::referee::replicas;
-use super::world::{World, annotation, file, name, secs, seen, simulate, stage};
+use super::referee::{name, replicas};
+use super::world::{World, annotation, file, secs, seen, simulate, stage};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::request::Request;

@@ -69,10 +69,12 @@ async fn random_pool(dice: &mut Rng) -> Case {
         let oldest = if dice.u8(..3) == 0 { dice.u32(0..=size) } else { 0 };
         builder.deployment("pool", size, &spec, &[stage("v0", oldest, 2), stage("v1", size - oldest, 1)]);
     }
-    if dice.u8(..4) == 0 {
-        command.push_str(" --min-ready 4s");
-    }
+    let warms_up = dice.u8(..4) == 0;
     let world = World::of(builder.store, dice.u64(..)).await.judged(size, surge, unavailable);
+    if warms_up {
+        command.push_str(" --min-ready 4s");
+        world.min_ready.set(secs(4));
+    }
     let strict = dice.u8(..5) > 0;
     if !strict {
         command.push_str(" --replace-when terminating");
@@ -157,7 +159,9 @@ fn rollouts_finish_within_bounds_whatever_goes_wrong() {
             Trouble::ALL.into_iter().filter(|trouble| stormy || *trouble != Trouble::Hang).collect();
         world.blind_for.set(secs(if stormy { 120 } else { 75 }));
         let start = |dice: &mut Rng, case: &Case| {
-            let (lag, skew) = (Duration::from_millis(dice.u64(..2000)), secs(if dice.u8(..4) == 0 { 3600 } else { 0 }));
+            let lag = Duration::from_millis(dice.u64(..2000));
+            // `--min-ready` needs the cluster's time, which the real client takes from the server's answers.
+            let skew = secs(if dice.u8(..4) == 0 && case.world.min_ready.get().is_zero() { 3600 } else { 0 });
             let weather = Weather {
                 seed: dice.u64(..),
                 troubles: troubles.clone(),

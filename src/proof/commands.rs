@@ -3,8 +3,8 @@
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::world::epoch;
-use super::world::{World, name, secs, seen, simulate, stage};
+use super::referee::name;
+use super::world::{World, epoch, secs, seen, simulate, stage};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::manifest::yaml;

@@ -1,10 +1,11 @@
 //! Explores every interleaving of the real planner with the controller models, for small pools.
 //!
-//! Beside the rollout itself there is one late watch (each kind's in turn), one machine failure, one resize and any number of crashes. The bounds are
-//! checked at every write, and the end must be reachable from every state. That second property needs the whole
-//! graph, which is why this is a plain search and not a model-checking crate. `MCMCTL_EXPLORE` sets the largest pool.
+//! Beside the rollout itself there is one late watch (each kind's in turn), one machine failure, one resize and any
+//! number of crashes. The bounds are checked at every write, and the end must be reachable from every state. That
+//! second property needs the whole graph, which is why this is a plain search and not a model-checking crate.
+//! `MCMCTL_EXPLORE` sets the largest pool, and `MCMCTL_EXPLORE_FROM` the smallest.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
@@ -150,12 +151,12 @@ impl State {
 
     fn client_write(&mut self, request: &Request, terms: &Terms) {
         let request = &with_finalizer(request.clone());
-        let before = referee::tally(&self.store);
+        let before = referee::tally(&self.store, &BTreeSet::new());
         let size = self.truth.sets.get(&request.name).map_or(0, |set| i64::from(set.replicas));
         if let Some(reply) = self.apply(request).filter(|reply| request.kind == Kind::Set && replicas(reply) != size) {
             let desired = [&self.truth, &self.view].map(|world| world.deployments["pool"].replicas.into()).into();
             let terms = Terms { desired, unseen_failures: self.failure_unseen.into(), ..terms.clone() };
-            terms.judge(class(&reply), before, referee::tally(&self.store)).unwrap();
+            terms.judge(class(&reply), before, referee::tally(&self.store, &BTreeSet::new())).unwrap();
         }
         // The driver takes in the reply, or reads the object again.
         if request.kind == Kind::Set {

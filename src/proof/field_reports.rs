@@ -5,8 +5,8 @@
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::referee::replicas;
-use super::world::{World, annotation, name, secs, seen, simulate, stage};
+use super::referee::{name, replicas};
+use super::world::{World, annotation, secs, seen, simulate, stage};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::request::Request;

@@ -165,3 +165,28 @@ fn flags_are_remembered_for_resume() {
         world.run("resume pool").await.exits(0).says("ceiling 11");
     });
 }
+
+#[test]
+fn a_stop_cuts_a_full_target_that_has_not_passed_min_ready() {
+    simulate(async {
+        let world = World::deployment(2, 2, 0).await;
+        world.min_ready.set(secs(60));
+        let old = world.names(Kind::Machine);
+        let client = world.midway("--min-ready 1m", 2).await;
+        world.set_phase(&old[0], "Unknown");
+        sleep(secs(1)).await;
+        client.interrupt().await.exits(130);
+        sleep(secs(120)).await;
+        assert_eq!(world.names(Kind::Machine), old);
+    });
+}
+
+#[test]
+#[should_panic(expected = "below the floor")]
+fn the_referee_objects_to_a_run_that_ignores_min_ready() {
+    simulate(async {
+        let world = World::deployment(2, 1, 0).await;
+        world.min_ready.set(secs(60));
+        world.run("rolling-update pool --class v2").await;
+    });
+}

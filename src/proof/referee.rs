@@ -41,6 +41,10 @@ pub fn is_running(machine: &Value) -> bool {
     phase(machine) == "Running" && machine["metadata"]["deletionTimestamp"].is_null()
 }
 
+pub fn name(object: &Value) -> String {
+    object["metadata"]["name"].as_str().unwrap().to_owned()
+}
+
 pub fn replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(0)
 }
@@ -50,7 +54,8 @@ pub fn class(object: &Value) -> &str {
     spec["class"]["name"].as_str().unwrap_or("")
 }
 
-pub fn tally(store: &Store) -> Tally {
+/// `warming` names the running machines that `--min-ready` does not count as available yet.
+pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
     let mut tally = Tally::default();
     for set in store.all(Kind::Set).filter(|set| !class(set).is_empty()) {
         let owned = store
@@ -61,10 +66,12 @@ pub fn tally(store: &Store) -> Tally {
         });
         living.sort_by_key(|machine| {
             let priority = machine["metadata"]["annotations"]["machinepriority.machine.sapcloud.io"].as_str();
-            (is_preserved(machine), priority.map_or(3, |number| number.parse::<i64>().unwrap()), is_running(machine))
+            let priority = priority.map_or(3, |number| number.parse::<i64>().unwrap());
+            (is_preserved(machine), priority, is_running(machine), machine["metadata"]["creationTimestamp"].as_str())
         });
         let kept = living.iter().rev().take(replicas(set) as usize);
-        tally.available += kept.filter(|machine| is_running(machine)).count() as i64;
+        tally.available +=
+            kept.filter(|machine| is_running(machine) && !warming.contains(&name(machine))).count() as i64;
         tally.committed += replicas(set).max(living.len() as i64);
         tally.terminating += going.len() as i64;
     }

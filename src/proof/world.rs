@@ -1,6 +1,7 @@
 //! A sandbox with one pool, `pool`, and clients that run whole command lines against it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::referee::{self, Terms, class, is_running, replicas};
+use super::referee::{self, Terms, class, is_running, name, replicas};
 use crate::cli::Cli;
 use crate::cli::connect::session_on;
 use crate::cluster::Cluster;
@@ -24,7 +25,7 @@ use crate::report::Console;
 use crate::sandbox::cloud::{self, Climate, phase_patch};
 use crate::sandbox::faults::{Faulty, Weather};
 use crate::sandbox::fleet::{Builder, NAMESPACE, Stage, rolling};
-use crate::sandbox::store::Store;
+use crate::sandbox::store::{Entry, Store};
 use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers};
 
 pub fn simulate<T>(test: impl Future<Output = T>) -> T {
@@ -64,6 +65,10 @@ pub struct World {
     pub terms: RefCell<Option<Terms>>,
     /// How long a resize or a failure may stay unseen by the client.
     pub blind_for: Cell<Duration>,
+    /// How long a machine of `v2` has to run before the referee counts it as available.
+    pub min_ready: Cell<Duration>,
+    /// When each machine of `v2` began to run.
+    joined: Rc<RefCell<BTreeMap<String, Instant>>>,
     disturbances: RefCell<Vec<(Instant, Option<i64>)>>,
     seen: Rc<Cell<Seen>>,
     pub writes: RefCell<Vec<Request>>,
@@ -150,6 +155,13 @@ impl World {
                 ));
             }
         });
+        let joined = Rc::<RefCell<BTreeMap<_, _>>>::default();
+        let noted = joined.clone();
+        sandbox.observe(move |Entry { before, after, .. }| {
+            if class(after) == "v2" && is_running(after) && !before.as_deref().is_some_and(is_running) {
+                noted.borrow_mut().insert(name(after), Instant::now());
+            }
+        });
         let link = Link::new(Rc::new(sandbox.clone()), 0, drop);
         let climate = Climate {
             seed,
@@ -164,6 +176,8 @@ impl World {
             sandbox,
             terms: RefCell::default(),
             blind_for: Cell::new(Duration::from_millis(1)),
+            min_ready: Cell::default(),
+            joined,
             disturbances: RefCell::default(),
             seen: figures,
             writes: RefCell::default(),
@@ -231,7 +245,11 @@ impl World {
         else {
             return self.sandbox.apply(request);
         };
-        let before = referee::tally(&self.sandbox.store());
+        let warming: BTreeSet<String> = (self.joined.borrow().iter())
+            .filter(|(_, since)| since.elapsed() < self.min_ready.get())
+            .map(|(name, _)| name.clone())
+            .collect();
+        let before = referee::tally(&self.sandbox.store(), &warming);
         let size = self.find(Kind::Set, &request.name).map_or(0, |set| replicas(&set));
         let reply = self.sandbox.apply(request)?;
         for (_, earlier_size) in
@@ -241,7 +259,7 @@ impl World {
             terms.unseen_failures += i64::from(earlier_size.is_none());
         }
         if replicas(&reply) != size {
-            let after = referee::tally(&self.sandbox.store());
+            let after = referee::tally(&self.sandbox.store(), &warming);
             let step = format!(
                 "{} from {size} to {} at {}",
                 class(&reply),
@@ -420,10 +438,6 @@ impl World {
             assert!(marks.iter().all(|mark| !text.contains(mark)), "a mark is left on {text}");
         }
     }
-}
-
-pub fn name(object: &Value) -> String {
-    object["metadata"]["name"].as_str().unwrap().to_owned()
 }
 
 pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
