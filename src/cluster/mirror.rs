@@ -126,8 +126,9 @@ impl Mirror {
             }
         };
         let version = self.link.list_pages(scope, take).await?;
-        self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named);
-        self.wake_all();
+        if self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named) {
+            self.wake_all();
+        }
         Ok(version)
     }
 

@@ -25,6 +25,8 @@ use crate::plan::{Closing, marks};
 
 const MARKS_A_PASS: usize = 256;
 const MARKS_AT_ONCE: usize = 4;
+/// Any Node's change wakes every lane, so each other lane makes a lane wait this much longer before it looks.
+const NODE_DELAY: Duration = Duration::from_millis(50);
 const EVENT_PERIOD: Duration = Duration::from_secs(5);
 /// How long a stop waits for the lane, twice over; it has 5 s in all.
 const HURRY: Duration = Duration::from_millis(700);
@@ -50,6 +52,7 @@ struct Shared {
 
 impl Lane {
     pub fn new(scene: &Rc<Scene>, hold: &Rc<Hold>, id: &PoolId) -> Self {
+        scene.lanes.update(|lanes| lanes + 1);
         let shared = Shared {
             scene: scene.clone(),
             hold: hold.clone(),
@@ -109,15 +112,21 @@ impl Lane {
     }
 }
 
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.shared.scene.lanes.update(|lanes| lanes - 1);
+    }
+}
+
 impl Shared {
     fn id(&self) -> PoolId {
         self.id.borrow().clone()
     }
 
-    /// A pause that grows with the pool, so that the lane's share of the work does not.
+    /// A pause that grows with the pool and with the number of pools, so that the lanes' share of the work does not.
     fn pause(&self, least: Duration, per_machine: Duration) -> Duration {
         let size = self.scene.pools.view(&self.id(), |view| view.desired()).unwrap_or(0);
-        (per_machine * size).clamp(least, Duration::from_secs(10))
+        (per_machine * size * self.scene.lanes.get()).clamp(least, Duration::from_secs(10))
     }
 
     /// Returns false if the lane was stopped first.
@@ -145,7 +154,11 @@ impl Shared {
                 if !landed {
                     sleep(Duration::from_secs(1)).await;
                 } else if requests.is_empty() {
-                    tokio::select! { biased; _ = pool_changes.changed() => {}, _ = node_changes.changed() => {} }
+                    let any_node = async {
+                        sleep(NODE_DELAY * self.scene.lanes.get().saturating_sub(1)).await;
+                        node_changes.changed().await
+                    };
+                    tokio::select! { biased; _ = pool_changes.changed() => {}, _ = any_node => {} }
                 }
             };
             if !self.unless_stopped(rest).await {

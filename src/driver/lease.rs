@@ -118,6 +118,7 @@ pub struct Hold {
     renewed: Cell<(Instant, SystemTime)>,
     lapses: Cell<u32>,
     lost: RefCell<Option<Problem>>,
+    /// Fires when the Lease is lost, or renewed after it had run out.
     pub changed: Notify,
 }
 
@@ -209,10 +210,12 @@ impl Hold {
         };
         let error = match send(&request).await {
             Ok(lease) => {
-                self.lapses.set(self.lapses.get() + u32::from(!self.is_valid()));
+                if !self.is_valid() {
+                    self.lapses.update(|lapses| lapses + 1);
+                    self.changed.notify_one();
+                }
                 self.meta.replace(Some(lease.meta));
                 self.renewed.set(sent);
-                self.changed.notify_one();
                 return Ok(None);
             }
             Err(error) if error.is_stale() => error,

@@ -27,6 +27,8 @@ pub struct Scene {
     nodes: RefCell<Option<Rc<Mirror>>>,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
+    /// How many pools this run is driving at the moment.
+    pub lanes: Cell<u32>,
     budgets: RefCell<Budgets>,
     budgets_read: Cell<Option<Instant>>,
     neglected: RefCell<BTreeMap<PoolId, (u64, Instant)>>,
@@ -40,6 +42,7 @@ impl Scene {
             pools,
             nodes: RefCell::default(),
             marks_nodes: Cell::new(false),
+            lanes: Cell::new(0),
             budgets: RefCell::default(),
             budgets_read: Cell::new(None),
             neglected: RefCell::default(),

@@ -23,14 +23,16 @@ pub struct Snapshot {
     /// Machines by the UID of their controller; ownerless ones under the empty string.
     members: HashMap<String, Members>,
     nobody: Members,
+    /// The same for sets, so that the work on one pool does not grow with the namespace.
+    owned_sets: HashMap<String, BTreeMap<String, Rc<Set>>>,
     /// The versions at which complete lists were taken. Anything older that they cover is stale.
     lists: Vec<(Kind, Selector, u64)>,
     /// The versions at which objects went away, by UID.
     gone: HashMap<String, u64>,
 }
 
-fn owner_of(machine: &Machine) -> &str {
-    machine.meta.controller().map_or("", |owner| &owner.uid)
+fn owner_of(meta: &Meta) -> &str {
+    meta.controller().map_or("", |owner| &owner.uid)
 }
 
 impl Snapshot {
@@ -40,6 +42,19 @@ impl Snapshot {
 
     pub fn ownerless_machines(&self) -> &Members {
         self.members.get("").unwrap_or(&self.nobody)
+    }
+
+    pub fn sets_of<'a>(&'a self, deployment: &'a Deployment) -> impl Iterator<Item = &'a Set> {
+        self.sets_under(&deployment.meta.uid)
+            .filter(|set| set.meta.is_controlled_by(Kind::Deployment, &deployment.meta))
+    }
+
+    pub fn ownerless_sets(&self) -> impl Iterator<Item = &Set> {
+        self.sets_under("").filter(|set| set.meta.controller().is_none())
+    }
+
+    fn sets_under(&self, owner: &str) -> impl Iterator<Item = &Set> {
+        self.owned_sets.get(owner).into_iter().flat_map(BTreeMap::values).map(Rc::as_ref)
     }
 
     /// A Machine's Node. Two clusters can have Nodes of one name, so the provider's ID has to match too.
@@ -72,12 +87,32 @@ impl Snapshot {
         let name = meta.name.clone();
         match object {
             Object::Deployment(deployment) => drop(self.deployments.insert(name, deployment)),
-            Object::Set(set) => drop(self.sets.insert(name, set)),
+            Object::Set(set) => self.put_set(set),
             Object::Node(node) => drop(self.nodes.insert(name, node)),
             Object::Machine(machine) => self.update_machine(machine, now),
             Object::Other(_) => return false,
         }
         true
+    }
+
+    /// Takes in a set whatever is known of it. `sets` is changed only through this, or the index would fall behind.
+    pub fn put_set(&mut self, set: Rc<Set>) {
+        self.discard_set(set.name());
+        let siblings = self.owned_sets.entry(owner_of(&set.meta).to_owned()).or_default();
+        siblings.insert(set.meta.name.clone(), set.clone());
+        self.sets.insert(set.meta.name.clone(), set);
+    }
+
+    fn discard_set(&mut self, name: &str) {
+        if let Some(siblings) = self.sets.remove(name).and_then(|set| self.owned_sets.get_mut(owner_of(&set.meta))) {
+            siblings.remove(name);
+        }
+    }
+
+    /// Takes another snapshot's sets, for an explorer that holds back one kind's watch.
+    #[cfg(test)]
+    pub fn copy_sets(&mut self, other: &Self) {
+        (self.sets, self.owned_sets) = (other.sets.clone(), other.owned_sets.clone());
     }
 
     fn update_machine(&mut self, mut machine: Rc<Machine>, now: Time) {
@@ -90,13 +125,13 @@ impl Snapshot {
                 None => (machine.phase_since + Duration::from_secs(1)).min(now),
             };
         }
-        self.members.entry(owner_of(&machine).to_owned()).or_default().insert(&machine);
+        self.members.entry(owner_of(&machine.meta).to_owned()).or_default().insert(&machine);
         self.machines.insert(machine.meta.name.clone(), machine);
     }
 
     fn take_machine(&mut self, name: &str) -> Option<Rc<Machine>> {
         let machine = self.machines.remove(name)?;
-        if let Some(members) = self.members.get_mut(owner_of(&machine)) {
+        if let Some(members) = self.members.get_mut(owner_of(&machine.meta)) {
             members.remove(&machine);
         }
         Some(machine)
@@ -119,8 +154,9 @@ impl Snapshot {
         }
     }
 
-    /// Ends a list taken at `version`: what it did not name, and has not appeared since, is gone.
-    pub fn complete_list(&mut self, kind: Kind, selector: &Selector, version: u64, named: &HashSet<String>) {
+    /// Ends a list taken at `version`: what it did not name, and has not appeared since, is gone. Returns whether
+    /// there was any such object.
+    pub fn complete_list(&mut self, kind: Kind, selector: &Selector, version: u64, named: &HashSet<String>) -> bool {
         let known: Vec<&Meta> = match kind {
             Kind::Deployment => self.deployments.values().map(|known| &known.meta).collect(),
             Kind::Set => self.sets.values().map(|known| &known.meta).collect(),
@@ -136,12 +172,13 @@ impl Snapshot {
             Some(list) => list.2 = list.2.max(version),
             None => self.lists.push((kind, selector.clone(), version)),
         }
+        !missing.is_empty()
     }
 
     fn discard(&mut self, kind: Kind, name: &str) {
         match kind {
             Kind::Deployment => drop(self.deployments.remove(name)),
-            Kind::Set => drop(self.sets.remove(name)),
+            Kind::Set => self.discard_set(name),
             Kind::Machine => drop(self.take_machine(name)),
             Kind::Node => drop(self.nodes.remove(name)),
             _ => {}

@@ -73,7 +73,9 @@ impl Template {
 
     /// Equal in the settings that MCM updates in place, too.
     pub fn same_entirely(&self, other: &Self) -> bool {
-        self.same_machines(other) && canonical(&self.json["spec"]) == canonical(&other.json["spec"])
+        let (ours, theirs) = (&self.json["spec"], &other.json["spec"]);
+        // Every plan asks, and the first comparison copies nothing.
+        self.same_machines(other) && (ours == theirs || canonical(ours) == canonical(theirs))
     }
 
     /// The template without the hash label and the empty fields that Go writes, for people to read.

@@ -36,9 +36,7 @@ pub fn next(run: &Run, memory: &mut Memory) -> Option<Next> {
 fn claim_sets(run: &Run, memory: &mut Memory, deployment: &Deployment) -> Option<Next> {
     let owners =
         |set: &Set, controller| Edit::new(set).metadata("ownerReferences", set.meta.owners_under(controller)).request();
-    let estranged = run.view.snapshot.sets.values().find(|set| {
-        set.meta.is_controlled_by(Kind::Deployment, &deployment.meta) && !deployment.selector.matches(&set.meta.labels)
-    });
+    let estranged = run.view.snapshot.sets_of(deployment).find(|set| !deployment.selector.matches(&set.meta.labels));
     if let Some(set) = estranged {
         return Some(Next::step(
             owners(set, None)?,

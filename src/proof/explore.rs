@@ -105,7 +105,7 @@ impl State {
         let [deployments, sets, machines] = KINDS.map(|kind| if is_current(kind) { &self.truth } else { &self.view });
         let mut view = machines.clone();
         if !view.sets.values().map(Rc::as_ptr).eq(sets.sets.values().map(Rc::as_ptr)) {
-            Rc::make_mut(&mut view).sets.clone_from(&sets.sets);
+            Rc::make_mut(&mut view).copy_sets(sets);
         }
         if !Rc::ptr_eq(&view.deployments["pool"], &deployments.deployments["pool"]) {
             Rc::make_mut(&mut view).deployments.clone_from(&deployments.deployments);
@@ -160,9 +160,9 @@ impl State {
         }
         // The driver takes in the reply, or reads the object again.
         if request.kind == Kind::Set {
-            Rc::make_mut(&mut self.view)
-                .sets
-                .extend(self.truth.sets.get(&request.name).map(|set| (request.name.clone(), set.clone())));
+            if let Some(set) = self.truth.sets.get(&request.name) {
+                Rc::make_mut(&mut self.view).put_set(set.clone());
+            }
         } else {
             self.catch_up(|kind| kind == request.kind);
         }

@@ -1,7 +1,6 @@
 //! Finds a pool's sets among those of the namespace.
 
 use super::{PoolView, SetView};
-use crate::model::kind::Kind;
 use crate::model::pool::{PoolId, PoolKind};
 use crate::model::record::{Bare, Record};
 use crate::model::snapshot::Snapshot;
@@ -17,15 +16,12 @@ impl<'a> PoolView<'a> {
     }
 
     fn of_deployment(snapshot: &'a Snapshot, id: &'a PoolId, deployment: &'a Deployment) -> Self {
-        let belongs = |set: &Set| {
-            let adoptable = set.meta.controller().is_none() && set.meta.deleted.is_none();
-            (adoptable || set.meta.is_controlled_by(Kind::Deployment, &deployment.meta))
-                && !deployment.selector.is_empty()
-                && deployment.selector.matches(&set.meta.labels)
-        };
-        let mut sets: Vec<SetView> =
-            snapshot.sets.values().filter(|set| belongs(set)).map(|set| SetView::new(snapshot, set)).collect();
-        sets.sort_by_key(|view| view.set.meta.created);
+        let adoptable = snapshot.ownerless_sets().filter(|set| set.meta.deleted.is_none());
+        let mut sets: Vec<SetView> = (snapshot.sets_of(deployment).chain(adoptable))
+            .filter(|set| !deployment.selector.is_empty() && deployment.selector.matches(&set.meta.labels))
+            .map(|set| SetView::new(snapshot, set))
+            .collect();
+        sets.sort_by_key(|view| (view.set.meta.created, view.set.name()));
         let is_target =
             |view: &SetView| view.set.meta.deleted.is_none() && view.set.template.same_machines(&deployment.template);
         let target = sets.iter().copied().find(is_target);
@@ -70,7 +66,7 @@ impl<'a> PoolView<'a> {
 /// Every pool of a namespace, by name. A bare pool in mid-rollout appears once.
 pub fn all_pools(snapshot: &Snapshot) -> Vec<PoolId> {
     let deployments = snapshot.deployments.keys().map(|name| PoolId::new(PoolKind::Deployment, name));
-    let bare = snapshot.sets.values().filter(|set| set.meta.controller().is_none()).map(|set| {
+    let bare = snapshot.ownerless_sets().map(|set| {
         let id = PoolId::new(PoolKind::Bare, set.name());
         PoolView::of(snapshot, &id).map_or_else(|| id.clone(), |view| view.identity())
     });
