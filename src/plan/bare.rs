@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::capacity::restore_priorities;
 use super::hold::{self, with_record};
 use super::memory::Memory;
 use super::narrow::narrow;
+use super::priority::restore_priorities;
 use super::release::close;
 use super::successor::labelled;
 use super::{Closing, Next, Run, rename};

@@ -1,17 +1,14 @@
 //! Counts machines against the ceiling and the floor, and writes the size of a set.
 
-use serde_json::json;
-
 use super::gates::fingerprint;
 use super::memory::Memory;
+use super::priority::Order;
 use super::{Next, Run};
 use crate::model::bound::Bounds;
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Scaled};
 use crate::model::keys;
-use crate::model::kind::Kind;
 use crate::model::machine::Machine;
-use crate::model::request::Request;
 use crate::model::view::{PoolView, SetView};
 
 /// Whether the controller has acted on the current spec of every set that it looks after.
@@ -82,8 +79,15 @@ impl Run<'_> {
             lost += u32::from(self.is_available(set, machine));
             lost <= spare
         });
-        let by = missing.min(most) + affordable.count() as u32;
-        if by == 0 { None } else { self.resize(memory, set, set.set.replicas - by) }
+        let victims = affordable.count();
+        let by = missing.min(most) + victims as u32;
+        if by == 0 {
+            return None;
+        }
+        match self.secure_order(memory, set, victims) {
+            Order::Secure => self.resize(memory, set, set.set.replicas - by),
+            Order::First(next) => next,
+        }
     }
 
     /// Lowers the set by up to `most` replicas, none of them an available machine.
@@ -93,24 +97,6 @@ impl Run<'_> {
             return None;
         }
         self.shrink(memory, set, most, 0).or_else(|| self.demote(set, most))
-    }
-
-    /// Moves unavailable machines to the front of MCM's order, where it would take an available one first.
-    fn demote(&self, set: SetView, most: u32) -> Option<Next> {
-        // The controller may be deleting a doomed machine now; a new order would then make it look safe.
-        if set.doomed() > 0 {
-            return None;
-        }
-        let priority = set.survivors().next()?.priority().saturating_sub(1);
-        let movable = |machine: &&Machine| !self.is_available(set, machine) && machine.preserved_until.is_none();
-        let requests: Vec<Request> = (set.survivors().filter(movable).take(most as usize))
-            .map(|machine| {
-                let before = machine.meta.annotation(keys::PRIORITY_BEFORE);
-                let before = before.or(machine.meta.annotation(keys::PRIORITY)).unwrap_or_default();
-                set_priority(machine, Some(&priority.to_string()), Some(before))
-            })
-            .collect();
-        (!requests.is_empty()).then_some(Next::WriteAll(requests))
     }
 
     /// Lifts a freeze that only terminating Machines caused, so that the set can create the machines it lacks.
@@ -132,21 +118,4 @@ impl Run<'_> {
 pub fn with_sizes(edit: Edit, bounds: Bounds) -> Edit {
     edit.annotate(keys::DESIRED_REPLICAS, Some(&bounds.desired.to_string()))
         .annotate(keys::MAX_REPLICAS, Some(&bounds.ceiling.to_string()))
-}
-
-pub fn set_priority(machine: &Machine, priority: Option<&str>, before: Option<&str>) -> Request {
-    let annotations = json!({keys::PRIORITY: priority, keys::PRIORITY_BEFORE: before});
-    Request::merge(Kind::Machine, &machine.meta, json!({"metadata": {"annotations": annotations}}))
-}
-
-/// Puts back the priority of machines that were demoted and then stayed.
-pub fn restore_priorities(view: &PoolView) -> Option<Next> {
-    let demoted = view.sets.iter().flat_map(|set| set.survivors());
-    let requests: Vec<Request> = demoted
-        .filter_map(|machine| {
-            let before = machine.meta.annotation(keys::PRIORITY_BEFORE)?;
-            Some(set_priority(machine, Some(before).filter(|before| !before.is_empty()), None))
-        })
-        .collect();
-    (!requests.is_empty()).then_some(Next::WriteAll(requests))
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::admit::reversed;
-use super::capacity::{all_observed, restore_priorities};
+use super::capacity::all_observed;
 use super::goal::Intent;
 use super::hold::{self, with_record};
 use super::memory::{Halt, Memory, Timer};
+use super::priority::restore_priorities;
 use super::{Closing, Next, Run, release, step};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::keys;

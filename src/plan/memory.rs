@@ -19,6 +19,8 @@ pub struct Memory {
     /// The controller may have made or deleted Machines that the view does not show. Nothing that a bound depends
     /// on moves until it has caught up and the pool has been listed afresh.
     pub(super) unsettled: bool,
+    /// The pool has been listed afresh for the cut that comes next.
+    pub(super) listed_for_cut: bool,
     /// The set for whose adoption the deployment was read again.
     pub(super) adopting: Option<String>,
     /// The bare sets that have been seen alive, by UID.

@@ -16,6 +16,7 @@ pub mod marks;
 pub mod memory;
 mod narrow;
 pub mod preflight;
+mod priority;
 mod progress;
 mod release;
 mod rename;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::capacity::{restore_priorities, with_sizes};
+use super::capacity::with_sizes;
 use super::goal::Intent;
 use super::handover::let_controller_catch_up;
 use super::memory::{Ending, Memory, Timer};
+use super::priority::restore_priorities;
 use super::{Closing, Next, Run, chores};
 use crate::model::bound::{Amount, Bounds};
 use crate::model::edit::Edit;

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::capacity::{all_observed, set_priority};
+use super::capacity::all_observed;
 use super::memory::{Memory, Timer};
+use super::priority::set_priority;
 use super::{Next, Run};
 use crate::model::keys;
 use crate::model::machine::Machine;

@@ -1,11 +1,15 @@
 //! The canary, its soak, the check, and the pace flags.
 
+use std::time::Duration;
+
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use super::referee::{class, name, replicas};
 use super::world::{World, annotation, file, secs, seen, simulate};
 use crate::model::keys;
 use crate::model::kind::Kind;
+use crate::sandbox::faults::Weather;
 
 /// The virtual clock races ahead while a real process runs, so these tests give the check no time limit.
 fn checked(script: &tempfile::TempPath) -> String {
@@ -179,6 +183,27 @@ fn a_stop_cuts_a_full_target_that_has_not_passed_min_ready() {
         sleep(secs(120)).await;
         assert_eq!(world.names(Kind::Machine), old);
     });
+}
+
+#[test]
+fn a_cut_spares_the_proven_machines_though_its_victims_turn_running_unseen() {
+    for delay in (0..12_000).step_by(500) {
+        simulate(async {
+            let world = World::deployment(4, 2, 0).await;
+            world.min_ready.set(secs(60));
+            let weather = Weather { seed: delay, lag: secs(8), ..Weather::default() };
+            let client = world.start_in(weather, "rolling-update pool --class v2 --min-ready 1m");
+            world.until(|| world.running("v2") == 2).await;
+            let machines = world.all(Kind::Machine);
+            let proven: Vec<String> = machines.iter().filter(|machine| class(machine) == "v2").map(name).collect();
+            world.until(|| replicas(&world.set_of("v2")) == 4).await;
+            sleep(Duration::from_millis(delay)).await;
+            client.interrupt().await.exits(130);
+            sleep(secs(30)).await;
+            let left = world.names(Kind::Machine);
+            assert!(proven.iter().all(|machine| left.contains(machine)), "after {delay} ms: {proven:?}, {left:?}");
+        });
+    }
 }
 
 #[test]

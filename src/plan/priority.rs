@@ -1,0 +1,86 @@
+//! Steers which machines MCM deletes on a scale-down, through their priority.
+
+use serde_json::json;
+
+use super::memory::Memory;
+use super::{Next, Run};
+use crate::model::keys;
+use crate::model::kind::Kind;
+use crate::model::machine::Machine;
+use crate::model::request::Request;
+use crate::model::view::{PoolView, SetView};
+
+/// Whether a cut will cost no more available machines than the view suggests.
+pub(super) enum Order {
+    Secure,
+    /// What has to come before the cut. `None` waits for the controller.
+    First(Option<Next>),
+}
+
+impl Run<'_> {
+    /// Moves unavailable machines to the front of MCM's order, where it would take an available one first.
+    pub(super) fn demote(&self, set: SetView, most: u32) -> Option<Next> {
+        // The controller may be deleting a doomed machine now; a new order would then make it look safe.
+        if set.doomed() > 0 {
+            return None;
+        }
+        let unavailable = set.survivors().filter(|machine| !self.is_available(set, machine));
+        put_before(set.survivors().next()?.priority(), unavailable.take(most as usize))
+    }
+
+    /// Prepares a cut of the set's missing machines and its first `victims` survivors.
+    ///
+    /// Of the Running machines MCM deletes the oldest. So a victim that turns Running before MCM acts would be
+    /// spared, and one that has passed `--min-ready` or `--check` would go in its place.
+    pub(super) fn secure_order(&self, memory: &mut Memory, set: SetView, victims: usize) -> Order {
+        let gated = self.view.is_target(set) && (self.record.options.check || !self.rules.min_ready.is_zero());
+        if !gated {
+            return Order::Secure;
+        }
+        let kept = set.survivors().skip(victims).filter(|machine| self.is_available(set, machine));
+        let Some(kept) = kept.map(Machine::priority).min() else { return Order::Secure };
+        let just_listed = std::mem::take(&mut memory.listed_for_cut);
+        let loose = set.survivors().take(victims).filter(|machine| !machine.is_healthy() && machine.priority() >= kept);
+        if let Some(next) = put_before(kept, loose) {
+            // As in `demote`, a new order must not make a doomed machine look available.
+            let mut doomed = set.members.living().take(set.doomed() as usize);
+            return Order::First((!doomed.any(|machine| self.is_available(set, machine))).then_some(next));
+        }
+        // A late watch may hide machines that are about to run. One that a fresh list lacks has yet to boot.
+        if set.living() < set.set.replicas && !just_listed {
+            memory.listed_for_cut = true;
+            return Order::First(Some(Next::Refresh));
+        }
+        Order::Secure
+    }
+}
+
+/// Has MCM delete the machines before any of the given priority. It takes preserved ones last in any case.
+fn put_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Option<Next> {
+    let lower = priority.saturating_sub(1).to_string();
+    let requests: Vec<Request> = (machines.filter(|machine| machine.preserved_until.is_none()))
+        .map(|machine| {
+            let before = machine.meta.annotation(keys::PRIORITY_BEFORE);
+            let before = before.or(machine.meta.annotation(keys::PRIORITY)).unwrap_or_default();
+            set_priority(machine, Some(&lower), Some(before))
+        })
+        .collect();
+    (!requests.is_empty()).then_some(Next::WriteAll(requests))
+}
+
+pub fn set_priority(machine: &Machine, priority: Option<&str>, before: Option<&str>) -> Request {
+    let annotations = json!({keys::PRIORITY: priority, keys::PRIORITY_BEFORE: before});
+    Request::merge(Kind::Machine, &machine.meta, json!({"metadata": {"annotations": annotations}}))
+}
+
+/// Puts back the priority of machines that were demoted and then stayed.
+pub fn restore_priorities(view: &PoolView) -> Option<Next> {
+    let demoted = view.sets.iter().flat_map(|set| set.survivors());
+    let requests: Vec<Request> = demoted
+        .filter_map(|machine| {
+            let before = machine.meta.annotation(keys::PRIORITY_BEFORE)?;
+            Some(set_priority(machine, Some(before).filter(|before| !before.is_empty()), None))
+        })
+        .collect();
+    (!requests.is_empty()).then_some(Next::WriteAll(requests))
+}
