@@ -31,16 +31,18 @@ impl Run<'_> {
     /// Prepares a cut of the set's missing machines and its first `victims` survivors.
     ///
     /// Of the Running machines MCM deletes the oldest. So a victim that turns Running before MCM acts would be
-    /// spared, and one that has passed `--min-ready` or `--check` would go in its place.
+    /// spared, and one that has passed `--min-ready` or `--check`, or is about to, would go in its place.
     pub(super) fn secure_order(&self, memory: &mut Memory, set: SetView, victims: usize) -> Order {
         let gated = self.view.is_target(set) && (self.record.options.check || !self.rules.min_ready.is_zero());
         if !gated {
             return Order::Secure;
         }
-        let kept = set.survivors().skip(victims).filter(|machine| self.is_available(set, machine));
-        let Some(kept) = kept.map(Machine::priority).min() else { return Order::Secure };
+        let Some(kept) = set.survivors().skip(victims).map(Machine::priority).min() else { return Order::Secure };
         let just_listed = std::mem::take(&mut memory.listed_for_cut);
-        let loose = set.survivors().take(victims).filter(|machine| !machine.is_healthy() && machine.priority() >= kept);
+        let loose = set
+            .survivors()
+            .take(victims)
+            .filter(|machine| !self.is_available(set, machine) && machine.priority() >= kept);
         if let Some(next) = put_before(kept, loose) {
             // As in `demote`, a new order must not make a doomed machine look available.
             let mut doomed = set.members.living().take(set.doomed() as usize);

@@ -207,6 +207,26 @@ fn a_cut_spares_the_proven_machines_though_its_victims_turn_running_unseen() {
 }
 
 #[test]
+fn a_shrink_spares_the_machine_that_is_about_to_be_proven() {
+    simulate(async {
+        let world = World::deployment(7, "10%", "25%").await;
+        world.min_ready.set(secs(60));
+        let client = world.midway("--min-ready 1m", 2).await;
+        let mut new: Vec<_> = world.all(Kind::Machine).into_iter().filter(|machine| class(machine) == "v2").collect();
+        new.sort_by_key(|machine| machine["metadata"]["creationTimestamp"].to_string());
+        let (first, second) = (name(&new[0]), name(&new[1]));
+        world.set_phase(&second, "Pending");
+        world.controllers.take();
+        world.resize(3);
+        world.until(|| replicas(&world.set_of("v2")) == 1).await;
+        world.set_phase(&second, "Running");
+        world.start_controllers().await;
+        client.end().await.exits(0);
+        assert!(world.names(Kind::Machine).contains(&first));
+    });
+}
+
+#[test]
 #[should_panic(expected = "below the floor")]
 fn the_referee_objects_to_a_run_that_ignores_min_ready() {
     simulate(async {

@@ -74,6 +74,7 @@ pub struct World {
     pub writes: RefCell<Vec<Request>>,
     pub refuse: RefCell<Option<Refusal>>,
     pub controllers: RefCell<Option<Task>>,
+    link: Rc<Link>,
     clients: Cell<u64>,
     _cloud: Task,
 }
@@ -170,9 +171,10 @@ impl World {
             flaps_after: Some(secs(8)),
             ..Climate::realistic()
         };
-        Rc::new(Self {
+        let world = Rc::new(Self {
             _cloud: cloud::start(&link, &link, NAMESPACE, climate).await.unwrap(),
-            controllers: RefCell::new(Some(controllers::start(&link, NAMESPACE, CONTROLLER_DELAY).await.unwrap())),
+            controllers: RefCell::default(),
+            link,
             sandbox,
             terms: RefCell::default(),
             blind_for: Cell::new(Duration::from_millis(1)),
@@ -183,7 +185,14 @@ impl World {
             writes: RefCell::default(),
             refuse: RefCell::default(),
             clients: Cell::new(0),
-        })
+        });
+        world.start_controllers().await;
+        world
+    }
+
+    pub async fn start_controllers(&self) {
+        let task = controllers::start(&self.link, NAMESPACE, CONTROLLER_DELAY).await.unwrap();
+        self.controllers.replace(Some(task));
     }
 
     pub async fn built(build: impl FnOnce(&mut Builder)) -> Rc<Self> {
