@@ -2,7 +2,6 @@
 
 use super::gates::fingerprint;
 use super::memory::Memory;
-use super::priority::Order;
 use super::{Next, Run};
 use crate::model::bound::Bounds;
 use crate::model::edit::Edit;
@@ -81,13 +80,7 @@ impl Run<'_> {
         });
         let victims = affordable.count();
         let by = missing.min(most) + victims as u32;
-        if by == 0 {
-            return None;
-        }
-        match self.secure_order(memory, set, victims) {
-            Order::Secure => self.resize(memory, set, set.set.replicas - by),
-            Order::First(next) => next,
-        }
+        if by == 0 { None } else { self.cut(memory, set, set.set.replicas - by, victims) }
     }
 
     /// Lowers the set by up to `most` replicas, none of them an available machine.

@@ -10,13 +10,6 @@ use crate::model::machine::Machine;
 use crate::model::request::Request;
 use crate::model::view::{PoolView, SetView};
 
-/// Whether a cut will cost no more available machines than the view suggests.
-pub(super) enum Order {
-    Secure,
-    /// What has to come before the cut. `None` waits for the controller.
-    First(Option<Next>),
-}
-
 impl Run<'_> {
     /// Moves unavailable machines to the front of MCM's order, where it would take an available one first.
     pub(super) fn demote(&self, set: SetView, most: u32) -> Option<Next> {
@@ -28,16 +21,14 @@ impl Run<'_> {
         put_before(set.survivors().next()?.priority(), unavailable.take(most as usize))
     }
 
-    /// Prepares a cut of the set's missing machines and its first `victims` survivors.
+    /// Lowers the set to `to`, so that of its living machines the first `victims` survivors go, and no others.
     ///
     /// Of the Running machines MCM deletes the oldest. So a victim that turns Running before MCM acts would be
     /// spared, and one that has passed `--min-ready` or `--check`, or is about to, would go in its place.
-    pub(super) fn secure_order(&self, memory: &mut Memory, set: SetView, victims: usize) -> Order {
+    pub(super) fn cut(&self, memory: &mut Memory, set: SetView, to: u32, victims: usize) -> Option<Next> {
         let gated = self.view.is_target(set) && (self.record.options.check || !self.rules.min_ready.is_zero());
-        if !gated {
-            return Order::Secure;
-        }
-        let Some(kept) = set.survivors().skip(victims).map(Machine::priority).min() else { return Order::Secure };
+        let kept = if gated { set.survivors().skip(victims).map(Machine::priority).min() } else { None };
+        let Some(kept) = kept else { return self.resize(memory, set, to) };
         let just_listed = std::mem::take(&mut memory.listed_for_cut);
         let loose = set
             .survivors()
@@ -46,14 +37,14 @@ impl Run<'_> {
         if let Some(next) = put_before(kept, loose) {
             // As in `demote`, a new order must not make a doomed machine look available.
             let mut doomed = set.members.living().take(set.doomed() as usize);
-            return Order::First((!doomed.any(|machine| self.is_available(set, machine))).then_some(next));
+            return (!doomed.any(|machine| self.is_available(set, machine))).then_some(next);
         }
         // A late watch may hide machines that are about to run. One that a fresh list lacks has yet to boot.
         if set.living() < set.set.replicas && !just_listed {
             memory.listed_for_cut = true;
-            return Order::First(Some(Next::Refresh));
+            return Some(Next::Refresh);
         }
-        Order::Secure
+        self.resize(memory, set, to)
     }
 }
 
