@@ -1,15 +1,17 @@
 //! Running mcmctl, and asking a site what became of it.
 
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::server::Server;
 use crate::support::site::{Options, Site, rolling};
-use crate::support::until;
+use crate::support::{PATIENCE, until};
 
 static EVENTS: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
     jsonschema::validator_for(&serde_json::from_str(include_str!("../../docs/events.schema.json")).unwrap()).unwrap()
@@ -23,6 +25,9 @@ pub struct Ran {
 }
 
 pub fn start(command: &mut Command, words: &str) -> Running {
+    // Tests started under `nohup` would pass on an ignored SIGHUP, which mcmctl leaves ignored.
+    // SAFETY: the closure only calls `signal`, which is safe between fork and exec, and installs no handler.
+    unsafe { command.pre_exec(|| Ok(signal(Signal::SIGHUP, SigHandler::SigDfl).map(drop)?)) };
     Running(Some(command.args(words.split_whitespace()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
 }
 
@@ -31,14 +36,26 @@ impl Running {
         self.0.as_mut().unwrap()
     }
 
+    fn pid(&mut self) -> Pid {
+        Pid::from_raw(self.child().id() as i32)
+    }
+
     pub fn signal(mut self, signal: Signal) -> Self {
-        kill(Pid::from_raw(self.child().id() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
         self
     }
 
     #[track_caller]
     pub fn exits(mut self, code: i32) -> Ran {
+        // A run that hangs is killed, so that its test fails with its output.
+        let (pid, (waiting, ended)) = (self.pid(), channel::<()>());
+        std::thread::spawn(move || {
+            if ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                kill(pid, Signal::SIGKILL).unwrap();
+            }
+        });
         let output = self.0.take().unwrap().wait_with_output().unwrap();
+        drop(waiting);
         let ran =
             Ran { out: String::from_utf8(output.stdout).unwrap(), err: String::from_utf8(output.stderr).unwrap() };
         assert_eq!(output.status.code(), Some(code), "\n{}{}", ran.out, ran.err);

@@ -8,10 +8,13 @@ pub mod site;
 
 use std::time::{Duration, Instant};
 
+/// How long a test waits for anything before it fails.
+pub const PATIENCE: Duration = Duration::from_secs(600);
+
 /// Polls. The limit only keeps a broken test from hanging; nothing is timed by it.
 #[track_caller]
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let limit = Instant::now() + Duration::from_secs(600);
+    let limit = Instant::now() + PATIENCE;
     while !condition() {
         assert!(Instant::now() < limit, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(25));
