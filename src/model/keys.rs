@@ -7,6 +7,8 @@ pub const HELD_STRATEGY: &str = "External";
 
 pub const HASH: &str = "machine-template-hash";
 pub const NODE: &str = "node";
+/// On a Node: the name of its Machine.
+pub const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
 pub const FREEZE: &str = "freeze";
 pub const GARDENER_POOL: &str = "worker.gardener.cloud/pool";
 

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::keys;
+use super::machine::Machine;
 use super::meta::{Meta, or_default};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -11,6 +12,8 @@ use super::meta::{Meta, or_default};
 pub struct Node {
     pub meta: Meta,
     pub provider_id: String,
+    /// The Machine that newer MCM releases name in a label.
+    machine_name: Option<String>,
     /// Whether it has the rollout's taint.
     pub tainted: bool,
     /// Everyone else's taints, which a patch has to repeat.
@@ -18,6 +21,28 @@ pub struct Node {
     /// Whether the autoscaler has been told to keep it, and whether a rollout told it.
     pub shielded: bool,
     pub shielded_by_rollout: bool,
+}
+
+impl Node {
+    /// Whether this Node runs on the Machine's VM. A Node has no provider ID until its cloud controller has seen it.
+    pub fn belongs_to(&self, machine: &Machine) -> bool {
+        if self.provider_id.is_empty() {
+            return self.machine_name.as_deref() == Some(machine.name());
+        }
+        let vm = vm_of(&self.provider_id);
+        !vm.is_empty() && vm.eq_ignore_ascii_case(vm_of(&machine.provider_id))
+    }
+}
+
+/// The part of a provider ID that names the VM.
+///
+/// MCM and the cloud controller spell the rest differently: on AWS a Machine has `aws:///REGION/ID`, and its Node
+/// `aws:///ZONE/ID`. On GCP the last segment is only the Node's name, and both sides give the project and the zone.
+fn vm_of(provider_id: &str) -> &str {
+    match provider_id.strip_prefix("gce:") {
+        Some(path) => path.trim_start_matches('/'),
+        None => provider_id.rsplit('/').next().unwrap_or_default(),
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -40,10 +65,19 @@ impl From<NodeJson> for Node {
     fn from(NodeJson { mut metadata, spec }: NodeJson) -> Self {
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
+        let machine_name = metadata.labels.remove(keys::MACHINE_NAME);
         metadata.labels.clear();
         metadata.annotations.clear();
         let (ours, other_taints): (Vec<_>, _) = spec.taints.into_iter().partition(|taint| taint["key"] == keys::TAINT);
         let tainted = !ours.is_empty();
-        Self { meta: metadata, provider_id: spec.provider_id, tainted, other_taints, shielded, shielded_by_rollout }
+        Self {
+            meta: metadata,
+            provider_id: spec.provider_id,
+            machine_name,
+            tainted,
+            other_taints,
+            shielded,
+            shielded_by_rollout,
+        }
     }
 }

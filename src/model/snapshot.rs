@@ -57,10 +57,10 @@ impl Snapshot {
         self.owned_sets.get(owner).into_iter().flat_map(BTreeMap::values).map(Rc::as_ref)
     }
 
-    /// A Machine's Node. Two clusters can have Nodes of one name, so the provider's ID has to match too.
+    /// A Machine's Node. Two clusters can have Nodes of one name, so it has to be the same VM too.
     pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
         let node = self.nodes.get(machine.node()?)?;
-        (!node.provider_id.is_empty() && node.provider_id == machine.provider_id).then_some(node)
+        node.belongs_to(machine).then_some(node)
     }
 
     pub fn meta(&self, kind: Kind, name: &str) -> Option<&Meta> {

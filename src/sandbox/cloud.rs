@@ -69,8 +69,14 @@ pub fn phase_patch(phase: &str, operation: &str, state: &str, description: &str,
     json!({"status": {"currentStatus": {"phase": phase, "lastUpdateTime": now}, "lastOperation": last}})
 }
 
+/// The ID that the machine controller gives a Machine.
 pub fn provider_id(machine: &str) -> String {
-    format!("sandbox://{machine}")
+    format!("sandbox:///region/{machine}")
+}
+
+/// The ID that the same VM has on its Node. As on the public clouds, only the last segment is the same.
+pub fn node_provider_id(machine: &str) -> String {
+    format!("sandbox:///zone-a/{machine}")
 }
 
 /// The stages of a Machine's life that the cloud has work in.
@@ -165,7 +171,10 @@ impl Cloud {
         }
         sleep_until(ready_at).await;
         let mut node = self.climate.node.clone();
-        json_patch::merge(&mut node, &json!({"metadata": {"name": name}, "spec": {"providerID": id}}));
+        json_patch::merge(
+            &mut node,
+            &json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(name)}}),
+        );
         // A Node that exists already will do.
         self.target.send(&Request::create(Kind::Node, "", node)).await.ok();
         self.set_phase(machine, "Running", "Create", "Successful", "The machine joined the cluster").await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cloud::{Climate, QUOTA_MESSAGE, phase_patch, provider_id};
+use super::cloud::{Climate, QUOTA_MESSAGE, node_provider_id, phase_patch, provider_id};
 use super::store::Store;
 use crate::model::keys;
 use crate::model::kind::Kind;
@@ -121,7 +121,7 @@ impl Builder {
             if healthy > 0 {
                 self.add(
                     Kind::Node,
-                    json!({"metadata": {"name": name}, "spec": {"providerID": provider_id(&name)}}),
+                    json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(&name)}}),
                     age,
                 );
             }
