@@ -25,6 +25,10 @@ fn each_trouble_is_retried_until_the_rollout_ends() {
                     run.err.contains("; retry 1 in") || matches!(trouble, Trouble::Conflict | Trouble::Expired),
                     "{trouble:?}"
                 );
+                if trouble == Trouble::Hang {
+                    // Two hangs in a row outlast the attempt to delete the Lease, which is then left to expire.
+                    world.names(Kind::Lease).iter().for_each(|lease| world.delete(Kind::Lease, lease));
+                }
                 world.assert_settled("v2", 5).await;
                 assert_eq!(world.seen().created, 5, "{trouble:?}");
             }

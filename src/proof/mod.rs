@@ -13,6 +13,7 @@ mod life_cycle;
 mod real_clouds;
 mod referee;
 mod reruns;
+mod sandbox_server;
 mod world;
 
 /// A size that the environment can raise above what CI runs.

@@ -22,6 +22,8 @@ use crate::model::time::Time;
 const REQUEST_LIMIT: Duration = Duration::from_secs(20);
 const WATCH_LENGTH: Duration = Duration::from_secs(20);
 const WATCH_LIMIT: Duration = Duration::from_secs(25);
+/// Pages are this small so that the pools of the tests need several.
+const PAGE_SIZE: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
@@ -166,8 +168,15 @@ impl Cluster for Faulty {
     }
 
     async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
-        self.meet_as_request().await?;
-        self.sandbox.list(scope, after).await
+        let trouble = self.meet_as_request().await?;
+        if after.is_some() {
+            if trouble == Some(Trouble::Expired) {
+                return Err(ApiError::from_status(410, &Value::Null));
+            }
+            // Other clients write, and watches deliver, between two pages.
+            tokio::task::yield_now().await;
+        }
+        self.sandbox.list_page(scope, after, PAGE_SIZE)
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {

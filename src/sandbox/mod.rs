@@ -9,6 +9,7 @@ pub mod deployment_controller;
 #[cfg(test)]
 pub mod faults;
 pub mod fleet;
+pub mod pages;
 pub mod set_controller;
 pub mod store;
 
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::pages::OpenLists;
 use self::store::{Entry, Store};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::mirror::unreadable;
@@ -34,6 +36,9 @@ use crate::model::time::Time;
 /// How long the simulated controllers take to react.
 pub const CONTROLLER_DELAY: Duration = Duration::from_millis(100);
 
+/// As many objects as mcmctl asks a real server for at a time.
+const PAGE_SIZE: usize = 500;
+
 type Observer = Box<dyn FnMut(&Entry)>;
 
 #[derive(Clone)]
@@ -41,6 +46,7 @@ pub struct Sandbox(Rc<Inner>);
 
 struct Inner {
     store: RefCell<Store>,
+    open_lists: RefCell<OpenLists>,
     changed: watch::Sender<()>,
     observers: RefCell<Vec<Observer>>,
     start: (Time, Instant),
@@ -64,7 +70,13 @@ pub async fn pace(speed: u32) {
 impl Sandbox {
     pub fn new(store: Store, now: Time) -> Self {
         let (store, start) = (RefCell::new(store), (now, Instant::now()));
-        Self(Rc::new(Inner { store, changed: watch::Sender::default(), observers: RefCell::default(), start }))
+        Self(Rc::new(Inner {
+            store,
+            open_lists: RefCell::default(),
+            changed: watch::Sender::default(),
+            observers: RefCell::default(),
+            start,
+        }))
     }
 
     /// Shows every change to `observer` as it is stored.
@@ -86,6 +98,21 @@ impl Sandbox {
             self.0.changed.send_replace(());
         }
         reply
+    }
+
+    /// Up to `limit` objects: the first of a new list, or those that follow the continue token `after`.
+    pub fn list_page(&self, scope: &Scope, after: Option<&str>, limit: usize) -> ApiResult<Page> {
+        let mut open_lists = self.0.open_lists.borrow_mut();
+        let page = match after {
+            Some(token) => open_lists.next_page(token, limit)?,
+            None => {
+                let store = self.0.store.borrow();
+                let covered = store.shared(scope.kind).filter(|object| covers(scope, object));
+                open_lists.first_page(covered.cloned().collect(), store.version(), limit)
+            }
+        };
+        let objects = page.objects.iter().map(|object| decode(scope.kind, object)).collect::<ApiResult<_>>()?;
+        Ok(Page { objects, version: page.version, next: page.next })
     }
 }
 
@@ -127,11 +154,8 @@ impl Cluster for Sandbox {
         }
     }
 
-    async fn list(&self, scope: &Scope, _after: Option<&str>) -> ApiResult<Page> {
-        let store = self.0.store.borrow();
-        let covered = store.all(scope.kind).filter(|object| covers(scope, object));
-        let objects = covered.map(|object| decode(scope.kind, object)).collect::<ApiResult<_>>()?;
-        Ok(Page { objects, version: store.version(), next: None })
+    async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
+        self.list_page(scope, after, PAGE_SIZE)
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {

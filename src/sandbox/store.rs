@@ -16,6 +16,9 @@ use crate::model::time::Time;
 /// A watch that falls further behind than this gets a 410, as from a real server.
 const LOG_LENGTH: usize = 4096;
 
+/// The most bytes that the keys and values of one object's annotations may have together.
+const ANNOTATIONS_LIMIT: usize = 256 * 1024;
+
 type Key = (Kind, String, String);
 
 /// One change. Each takes the store's version up by one.
@@ -57,13 +60,32 @@ fn drop_empty(object: &mut Value) {
     }
 }
 
+fn check_annotations(kind: Kind, object: &Value) -> ApiResult<()> {
+    let meta = &object["metadata"];
+    let annotations = meta["annotations"].as_object().into_iter().flatten();
+    let size: usize = annotations.map(|(key, value)| key.len() + text(value).len()).sum();
+    if size <= ANNOTATIONS_LIMIT {
+        return Ok(());
+    }
+    let (kind, name, field) = (kind.name(), &meta["name"], "metadata.annotations");
+    let message =
+        format!("{kind} {name} is invalid: {field}: Too long: may not be more than {ANNOTATIONS_LIMIT} bytes");
+    Err(ApiError::from_status(422, &json!({"message": message, "details": {"causes": [{"field": field}]}})))
+}
+
 impl Store {
     pub fn version(&self) -> u64 {
         self.version
     }
 
+    #[cfg(test)]
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.objects.range(key(kind, "", "")..).take_while(move |(key, _)| key.0 == kind).map(|(_, object)| &**object)
+        self.shared(kind).map(Rc::as_ref)
+    }
+
+    /// The objects of a kind. A change replaces an object, so whoever keeps one keeps it as it is now.
+    pub fn shared(&self, kind: Kind) -> impl Iterator<Item = &Rc<Value>> {
+        self.objects.range(key(kind, "", "")..).take_while(move |(key, _)| key.0 == kind).map(|(_, object)| object)
     }
 
     /// The change that followed this version, if one has.
@@ -142,6 +164,7 @@ impl Store {
         if after == *before {
             return Ok(after);
         }
+        check_annotations(request.kind, &after)?;
         let deleted = &after["metadata"]["deletionTimestamp"];
         let removed = !deleted.is_null() && items(&after["metadata"]["finalizers"]).is_empty();
         if after["spec"] != before["spec"] || *deleted != before["metadata"]["deletionTimestamp"] {
@@ -165,6 +188,7 @@ impl Store {
         if request.kind != Kind::Node {
             remove(&mut object, "status");
         }
+        check_annotations(request.kind, &object)?;
         self.load(request.kind, object, now);
         Ok(Value::clone(&self.objects[&key]))
     }
