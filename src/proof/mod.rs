@@ -14,6 +14,7 @@ mod real_clouds;
 mod referee;
 mod reruns;
 mod sandbox_server;
+mod sandbox_sets;
 mod world;
 
 /// A size that the environment can raise above what CI runs.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
+use super::label_index::LabelIndex;
 use super::{deployment_controller, set_controller};
 use crate::cluster::Change;
 use crate::cluster::error::ApiResult;
@@ -34,16 +35,21 @@ pub async fn start(link: &Rc<Link>, namespace: &str, delay: Duration) -> ApiResu
         let mut safety_due = Instant::now() + SAFETY_PERIOD;
         // `None` stands for every set.
         let mut touched: Option<BTreeSet<String>> = None;
+        let mut label_index = LabelIndex::default();
         loop {
             tokio::time::sleep(delay).await;
             let mut created = false;
             while let Ok(change) = changes.try_recv() {
+                label_index.note(&change);
                 created |= note(&change, &mut touched);
             }
             let sets: Vec<String> = mirror.snapshot().sets.keys().cloned().collect();
             let mut settled = true;
             for name in sets.iter().filter(|name| touched.as_ref().is_none_or(|touched| touched.contains(*name))) {
-                let reconcile = |world: &Snapshot| Some(set_controller::reconcile(world, world.sets.get(name)?));
+                let reconcile = |world: &Snapshot| {
+                    let set = world.sets.get(name)?;
+                    Some(set_controller::reconcile_suspecting(world, set, &label_index.suspects(world, set)))
+                };
                 settled &= act(&mirror, Kind::Set, name, reconcile).await;
             }
             for name in sets.iter().filter(|_| created || Instant::now() >= safety_due) {
@@ -63,8 +69,13 @@ pub async fn start(link: &Rc<Link>, namespace: &str, delay: Duration) -> ApiResu
             touched = settled.then(BTreeSet::new);
             if settled {
                 match timeout_at(safety_due, changes.recv()).await {
-                    Ok(Some(change)) if note(&change, &mut touched) => safety_due = Instant::now(),
-                    Ok(_) => {}
+                    Ok(Some(change)) => {
+                        label_index.note(&change);
+                        if note(&change, &mut touched) {
+                            safety_due = Instant::now();
+                        }
+                    }
+                    Ok(None) => {}
                     Err(_) => touched = None,
                 }
             }
@@ -88,7 +99,12 @@ fn note(change: &Change, touched: &mut Option<BTreeSet<String>>) -> bool {
 }
 
 /// Like MCM, reads the object afresh before it acts on it. Returns whether every write landed.
-async fn act(mirror: &Mirror, kind: Kind, name: &str, decide: impl Fn(&Snapshot) -> Option<Vec<Request>>) -> bool {
+async fn act(
+    mirror: &Mirror,
+    kind: Kind,
+    name: &str,
+    mut decide: impl FnMut(&Snapshot) -> Option<Vec<Request>>,
+) -> bool {
     if decide(&mirror.snapshot()).is_none_or(|writes| writes.is_empty()) {
         return true;
     }

@@ -9,6 +9,7 @@ pub mod deployment_controller;
 #[cfg(test)]
 pub mod faults;
 pub mod fleet;
+pub mod label_index;
 pub mod pages;
 pub mod set_controller;
 pub mod store;

@@ -1,9 +1,8 @@
 //! A model of MCM's MachineSet controller, and of the safety controller that freezes sets.
 
-use std::cmp::Ordering;
-
 use serde_json::{Value, json};
 
+use super::label_index::has_all;
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::machine::Machine;
@@ -20,8 +19,14 @@ pub fn update(object: &Workload, patch: Value) -> Request {
     Request::merge_if_unchanged(object.kind, &object.meta, patch)
 }
 
-/// The writes of one reconcile, in order.
+/// A reconcile that remembers nothing of earlier ones, for an explorer that jumps between states.
+#[cfg(test)]
 pub fn reconcile(world: &Snapshot, set: &Set) -> Vec<Request> {
+    reconcile_suspecting(world, set, &world.members(set).all().collect::<Vec<_>>())
+}
+
+/// The writes of one reconcile, in order. Of the set's Machines, only the `suspects` may have the wrong labels.
+pub fn reconcile_suspecting(world: &Snapshot, set: &Set, suspects: &[&Machine]) -> Vec<Request> {
     if set.template.class().is_empty() {
         return Vec::new();
     }
@@ -40,7 +45,7 @@ pub fn reconcile(world: &Snapshot, set: &Set) -> Vec<Request> {
         let finalizers: Vec<&str> = set.meta.finalizers.iter().map(String::as_str).chain([keys::FINALIZER]).collect();
         return vec![update(set, json!({"metadata": {"finalizers": finalizers}}))];
     }
-    let claims = claim(world, set);
+    let claims = claim(world, set, suspects);
     if !claims.is_empty() {
         return claims;
     }
@@ -48,45 +53,24 @@ pub fn reconcile(world: &Snapshot, set: &Set) -> Vec<Request> {
         members.leaving().filter(|machine| machine.meta.deleted.is_none()).map(delete).collect();
     let (have, want) = (members.living().len(), set.replicas as usize);
     if have > want {
-        let mut machines: Vec<&Machine> = members.living().collect();
-        machines.sort_by(|a, b| deletion_order(a, b));
-        writes.extend(machines.into_iter().take((have - want).min(BURST)).map(delete));
+        writes.extend(members.living().take((have - want).min(BURST)).map(delete));
     } else if !set.is_frozen() {
         writes.extend((have..want).take(BURST).map(|_| create(set)));
     }
-    writes.extend(status(world, set));
+    writes.extend(status(world, set, suspects));
     writes
 }
 
 /// Releases Machines that stopped matching the selector, and adopts ownerless ones that match.
-fn claim(world: &Snapshot, set: &Set) -> Vec<Request> {
+fn claim(world: &Snapshot, set: &Set, suspects: &[&Machine]) -> Vec<Request> {
     let matches = |machine: &&Machine| set.selector.matches(&machine.meta.labels);
     let own = |machine: &Machine, controller| {
         let patch = json!({"metadata": {"ownerReferences": machine.meta.owners_under(controller)}});
         Request::merge_if_unchanged(Kind::Machine, &machine.meta, patch)
     };
-    let released = world.members(set).all().filter(|machine| !matches(machine)).map(|machine| own(machine, None));
+    let released = suspects.iter().filter(|machine| !matches(machine)).map(|machine| own(machine, None));
     let adoptable = world.ownerless_machines().living().filter(matches);
     released.chain(adoptable.map(|machine| own(machine, Some(set.meta.as_owner(Kind::Set))))).collect()
-}
-
-fn deletion_order(a: &Machine, b: &Machine) -> Ordering {
-    let health = |machine: &Machine| match machine.phase.as_str() {
-        "Running" => 6,
-        "Available" => 5,
-        "Pending" => 4,
-        "Unknown" => 3,
-        "CrashLoopBackOff" => 2,
-        "Failed" => 1,
-        _ => 0,
-    };
-    let unmarked = |machine: &Machine| machine.meta.annotation(keys::MARKED_FOR_DELETION).is_none();
-    (a.preserved_until.cmp(&b.preserved_until))
-        .then_with(|| a.priority().cmp(&b.priority()))
-        .then_with(|| unmarked(a).cmp(&unmarked(b)))
-        .then_with(|| health(a).cmp(&health(b)))
-        .then_with(|| a.meta.created.cmp(&b.meta.created))
-        .then_with(|| a.name().cmp(b.name()))
 }
 
 fn delete(machine: &Machine) -> Request {
@@ -109,13 +93,14 @@ fn create(set: &Set) -> Request {
 
 /// The counts are from before this reconcile's own writes, so the status lags. `replicas` includes terminating
 /// Machines.
-fn status(world: &Snapshot, set: &Set) -> Option<Request> {
+fn status(world: &Snapshot, set: &Set, suspects: &[&Machine]) -> Option<Request> {
     let members = world.members(set);
     let labels = set.template.labels();
-    let labelled = |machine: &&Machine| labels.iter().all(|(key, value)| machine.meta.labels.get(key) == Some(value));
+    let replicas = members.living().len() + members.leaving().len();
+    let lacking_labels = suspects.iter().filter(|machine| !has_all(machine, &labels)).count();
     let numbers = [
-        ("replicas", members.living().len() + members.leaving().len()),
-        ("fullyLabeledReplicas", members.all().filter(labelled).count()),
+        ("replicas", replicas),
+        ("fullyLabeledReplicas", replicas - lacking_labels),
         ("readyReplicas", members.healthy().len()),
         ("availableReplicas", members.healthy().len()),
         ("observedGeneration", set.meta.generation as usize),

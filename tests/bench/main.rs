@@ -1,9 +1,11 @@
-//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [machines] [pools] [all-at-once] [--chart FILE]`.
+//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [machines] [pools] [all-at-once] [preview]
+//! [--chart FILE]`.
 //!
 //! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`), and `scale` needs kubectl. Memory and CPU time are
 //! read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
 
 mod chart;
+mod preview;
 mod race;
 mod size;
 #[path = "../support/mod.rs"]
@@ -19,7 +21,7 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "scale", "machines", "pools", "all-at-once"];
+    let parts = ["race", "scale", "machines", "pools", "all-at-once", "preview"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
@@ -28,6 +30,9 @@ fn main() {
     }
     if wanted("scale") {
         scale();
+    }
+    if wanted("preview") {
+        preview::run();
     }
     let sizes = [
         ("machines", [[1, 500, 1], [1, 5000, 1]]),
@@ -56,7 +61,9 @@ fn measure(command: &mut Command) -> Usage {
         peak_kib = peak;
         std::thread::sleep(Duration::from_millis(10));
     }
-    let cpu = Duration::from_nanos(read("schedstat").split(' ').next().unwrap().parse().unwrap());
+    // Fields 14 and 15 are the user and system time of all threads, in hundredths of a second.
+    let ticks: u64 = read("stat").split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
+    let cpu = Duration::from_millis(10 * ticks);
     assert!(child.wait().unwrap().success(), "{command:?}");
     Usage { took: started.elapsed(), cpu, peak_mib: peak_kib / 1024.0 }
 }
