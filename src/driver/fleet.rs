@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 
 use super::lease::{Lease, Sighting, Standing};
 use super::preflight::{self, Candidate};
+use super::preview::Previews;
 use super::runner::Runner;
 use super::scene::Scene;
-use super::{Session, classes, cluster_events, locate, preview, rival};
+use super::{Session, classes, cluster_events, locate, rival};
 use crate::cluster::mirror::Mirror;
 use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
 use crate::model::manifest::Manifest;
@@ -55,6 +56,7 @@ struct Ready {
 struct Fleet<'a> {
     scene: Rc<Scene>,
     order: &'a Order,
+    previews: Previews,
     /// The exit code of the first failure. After one, no pool is started.
     failure: Cell<Option<Exit>>,
 }
@@ -70,7 +72,12 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Resu
     }
     session.announce();
     locate::load_machines(&pools, &ids).await?;
-    let fleet = Fleet { scene: Scene::new(session, pools), order: &order, failure: Cell::new(None) };
+    let fleet = Fleet {
+        scene: Scene::new(session, pools),
+        order: &order,
+        previews: Previews::default(),
+        failure: Cell::new(None),
+    };
     let results = fleet.run().await?;
     let exit = fleet.failure.get().unwrap_or(Exit::Done);
     if order.summarise || ids.len() > 1 {
@@ -185,7 +192,7 @@ impl Fleet<'_> {
                 (outcome, job.id.clone())
             }
             Admission::Hold(record) if self.order.dry_run => {
-                let report = preview::run(scene, &job.id, &job.goal, &record).await?;
+                let report = self.previews.run(scene, &job.id, &job.goal, &record).await?;
                 let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
                 return Ok(self.report(job, Report { exit_code: exit.code(), ..report }, exit));
             }

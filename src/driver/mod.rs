@@ -37,6 +37,9 @@ pub trait Reporter {
     fn progress(&self, pool: &PoolId, progress: Progress);
 
     fn heartbeat(&self) -> Duration;
+
+    /// Called as each wait begins, with its reason if the run waits by choice and not for the cluster.
+    fn waiting(&self, _by_choice: Option<&str>) {}
 }
 
 pub struct Progress {

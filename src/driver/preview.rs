@@ -1,104 +1,143 @@
 //! `--dry-run`: loads the live pool into the sandbox, and runs the real planner on it.
 
-use std::cell::RefCell;
+mod drains;
+mod gauge;
+
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
 
+use self::drains::{BudgetLoad, Drain};
+use self::gauge::{Gauge, Readings};
 use super::runner::Runner;
 use super::scene::Scene;
 use super::signals::Signals;
-use super::{Progress, Reporter, Session, locate};
+use super::{Session, locate};
 use crate::cluster::link::Link;
-use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
+use crate::model::event::{Outcome, Preview, Report, Verdict};
 use crate::model::kind::Kind;
-use crate::model::machine::Machine;
 use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
-use crate::model::record::Record;
+use crate::model::record::{Record, ReplaceWhen};
 use crate::model::time::Time;
 use crate::model::view::PoolView;
 use crate::plan::goal::Goal;
 use crate::sandbox::cloud::{self, Climate};
-use crate::sandbox::store::{Entry, Store};
+use crate::sandbox::store::Store;
 use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers, simulate};
 
-const FIRST_SHOWN: usize = 10;
-/// A simulated rollout that has no timeout and cannot end is given up after this long.
-const LONGEST: Duration = Duration::from_secs(60 * 24 * 3600);
+/// The machine controller takes its steps 5 s apart, so even a machine with no Pods needs this long to go.
+const SHORTEST_TEARDOWN: Duration = Duration::from_secs(35);
+/// A simulated rollout that has no timeout is given up when it has taken no step for this long.
+const LONGEST_STALL: Duration = Duration::from_secs(60 * 24 * 3600);
 
+/// The previews of one command, which read the cluster's budgets once between them.
+#[derive(Default)]
+pub struct Previews {
+    /// Holds `None` if the Nodes, the budgets or their Pods cannot be read.
+    budgets: OnceCell<Option<Vec<BudgetLoad>>>,
+}
+
+/// What the simulation starts from.
 struct Input {
     objects: Vec<(Kind, Value)>,
     namespace: String,
     id: PoolId,
     goal: Goal,
-    boot: Option<Duration>,
+    boot: Duration,
+    teardown: Duration,
     now: Time,
 }
 
-pub async fn run(scene: &Scene, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
-    let copy = |view: &PoolView| {
-        let workloads = view.deployment.map(|live| &live.0).into_iter().chain(view.sets.iter().map(|set| &set.set.0));
+struct Rehearsal {
+    report: Report,
+    readings: Readings,
+    took: Duration,
+}
+
+impl Previews {
+    pub async fn run(&self, scene: &Scene, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
+        let copy = |view: &PoolView| {
+            let boot = view.boot_time();
+            let input = Input::new(view, id, goal, boot, scene.session.control.now());
+            (input, boot.is_some(), template_diff(view, record), possible_drains(view))
+        };
+        let (input, knows_boot_time, template_diff, possible_drains) =
+            scene.pools.view(id, copy).ok_or_else(|| Problem::deleted(id))?;
+        let teardown = input.teardown;
+        // The simulation needs a clock of its own, and so a thread.
+        let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
+        let Rehearsal { report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
+
+        let mut preview = Preview { template_diff, ..readings.preview };
+        if knows_boot_time {
+            let budgets = self.budgets(scene).await;
+            let removed = readings.removed.iter();
+            let drains: Vec<Drain> = removed.filter_map(|machine| possible_drains.get(machine)).cloned().collect();
+            let mut rounds = readings.time_draining.div_duration_f64(teardown);
+            if record.options.replace_when == Some(ReplaceWhen::Terminating) {
+                // Such a run waits for no drain but the last.
+                rounds = rounds.min(1.0);
+            }
+            let delay = drains::delay(budgets.unwrap_or_default(), &drains, rounds);
+            preview.estimated_seconds = Some((took + delay.likely).as_secs());
+            preview.slow_estimate_seconds = Some((took + delay.slow).as_secs());
+            preview.budgets_counted = budgets.is_some();
+        }
+        Ok(Report { preview: Some(preview), ..report })
+    }
+
+    async fn budgets(&self, scene: &Scene) -> Option<&[BudgetLoad]> {
+        let read = async || {
+            // Unless the pool's Nodes are in the target cluster, its Pods are not there either.
+            scene.nodes()?;
+            drains::read_budgets(&scene.session.target).await.ok()
+        };
+        self.budgets.get_or_init(read).await.as_deref()
+    }
+}
+
+impl Input {
+    fn new(view: &PoolView, id: &PoolId, goal: &Goal, boot: Option<Duration>, now: Time) -> Self {
+        let deployment = view.deployment.map(|live| &live.0);
+        let workloads = deployment.into_iter().chain(view.sets.iter().map(|set| &set.set.0));
         let machines = view.machines().map(|machine| (Kind::Machine, machine.to_json()));
         let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines).collect();
-        let continuing = view.template().same_entirely(&record.target.template);
-        let from = if continuing { &record.source.template } else { view.template() };
-        let (namespace, now) = (view.namespace().to_owned(), scene.session.control.now());
-        let input = Input { objects, namespace, id: id.clone(), goal: goal.clone(), boot: view.boot_time(), now };
-        (input, from.diff(&record.target.template, ["current", "target"]))
-    };
-    let (input, diff) = scene.pools.view(id, copy).ok_or_else(|| Problem::deleted(id))?;
-    // The simulation needs a clock of its own, and so a thread.
-    let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
-    let mut report = simulation.await.map_err(anyhow::Error::from).flatten()?;
-    report.preview.iter_mut().for_each(|preview| preview.template_diff.clone_from(&diff));
-    Ok(report)
-}
-
-/// Keeps the figures, from the simulated server's own changes and the planner's steps.
-#[derive(Default)]
-struct Gauge {
-    preview: RefCell<Preview>,
-    /// The Machines that exist and those that are healthy.
-    counts: RefCell<(u32, u32)>,
-}
-
-impl Gauge {
-    fn observe(&self, entry: &Entry) {
-        let decode = |json: &Value| Machine::deserialize(json).ok().filter(|_| entry.kind == Kind::Machine);
-        let Some(after) = decode(&entry.after) else { return };
-        let before = entry.before.as_deref().and_then(decode);
-        let (mut counts, mut preview) = (self.counts.borrow_mut(), self.preview.borrow_mut());
-        counts.0 = counts.0 + u32::from(!entry.removed) - u32::from(before.is_some());
-        counts.1 =
-            counts.1 + u32::from(after.is_healthy()) - u32::from(before.as_ref().is_some_and(Machine::is_healthy));
-        preview.peak_machines = preview.peak_machines.max(counts.0);
-        preview.min_available = preview.min_available.min(counts.1);
-        let deleted = after.meta.deleted.is_some() && before.is_some_and(|before| before.meta.deleted.is_none());
-        if deleted && preview.first_to_go.len() < FIRST_SHOWN {
-            preview.first_to_go.push(after.meta.name);
+        let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
+        // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
+        let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
+        Self {
+            objects,
+            namespace: view.namespace().to_owned(),
+            id: id.clone(),
+            goal: goal.clone(),
+            boot,
+            teardown,
+            now,
         }
     }
 }
 
-impl Reporter for Gauge {
-    fn event(&self, _: Option<&PoolId>, event: Event) {
-        if let Event::Scale(step) = event {
-            self.preview.borrow_mut().steps.push(step);
-        }
-    }
-
-    fn progress(&self, _: &PoolId, _: Progress) {}
-
-    fn heartbeat(&self) -> Duration {
-        Duration::from_secs(3600)
-    }
+fn template_diff(view: &PoolView, record: &Record) -> String {
+    let continuing = view.template().same_entirely(&record.target.template);
+    let from = if continuing { &record.source.template } else { view.template() };
+    from.diff(&record.target.template, ["current", "target"])
 }
 
-async fn rehearse(Input { objects, namespace, id, goal, boot, now }: Input) -> Result<Report, Problem> {
+/// The drain that each machine with a Node would need, by the machine's name.
+fn possible_drains(view: &PoolView) -> HashMap<String, Drain> {
+    let with_nodes = view.machines().filter_map(|machine| {
+        let drain = Drain { node: machine.node()?.to_owned(), limit: machine.drain_timeout };
+        Some((machine.name().to_owned(), drain))
+    });
+    with_nodes.collect()
+}
+
+async fn rehearse(Input { objects, namespace, id, goal, boot, teardown, now }: Input) -> Result<Rehearsal, Problem> {
     let mut store = Store::default();
     objects.into_iter().for_each(|(kind, object)| store.load(kind, object, now));
     let sandbox = Sandbox::new(store, now);
@@ -118,24 +157,31 @@ async fn rehearse(Input { objects, namespace, id, goal, boot, now }: Input) -> R
     let scene = Scene::new(&session, locate::load_pools(&session).await?);
     locate::load_machines(&scene.pools, &[]).await?;
     scene.follow(false);
-    if let Some(counts) = scene.pools.view(&id, |view| view.counts()) {
-        gauge.counts.replace((counts.total(), counts.available));
-        gauge.preview.replace(Preview::at_rest(counts));
-    }
+    scene.pools.view(&id, |view| gauge.start_from(view.counts()));
     let observer = gauge.clone();
     sandbox.observe(move |entry| observer.observe(entry));
 
-    // No cluster shows how long a drain took, so it is put at a third of a boot.
-    let takes = boot.unwrap_or(Duration::from_secs(1)).max(Duration::from_secs(1));
     let climate =
-        Climate { boot: (takes, takes), teardown: (takes / 3, takes / 3), flaps_after: None, ..Climate::realistic() };
+        Climate { boot: (boot, boot), teardown: (teardown, teardown), flaps_after: None, ..Climate::realistic() };
     let _cloud = cloud::start(&link, &link, &session.namespace, climate).await?;
     let _controllers = controllers::start(&link, &session.namespace, CONTROLLER_DELAY).await?;
     let started = Instant::now();
-    let endless = |_| (Outcome::of(Verdict::Failed, Problem::new("the rollout would not end")), id.clone());
-    let (outcome, last) =
-        timeout(LONGEST, Runner::new(&scene, &id, &goal, None, None).run()).await.unwrap_or_else(endless);
+    let (outcome, last) = tokio::select! {
+        biased;
+        ended = Runner::new(&scene, &id, &goal, None, None).run() => ended,
+        () = stalled(&gauge) => (Outcome::of(Verdict::Failed, Problem::new("the rollout would not end")), id.clone()),
+    };
     let (state, revision) = scene.pools.view(&last, |view| (view.state(), view.revision())).unzip();
-    let preview = Preview { estimated_seconds: boot.map(|_| started.elapsed().as_secs()), ..gauge.preview.take() };
-    Ok(Report { preview: Some(preview), ..Report::new(outcome, state, revision) })
+    Ok(Rehearsal { report: Report::new(outcome, state, revision), readings: gauge.finish(), took: started.elapsed() })
+}
+
+/// Ends when the rollout has stopped taking steps. A large pool may go on taking them for months.
+async fn stalled(gauge: &Gauge) {
+    loop {
+        let steps_before = gauge.steps_taken();
+        sleep(LONGEST_STALL).await;
+        if gauge.steps_taken() == steps_before {
+            return;
+        }
+    }
 }

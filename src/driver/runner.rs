@@ -18,7 +18,7 @@ use crate::cluster::link::Backoff;
 use crate::cluster::task::Task;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::PoolId;
-use crate::model::problem::{Exit, Problem};
+use crate::model::problem::{Exit, Problem, list_some};
 use crate::model::record::Purpose;
 use crate::model::request::Request;
 use crate::model::time::Time;
@@ -282,7 +282,7 @@ impl<'a> Runner<'a> {
     fn start_check(&mut self, batch: Batch) {
         let session = &self.scene.session;
         let Some(command) = self.check.filter(|_| !session.simulated).map(str::to_owned) else {
-            let message = format!("would check {}", batch.machines.join(", "));
+            let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
             self.memory.check_ended(&batch, Ok(()));
             return self.report(Event::Step { message });
         };
@@ -297,6 +297,7 @@ impl<'a> Runner<'a> {
     async fn wait(&mut self, until: Option<Time>, by_choice: Option<&str>) {
         self.backoff.reset();
         let session = &self.scene.session;
+        session.reporter.waiting(by_choice);
         if Instant::now() >= self.heartbeat {
             self.heartbeat = Instant::now() + session.reporter.heartbeat();
             self.show_progress(by_choice);

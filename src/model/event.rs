@@ -190,10 +190,31 @@ pub struct Preview {
     pub peak_machines: u32,
     pub min_available: u32,
     pub steps: Vec<Scaled>,
+    /// The scaling steps again, with the waits and the other steps between them.
+    pub timeline: Vec<PreviewStep>,
     pub first_to_go: Vec<String>,
     /// Null if no machine of the pool shows how long it took to boot.
     pub estimated_seconds: Option<u64>,
+    /// The same if the Pods are slow to stop and to start.
+    pub slow_estimate_seconds: Option<u64>,
+    /// Whether the two estimates include the waits for disruption budgets.
+    pub budgets_counted: bool,
     pub template_diff: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum PreviewStep {
+    Scale(Scaled),
+    /// A wait by choice, such as a soak.
+    Wait {
+        message: String,
+        seconds: u64,
+    },
+    /// Any other step, such as a check.
+    Step {
+        message: String,
+    },
 }
 
 impl Preview {

@@ -10,6 +10,7 @@ mod faults;
 mod field_reports;
 mod gates;
 mod life_cycle;
+mod previews;
 mod real_clouds;
 mod referee;
 mod reruns;

@@ -1,15 +1,11 @@
 //! The words for each event.
 
-use std::time::Duration;
-
 use super::console::{Line, Tone};
-use super::tables::{diff_lines, table};
+use super::preview;
+use super::tables::table;
 use crate::model::bound::Bounds;
-use crate::model::duration;
-use crate::model::event::{Event, Finding, PoolSummary, Preview, Report, Scaled, Verdict};
+use crate::model::event::{Event, Finding, PoolSummary, Report, Scaled, Verdict};
 use crate::model::problem::list_some;
-
-const STEPS_SHOWN: usize = 24;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -61,13 +57,13 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
     }
 }
 
-fn scaled(Scaled { machine_set, from, to }: &Scaled) -> String {
+pub fn scaled(Scaled { machine_set, from, to }: &Scaled) -> String {
     format!("{} {machine_set} from {from} to {to}", if to > from { "up" } else { "down" })
 }
 
 fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
     let mut lines =
-        report.preview.as_ref().filter(|preview| !preview.steps.is_empty()).map(preview).unwrap_or_default();
+        report.preview.as_ref().filter(|preview| !preview.steps.is_empty()).map(preview::render).unwrap_or_default();
     let message = &report.message;
     let mut text =
         match pool.filter(|_| report.state.is_some() && !message.contains("mcd/") && !message.contains("mcs/")) {
@@ -82,35 +78,6 @@ fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
     text.extend(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
     lines.push(Line::new(if report.exit_code == 0 { Tone::Good } else { Tone::Error }, text));
     lines.extend(report.hints.iter().map(|hint| Line::new(Tone::Hint, hint)));
-    lines
-}
-
-fn preview(preview: &Preview) -> Vec<Line> {
-    let mut lines = diff_lines(&preview.template_diff);
-    lines.push(Line::new(Tone::Heading, "Steps:"));
-    let steps = preview.steps.iter().enumerate().take(STEPS_SHOWN);
-    lines.extend(steps.map(|(index, step)| Line::plain(format!("{:>4}. scale {}", index + 1, scaled(step)))));
-    if preview.steps.len() > STEPS_SHOWN {
-        lines.push(Line::plain(format!("      and {} more; -o json has them all", preview.steps.len() - STEPS_SHOWN)));
-    }
-    let takes = match preview.estimated_seconds {
-        Some(seconds) => {
-            format!("about {}, from this pool's boot times", duration::brief(Duration::from_secs(seconds)))
-        }
-        None => "unknown: no machine of this pool shows its boot time".to_owned(),
-    };
-    let first = if preview.first_to_go.is_empty() {
-        "none".to_owned()
-    } else {
-        preview.first_to_go[..preview.first_to_go.len().min(3)].join(", ")
-    };
-    let figures = [
-        format!("Peak machines:       {}", preview.peak_machines),
-        format!("Lowest availability: {}", preview.min_available),
-        format!("First to go:         {first}"),
-        format!("Duration:            {takes}"),
-    ];
-    lines.extend(figures.map(Line::plain));
     lines
 }
 

@@ -5,6 +5,7 @@
 mod bars;
 mod console;
 mod lines;
+mod preview;
 pub mod tables;
 
 use std::cell::RefCell;
