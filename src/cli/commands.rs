@@ -23,7 +23,6 @@ use super::global::{Format, Global};
 use crate::cluster::mirror::Mirror;
 use crate::driver::fleet::{self, Job, Order};
 use crate::driver::{Session, locate};
-use crate::model::manifest::yaml;
 use crate::model::pool::{PoolId, PoolName};
 use crate::model::problem::{Exit, Problem};
 use crate::model::record;
@@ -90,6 +89,14 @@ impl Command {
         }
     }
 
+    /// Whether the command has failed if its output is lost. One that changes a pool has not: the change stands.
+    pub fn output_is_result(&self) -> bool {
+        match self {
+            Self::Scale(args) => args.writing.is_dry(),
+            _ => self.holding().is_none_or(|holding| holding.writing.is_dry()),
+        }
+    }
+
     /// What clap cannot say, checked before any connection is made.
     pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
         let formats: &[Format] = match self {
@@ -150,8 +157,8 @@ impl Command {
 /// Prints a result as one document, or as lines for people.
 fn print(ui: &Ui, output: Option<Format>, document: &impl Serialize, lines: impl FnOnce() -> Vec<Line>) {
     match output {
-        Some(Format::Json) => ui.console.json(&format!("{:#}", json!(document))),
-        Some(Format::Yaml) => ui.console.verbatim(&yaml::print(&json!(document))),
+        Some(Format::Json) => ui.console.json_indented(json!(document)),
+        Some(Format::Yaml) => ui.console.yaml(json!(document)),
         _ => lines().iter().for_each(|line| ui.console.out(line)),
     }
 }

@@ -1,6 +1,7 @@
 //! Shell completion. The scripts only call back into the program, which answers from the definition and the cluster.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -52,7 +53,7 @@ pub fn answer_if_asked(called: &OsStr, arguments: &[OsString]) -> bool {
         clap_complete::engine::complete(&mut Cli::command(), arguments.to_vec(), arguments.len() - 1, None);
     let lines = candidates.iter().flatten().map(|candidate| format!("{}\n", candidate.get_value().display()));
     // The last line is kubectl's directive not to offer file names.
-    Console::new(String::new()).verbatim(&lines.chain([":4".to_owned()]).collect::<String>());
+    std::io::stdout().write_all(lines.chain([":4\n".to_owned()]).collect::<String>().as_bytes()).ok();
     true
 }
 

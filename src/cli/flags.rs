@@ -8,7 +8,7 @@ use clap_complete::ArgValueCandidates;
 use super::complete;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::{Session, locate};
-use crate::model::bound::Amount;
+use crate::model::bound::{Amount, parse_unsigned};
 use crate::model::duration;
 use crate::model::pool::{PoolId, PoolName};
 use crate::model::problem::Problem;
@@ -88,14 +88,19 @@ pub struct Holding {
     #[command(flatten)]
     pub pools: Pools,
     #[command(flatten)]
-    writing: Writing,
+    pub writing: Writing,
     /// Take the pool from another mcmctl at once, or replace its unfinished rollout with a new target
     #[arg(long)]
     take_over: bool,
     /// How many pools to work on at a time
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = parallel)]
     #[arg(help_heading = "Several pools")]
     parallel: u16,
+}
+
+fn parallel(text: &str) -> Result<u16, String> {
+    let count = u16::try_from(parse_unsigned(text)?).ok();
+    count.filter(|count| *count > 0).ok_or_else(|| format!("it must be from 1 to {}", u16::MAX))
 }
 
 impl Holding {

@@ -10,6 +10,7 @@ use clap_complete::ArgValueCandidates;
 use super::complete;
 use crate::model::duration;
 use crate::model::pool::parse_name;
+use crate::report::Invocation;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Global options", next_display_order = 900)]
@@ -81,23 +82,46 @@ pub fn accept_kubectl_verbosity(arguments: &mut Vec<OsString>) {
 }
 
 impl Global {
-    /// The start of a command that reaches the same pools.
-    pub fn invocation(&self, program: &str) -> String {
-        let quoted = |text: &str| match text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c)) {
-            true => text.to_owned(),
-            false => format!("'{}'", text.replace('\'', r"'\''")),
-        };
-        let path = |path: &PathBuf| quoted(&path.to_string_lossy());
-        let flags = [
-            self.sandbox
-                .as_ref()
-                .map(|dump| dump.as_ref().map_or("--sandbox".to_owned(), |dump| format!("--sandbox={}", path(dump)))),
-            self.kubeconfig.as_ref().map(|file| format!("--kubeconfig {}", path(file))),
-            self.context.as_ref().map(|context| format!("--context {}", quoted(context))),
-            self.namespace.as_ref().map(|namespace| format!("-n {namespace}")),
-            self.target_kubeconfig.as_ref().map(|file| format!("--target-kubeconfig {}", path(file))),
-            self.target_context.as_ref().map(|context| format!("--target-context {}", quoted(context))),
-        ];
-        [program.to_owned()].into_iter().chain(flags.into_iter().flatten()).collect::<Vec<_>>().join(" ")
+    /// The flags that a suggested command needs in order to reach the same objects as the same user.
+    pub fn invocation(&self, program: &str) -> Invocation {
+        let file_flag =
+            |name: &str, file: &Option<PathBuf>| file.as_ref().map(|file| flag(name, &file.to_string_lossy()));
+        let text_flag = |name: &str, text: &Option<String>| text.as_ref().map(|text| flag(name, text));
+
+        let mut control_flags = Vec::new();
+        control_flags.extend(file_flag("--kubeconfig", &self.kubeconfig));
+        control_flags.extend(text_flag("--context", &self.context));
+        control_flags.extend(text_flag("--as", &self.as_user));
+        control_flags.extend(self.as_group.iter().map(|group| flag("--as-group", group)));
+
+        let mut target_flags = control_flags.clone();
+        if self.target_kubeconfig.is_some() || self.target_context.is_some() {
+            let kubeconfig = self.target_kubeconfig.clone().or_else(|| self.kubeconfig.clone());
+            target_flags = Vec::from_iter(file_flag("--kubeconfig", &kubeconfig));
+            target_flags.extend(text_flag("--context", &self.target_context));
+        }
+
+        let mut own_flags = Vec::from_iter(self.sandbox.as_ref().map(|dump| match dump {
+            Some(dump) => format!("--sandbox={}", quoted(&dump.to_string_lossy())),
+            None => "--sandbox".to_owned(),
+        }));
+        own_flags.extend(control_flags.iter().cloned());
+        own_flags.extend(file_flag("--target-kubeconfig", &self.target_kubeconfig));
+        own_flags.extend(text_flag("--target-context", &self.target_context));
+        own_flags.extend(self.request_timeout.map(|limit| flag("--request-timeout", &duration::brief(limit))));
+
+        let (program, namespace) = (program.to_owned(), self.namespace.clone());
+        Invocation { program, own_flags, namespace, control_flags, target_flags }
     }
+}
+
+/// A flag with its value, as typed in a shell. A value that looks like a flag has to be joined to its own.
+fn flag(name: &str, value: &str) -> String {
+    let separator = if value.starts_with('-') { '=' } else { ' ' };
+    format!("{name}{separator}{}", quoted(value))
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -7,10 +7,13 @@ mod flags;
 mod global;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
@@ -19,7 +22,10 @@ use self::global::Global;
 use crate::driver::Session;
 use crate::driver::signals::Signals;
 use crate::model::problem::{Exit, Problem};
-use crate::report::{Console, Mode, Ui};
+use crate::report::{Console, Line, Mode, Stream, Tone, Ui};
+
+/// After a signal, how long the reader of each stream has to take the rest of the output.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
 const EXIT_CODES: &str = "Exit codes:
   0  done, nothing to do, or stopped where --stop-after-canary asked
@@ -62,17 +68,52 @@ pub fn main() -> Exit {
     let cli =
         match definition(program).try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches)) {
             Ok(cli) => cli,
-            Err(error) => {
-                error.print().ok();
-                return if error.use_stderr() { Exit::Usage } else { Exit::Done };
-            }
+            Err(error) => return usage::report(error),
         };
-    let ui = Rc::new(cli.ui(Console::new(cli.global.invocation(program))));
-    let result = cli.command.check_usage(&cli.global).and_then(|()| match cli.command.run_offline(&cli.global, &ui) {
-        Some(result) => result,
-        None => run_connected(&cli, &ui).map_err(Problem::from),
-    });
-    cli.conclude(&ui, result)
+    let ui = match Console::new(cli.global.invocation(program)) {
+        Ok(console) => Rc::new(cli.ui(console)),
+        Err(error) => {
+            writeln!(std::io::stderr(), "error: cannot open the output streams: {error}").ok();
+            return Exit::Error;
+        }
+    };
+    let offline_result = match cli.command.check_usage(&cli.global) {
+        Ok(()) => cli.command.run_offline(&cli.global, &ui),
+        Err(problem) => Some(Err(problem)),
+    };
+    let ended_with = |result| Ending { exit: cli.conclude(&ui, result), signal: None };
+    let ending = match offline_result {
+        Some(result) => ended_with(result),
+        None => run_connected(&cli, &ui).unwrap_or_else(|error| ended_with(Err(error.into()))),
+    };
+    deliver_output(&cli, &ui.console, &ending)
+}
+
+/// How a command ended, and the first signal that the process got, if any.
+struct Ending {
+    exit: Exit,
+    signal: Option<u8>,
+}
+
+/// Waits for the readers to take the rest of the output, tells of any that was lost, and gives the final exit code.
+fn deliver_output(cli: &Cli, console: &Console, ending: &Ending) -> Exit {
+    let patience = if ending.signal.is_some() { PATIENCE_AFTER_SIGNAL } else { Duration::MAX };
+    let mut exit = ending.exit;
+    if let Err(error) = console.flush(Stream::Out, patience) {
+        let fails = exit == Exit::Done && cli.command.output_is_result();
+        let tone = if fails { Tone::Error } else { Tone::Warning };
+        console.err(&Line::new(tone, format!("cannot write to standard output: {error}")));
+        if fails {
+            exit = ending.signal.map_or(Exit::Error, Exit::Signal);
+        }
+    }
+    if let count @ 1.. = console.lines_left_out() {
+        let message = format!("{count} lines of progress were left out, because their reader was too far behind");
+        console.err(&Line::new(Tone::Warning, message));
+    }
+    // There is nowhere left to report that standard error has failed.
+    console.flush(Stream::Err, patience).ok();
+    exit
 }
 
 /// The command line, with its examples in the words by which the program was called.
@@ -85,7 +126,7 @@ fn definition(program: &'static str) -> clap::Command {
     reworded(Cli::command()).mut_subcommands(reworded).bin_name(program)
 }
 
-fn run_connected(cli: &Cli, ui: &Rc<Ui>) -> anyhow::Result<Exit> {
+fn run_connected(cli: &Cli, ui: &Rc<Ui>) -> anyhow::Result<Ending> {
     let work = async {
         let signals = Signals::default();
         let _listeners = signals.listen()?;
@@ -93,11 +134,18 @@ fn run_connected(cli: &Cli, ui: &Rc<Ui>) -> anyhow::Result<Exit> {
             let connection = connect::open(&cli.global, ui, signals.clone()).await?;
             connection.bounded(cli.run(&connection.session, ui)).await
         };
-        tokio::select! {
+        let result = tokio::select! {
             biased;
-            result = command => Ok(result?),
-            signal = signals.fatal() => Err(Problem::interrupted(signal).into()),
+            result = command => result,
+            signal = signals.fatal() => Err(Problem::interrupted(signal)),
+        };
+        let exit = cli.conclude(ui, result);
+        // A reader such as a pager may take its time. It is waited for here, where signals are still heard.
+        tokio::select! {
+            _ = tokio::task::spawn_blocking(ui.console.waiter()) => {}
+            _ = signals.wait() => {}
         }
+        Ok(Ending { exit, signal: signals.first() })
     };
     let simulated = cli.global.sandbox.is_some();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(simulated).build()?;

@@ -1,6 +1,7 @@
 //! Counts and percentages, and the ceiling and floor that they come to.
 
 use std::fmt;
+use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -100,14 +101,24 @@ impl Bounds {
     }
 }
 
+/// Reads a number that is written in digits alone. Whoever types `+2` or `-0` means a change, and not the result.
+pub fn parse_unsigned(text: &str) -> Result<u64, String> {
+    if text.starts_with('-') {
+        return Err("it cannot be negative; give the number itself, and not a change to it".to_owned());
+    }
+    if text.starts_with('+') {
+        return Err("it cannot have a sign; give the number itself, and not a change to it".to_owned());
+    }
+    text.parse().map_err(|error: ParseIntError| match error.kind() {
+        IntErrorKind::PosOverflow => "the number is too large".to_owned(),
+        _ => "expected a whole number".to_owned(),
+    })
+}
+
 /// Reads a pool size.
 pub fn parse_replicas(text: &str) -> Result<u32, String> {
-    match text.parse::<i128>() {
-        Ok(count) if count < 0 => Err("the number of replicas cannot be negative".to_owned()),
-        Ok(count) => u32::try_from(count)
-            .ok()
-            .filter(|count| *count <= MAX_REPLICAS)
-            .ok_or_else(|| format!("a pool can have {MAX_REPLICAS} replicas at most")),
-        Err(_) => Err("expected a whole number of replicas".to_owned()),
-    }
+    let count = u32::try_from(parse_unsigned(text)?).ok();
+    count
+        .filter(|count| *count <= MAX_REPLICAS)
+        .ok_or_else(|| format!("a pool can have {MAX_REPLICAS} replicas at most"))
 }

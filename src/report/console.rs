@@ -1,12 +1,31 @@
 //! Standard output and standard error.
 
-use std::cell::RefCell;
-use std::io::{IsTerminal, Write};
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use console::Style;
-use indicatif::MultiProgress;
+use indicatif::{MultiProgress, ProgressDrawTarget};
+use serde_json::Value;
 
+use super::invocation::Invocation;
+use super::outlet::Outlet;
+use super::screen::Screen;
+use crate::model::manifest::yaml;
 use crate::model::text::{inert, inert_json};
+
+/// How far a reader may fall behind before lines of progress are left out.
+const BACKLOG_LIMIT_BYTES: usize = 4 * 1024 * 1024;
+const FRAMES_PER_SECOND: u8 = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -43,58 +62,143 @@ impl Line {
 }
 
 pub struct Console {
-    /// How the operator calls the program, with the flags that chose the cluster, so that hints can be pasted.
-    invocation: String,
+    invocation: RefCell<Invocation>,
     live: Option<MultiProgress>,
-    /// In place of the two streams.
-    captured: Option<RefCell<[String; 2]>>,
+    sink: Sink,
+    /// How many lines of progress were left out because their reader was too far behind.
+    left_out: Cell<u64>,
+}
+
+/// Standard output and standard error, in that order.
+enum Sink {
+    Streams([Outlet; 2]),
+    Captured(RefCell<[String; 2]>),
 }
 
 impl Console {
-    pub fn new(invocation: String) -> Self {
+    pub fn new(invocation: Invocation) -> io::Result<Self> {
+        let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let err = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let capable = std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let terminal = capable && std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
-        Self { invocation, live: terminal.then(MultiProgress::new), captured: None }
+        let is_terminal = capable && out.is_terminal() && err.is_terminal();
+        let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
+        // Streams that lead to the same place share a queue, which keeps their lines in order.
+        let is_one_place = is_terminal || identity(&out)? == identity(&err)?;
+        let out = Outlet::new(out);
+        let err = if is_one_place { out.clone() } else { Outlet::new(err) };
+        let live = is_terminal.then(|| {
+            let screen = Box::new(Screen::new(err.clone()));
+            MultiProgress::with_draw_target(ProgressDrawTarget::term_like_with_hz(screen, FRAMES_PER_SECOND))
+        });
+        Ok(Self { live, ..Self::writing_to([out, err], invocation) })
+    }
+
+    pub(super) fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
+        Self { invocation: invocation.into(), live: None, sink: Sink::Streams(outlets), left_out: Cell::new(0) }
     }
 
     /// A console that prints nothing.
     pub fn capturing() -> Self {
-        Self { invocation: "mcmctl".to_owned(), live: None, captured: Some(RefCell::default()) }
+        let (invocation, sink) = (Invocation::bare("mcmctl").into(), Sink::Captured(RefCell::default()));
+        Self { invocation, live: None, sink, left_out: Cell::new(0) }
     }
 
     /// Standard output and standard error so far.
     #[cfg(test)]
     pub fn captured(&self) -> [String; 2] {
-        self.captured.as_ref().map(|streams| streams.borrow().clone()).unwrap_or_default()
+        match &self.sink {
+            Sink::Captured(streams) => streams.borrow().clone(),
+            Sink::Streams(_) => Default::default(),
+        }
     }
 
     pub(super) fn live(&self) -> Option<MultiProgress> {
         self.live.clone()
     }
 
+    /// Has suggested commands name this namespace, which the context does not bring.
+    pub fn suggest_namespace(&self, namespace: &str) {
+        self.invocation.borrow_mut().namespace = Some(namespace.to_owned());
+    }
+
     pub fn out(&self, line: &Line) {
-        self.write(false, &self.styled(line, Style::new().for_stdout()));
+        self.write(Stream::Out, &self.styled(line, Style::new().for_stdout()));
     }
 
     pub fn err(&self, line: &Line) {
-        self.write(true, &self.styled(line, Style::new().for_stderr()));
+        self.write(Stream::Err, &self.styled(line, Style::new().for_stderr()));
     }
 
-    pub fn json(&self, json: &str) {
-        self.write(
-            false,
-            &inert_json(&json.replace("`mcmctl ", &format!("`{} ", self.invocation.replace(['"', '\\'], "")))),
-        );
+    pub fn json_line(&self, document: Value) {
+        self.write(Stream::Out, &inert_json(&self.completed(document).to_string()));
     }
 
-    /// Text that is inert already, such as YAML from our printer or a completion script.
+    pub fn json_indented(&self, document: Value) {
+        self.write(Stream::Out, &inert_json(&format!("{:#}", self.completed(document))));
+    }
+
+    pub fn yaml(&self, document: Value) {
+        self.verbatim(&yaml::print(&self.completed(document)));
+    }
+
+    /// Text that is inert already, such as a completion script.
     pub fn verbatim(&self, text: &str) {
-        self.write(false, text.strip_suffix('\n').unwrap_or(text));
+        self.write(Stream::Out, text.strip_suffix('\n').unwrap_or(text));
+    }
+
+    /// Whether to print a line of progress. A run can print any number of those, so they are left out and counted
+    /// while the reader is far behind. Results are always printed.
+    pub fn admits_progress(&self, stream: Stream) -> bool {
+        let has_room = self.backlog_bytes(stream) < BACKLOG_LIMIT_BYTES;
+        if !has_room {
+            self.left_out.set(self.left_out.get() + 1);
+        }
+        has_room
+    }
+
+    pub(super) fn backlog_bytes(&self, stream: Stream) -> usize {
+        self.outlet(stream).map_or(0, Outlet::backlog_bytes)
+    }
+
+    /// A function that blocks until the readers have taken all that is printed so far. It can go to another thread.
+    pub fn waiter(&self) -> impl FnOnce() + Send + 'static {
+        let outlets = [Stream::Out, Stream::Err].map(|stream| self.outlet(stream).cloned());
+        move || {
+            for outlet in outlets.iter().flatten() {
+                outlet.drain(Duration::MAX);
+            }
+        }
+    }
+
+    /// Waits for a stream's reader for as long as `patience`. Says why if text was lost, unless the reader has closed
+    /// the pipe and so wants no more.
+    pub fn flush(&self, stream: Stream, patience: Duration) -> io::Result<()> {
+        let Some(outlet) = self.outlet(stream) else { return Ok(()) };
+        if !outlet.drain(patience) {
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "its reader is not keeping up"));
+        }
+        outlet.take_failure().filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map_or(Ok(()), Err)
+    }
+
+    pub fn lines_left_out(&self) -> u64 {
+        self.left_out.get()
+    }
+
+    fn outlet(&self, stream: Stream) -> Option<&Outlet> {
+        match &self.sink {
+            Sink::Streams(outlets) => Some(&outlets[stream as usize]),
+            Sink::Captured(_) => None,
+        }
+    }
+
+    fn completed(&self, mut document: Value) -> Value {
+        self.invocation.borrow().complete_document(&mut document);
+        document
     }
 
     fn styled(&self, line: &Line, style: Style) -> String {
-        let text = inert(&line.text.replace("`mcmctl ", &format!("`{} ", self.invocation)));
-        let style = if self.captured.is_some() { style.force_styling(false) } else { style };
+        let text = inert(&self.invocation.borrow().complete(&line.text));
+        let style = if matches!(self.sink, Sink::Captured(_)) { style.force_styling(false) } else { style };
         let (label, style) = match line.tone {
             Tone::Plain => return text,
             Tone::Heading => ("", style.bold()),
@@ -108,15 +212,11 @@ impl Console {
         if label.is_empty() { style.apply_to(text).to_string() } else { format!("{} {text}", style.apply_to(label)) }
     }
 
-    fn write(&self, to_stderr: bool, text: &str) {
+    fn write(&self, stream: Stream, text: &str) {
         let text = format!("{text}\n");
-        if let Some(streams) = &self.captured {
-            return streams.borrow_mut()[usize::from(to_stderr)].push_str(&text);
-        }
-        // A reader that has gone away is no reason to abandon a rollout.
-        let write = || match to_stderr {
-            true => drop(std::io::stderr().write_all(text.as_bytes())),
-            false => drop(std::io::stdout().write_all(text.as_bytes())),
+        let write = || match &self.sink {
+            Sink::Streams(outlets) => outlets[stream as usize].push(&text),
+            Sink::Captured(streams) => streams.borrow_mut()[stream as usize].push_str(&text),
         };
         self.live.as_ref().map_or_else(write, |live| live.suspend(write));
     }

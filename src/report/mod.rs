@@ -1,12 +1,17 @@
 //! Turns events into bars, plain lines or JSON, and results into tables.
 //!
-//! Everything that is printed passes through [`Console`], which makes cluster text inert and survives a closed pipe.
+//! Everything that is printed passes through [`Console`], which makes cluster text inert and never waits for a reader.
 
 mod bars;
 mod console;
+mod invocation;
 mod lines;
+mod outlet;
 mod preview;
+mod screen;
 pub mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -21,10 +26,13 @@ use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::model::time::Time;
 
-pub use self::console::{Console, Line, Tone};
+pub use self::console::{Console, Line, Stream, Tone};
+pub use self::invocation::Invocation;
 
 /// How long a pipe goes without a line about a pool.
 const QUIET_LIMIT: Duration = Duration::from_secs(50);
+/// The bars are not redrawn while the terminal has this much left to show.
+const STALLED_TERMINAL_BYTES: usize = 16 * 1024;
 
 /// How events are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,14 +87,20 @@ impl Ui {
     fn show(&self, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
         let mode = self.mode;
         let now = self.clock.borrow()();
-        if mode == Mode::Json {
+        // There are only a few of these for each pool, so they can wait for a reader however slow it is.
+        let is_kept = matches!(
+            event,
+            Event::Result(_) | Event::Summary { .. } | Event::Finding(_) | Event::Check { passed: false, .. }
+        );
+        let admits = |stream| is_kept || self.console.admits_progress(stream);
+        if mode == Mode::Json && admits(Stream::Out) {
             let mut object = json!(event);
             object["time"] = json!(now.with_millis());
             object["pool"] = json!(label);
             if self.simulated {
                 object["simulated"] = json!(true);
             }
-            self.console.json(&object.to_string());
+            self.console.json_line(object);
         }
         if let (Mode::Names, Some(pool), Event::Result(report)) = (mode, pool, event)
             && report.exit_code == 0
@@ -98,13 +112,16 @@ impl Ui {
         }
         let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none() };
         for line in lines::render(label.as_deref(), event, style) {
-            match mode {
-                _ if line.is_diagnostic() && (mode != Mode::Json || line.tone != Tone::Aside) => {
-                    self.console.err(&line)
-                }
-                Mode::Human => self.console.out(&line),
-                Mode::Aside => self.console.err(&line),
-                Mode::Json | Mode::Names => {}
+            let stream = match mode {
+                _ if line.is_diagnostic() && (mode != Mode::Json || line.tone != Tone::Aside) => Stream::Err,
+                Mode::Human => Stream::Out,
+                Mode::Aside => Stream::Err,
+                Mode::Json | Mode::Names => continue,
+            };
+            match stream {
+                _ if !admits(stream) => {}
+                Stream::Out => self.console.out(&line),
+                Stream::Err => self.console.err(&line),
             }
         }
         if let Some(pool) = pool {
@@ -119,7 +136,11 @@ impl Reporter for Ui {
     }
 
     fn progress(&self, pool: &PoolId, progress: Progress) {
-        self.bars.iter().for_each(|bars| bars.progress(pool, &progress));
+        if let Some(bars) = &self.bars
+            && self.console.backlog_bytes(Stream::Err) < STALLED_TERMINAL_BYTES
+        {
+            bars.progress(pool, &progress);
+        }
         let now = self.clock.borrow()();
         let (printed, named) = self.last_lines.borrow_mut().entry(pool.clone()).or_insert((now, None)).clone();
         let is_news = progress.trouble.is_some() && progress.trouble != named;

@@ -7,6 +7,7 @@ use super::print;
 use crate::cli::complete;
 use crate::cli::global::Format;
 use crate::driver::{Session, locate};
+use crate::model::bound::parse_unsigned;
 use crate::model::history::{self, Revision};
 use crate::model::manifest::yaml;
 use crate::model::pool::PoolName;
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(add = ArgValueCandidates::new(complete::pools))]
     pool: PoolName,
     /// The revision to show
-    #[arg(long, value_name = "N", add = ArgValueCandidates::new(complete::revisions))]
+    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(complete::revisions))]
     revision: Option<u64>,
 }
 

@@ -6,6 +6,7 @@ use super::pursue;
 use crate::cli::complete;
 use crate::cli::flags::Rolling;
 use crate::driver::Session;
+use crate::model::bound::parse_unsigned;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
@@ -23,7 +24,7 @@ use crate::report::Ui;
   mcmctl resume workers --revision 7 --check ./smoke.sh")]
 pub struct Args {
     /// Go on only if the pool is going to this revision
-    #[arg(long, value_name = "N", add = ArgValueCandidates::new(complete::revisions))]
+    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(complete::revisions))]
     revision: Option<u64>,
     #[command(flatten)]
     pub rolling: Rolling,

@@ -103,6 +103,9 @@ impl Args {
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let files = Files::read(&self.filename, global.namespace.as_deref())?;
+        if let Some(namespace) = &files.namespace {
+            ui.console.suggest_namespace(namespace);
+        }
         let session = &Session {
             namespace: files.namespace.clone().unwrap_or_else(|| session.namespace.clone()),
             ..session.clone()

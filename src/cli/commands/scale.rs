@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::cli::flags::{Pools, Writing};
 use crate::driver::scale::{self, Scaling};
 use crate::driver::{Session, locate};
-use crate::model::bound::parse_replicas;
+use crate::model::bound::{parse_replicas, parse_unsigned};
 use crate::model::duration;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::scale::Resize;
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = parse_replicas)]
     replicas: u32,
     /// Scale only if this is the size now
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i32).range(-1..))]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = current_replicas)]
     current_replicas: Option<i32>,
     /// Scale only if this is the pool's resource version now
     #[arg(long, value_name = "VERSION")]
@@ -38,7 +38,14 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    writing: Writing,
+    pub writing: Writing,
+}
+
+fn current_replicas(text: &str) -> Result<i32, String> {
+    if text == "-1" {
+        return Ok(-1);
+    }
+    i32::try_from(parse_unsigned(text)?).map_err(|_| "the number is too large".to_owned())
 }
 
 impl Args {

@@ -1,0 +1,66 @@
+//! Completes the commands that messages suggest, so that they work as printed.
+//!
+//! The rest of the program writes a suggestion in backquotes, beginning with `mcmctl` or `kubectl`, and with none of
+//! the flags that choose the cluster or the user.
+
+use serde_json::Value;
+
+/// How this run was called. Each list holds flags that are already quoted for a shell.
+#[derive(Clone, Default)]
+pub struct Invocation {
+    /// `mcmctl`, or `kubectl mcm` for the plugin.
+    pub program: String,
+    pub own_flags: Vec<String>,
+    /// The namespace, if `-n` or a manifest chose it and not the context.
+    pub namespace: Option<String>,
+    /// What kubectl needs to reach MCM's objects.
+    pub control_flags: Vec<String>,
+    /// What kubectl needs to reach the Nodes and their Pods.
+    pub target_flags: Vec<String>,
+}
+
+impl Invocation {
+    pub fn bare(program: &str) -> Self {
+        Self { program: program.to_owned(), ..Self::default() }
+    }
+
+    pub fn complete(&self, text: &str) -> String {
+        let mut pieces = text.split('`');
+        let before_any_quote = pieces.next().map(str::to_owned);
+        let completed = pieces.map(|piece| self.complete_command(piece));
+        before_any_quote.into_iter().chain(completed).collect::<Vec<_>>().join("`")
+    }
+
+    /// Completes the suggestions in a document. A pool's template is the user's data, and is left as it is.
+    pub fn complete_document(&self, document: &mut Value) {
+        match document {
+            Value::String(text) => *text = self.complete(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.complete_document(item)),
+            Value::Object(fields) => {
+                let ours = fields.iter_mut().filter(|(name, _)| *name != "template");
+                ours.for_each(|(_, value)| self.complete_document(value));
+            }
+            _ => {}
+        }
+    }
+
+    fn complete_command(&self, command: &str) -> String {
+        let (program, flags, rest) = match command.split_once(' ') {
+            Some(("mcmctl", rest)) => {
+                let namespace = self.namespace.iter().map(|namespace| format!("-n {namespace}"));
+                (self.program.as_str(), self.own_flags.iter().cloned().chain(namespace).collect(), rest)
+            }
+            Some(("kubectl", rest)) if names_a_kind_of_mcm(rest) => ("kubectl", self.control_flags.clone(), rest),
+            Some(("kubectl", rest)) => ("kubectl", self.target_flags.clone(), rest),
+            _ => return command.to_owned(),
+        };
+        let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
+        format!("{program}{flags} {rest}")
+    }
+}
+
+fn names_a_kind_of_mcm(words: &str) -> bool {
+    const KINDS: [&str; 4] = ["machinedeployment", "machineset", "machineclass", "machine"];
+    let is_kind = |word: &str| KINDS.iter().any(|kind| matches!(word.strip_prefix(kind), Some("" | "s" | "es")));
+    words.split([' ', '/', ',']).any(is_kind)
+}
