@@ -26,7 +26,8 @@ pub fn parse(text: &str) -> Result<Duration, String> {
 
 /// Whether MCM could read it. One object that it cannot read stops the controller for the whole namespace.
 pub fn is_go_form(text: &str) -> bool {
-    go_form(text).is_some()
+    const LONGEST_IN_GO: Duration = Duration::from_nanos(i64::MAX as u64);
+    go_form(text.strip_prefix('+').unwrap_or(text)).is_some_and(|duration| duration <= LONGEST_IN_GO)
 }
 
 /// humantime refuses some fractions that Go takes, such as `.5s` and `0.0001h`.
@@ -35,22 +36,29 @@ fn go_form(mut text: &str) -> Option<Duration> {
         return Some(Duration::ZERO);
     }
     let numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos = 0.0;
+    let mut nanos: u64 = 0;
     loop {
         let (number, rest) = text.split_at(text.find(|c| !numeric(c))?);
         let (unit, rest) = rest.split_at(rest.find(numeric).unwrap_or(rest.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
+        let scale: u64 = match unit {
+            "ns" => 1,
+            "us" | "µs" | "μs" => 1_000,
+            "ms" => 1_000_000,
+            "s" => 1_000_000_000,
+            "m" => 60_000_000_000,
+            "h" => 3_600_000_000_000,
             _ => return None,
         };
-        nanos += number.parse::<f64>().ok()? * scale;
+        // This refuses a number with no digit or with two points.
+        number.parse::<f64>().ok()?;
+        // The whole part is kept apart, because a float is too coarse to tell where Go's range ends.
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let whole: u64 = format!("0{whole}").parse().unwrap_or(u64::MAX);
+        let fraction: f64 = format!("0.{fraction}").parse().ok()?;
+        let fraction_nanos = (fraction * scale as f64).round() as u64;
+        nanos = nanos.saturating_add(whole.saturating_mul(scale)).saturating_add(fraction_nanos);
         if rest.is_empty() {
-            return Some(Duration::from_nanos(nanos.round() as u64));
+            return Some(Duration::from_nanos(nanos));
         }
         text = rest;
     }

@@ -1,5 +1,6 @@
 //! Reads manifests as people save them: any encoding, YAML or JSON, several documents, lists and directories.
 
+mod scalars;
 pub mod schema;
 pub mod yaml;
 
@@ -58,12 +59,28 @@ impl Manifest {
         self.json["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
     }
 
+    /// Removes the fields that are null, as `kubectl apply` does. The API server keeps those of a `providerSpec`.
+    pub fn drop_nulls(&mut self) {
+        drop_nulls(&mut self.json);
+    }
+
     /// An error about the field at this JSON pointer, with the file and the nearest known line.
     pub fn problem(&self, pointer: &str, message: impl std::fmt::Display) -> Problem {
         let whole = format!("{}{pointer}", self.pointer);
         let mut enclosing = std::iter::successors(Some(whole.as_str()), |pointer| Some(pointer.rsplit_once('/')?.0));
         let line = enclosing.find_map(|pointer| self.lines.get(pointer)).unwrap_or(&1);
         Problem::new(format!("{}:{line}: {message}", self.file))
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 
@@ -112,7 +129,8 @@ pub fn read_from(file: &str, source: impl Read, limits: Limits) -> Result<Vec<Ma
     Ok(manifests)
 }
 
-fn decode(bytes: &[u8]) -> Result<String, yaml::Error> {
+/// The text of a file in UTF-8 or UTF-16.
+pub fn decode(bytes: &[u8]) -> Result<String, yaml::Error> {
     // PowerShell writes UTF-16. Without a byte-order mark, the zero byte of the first character gives it away.
     let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or(match bytes {
         [0, 1..=127, ..] => (encoding_rs::UTF_16BE, 0),

@@ -46,8 +46,9 @@ impl Files {
         Ok(files)
     }
 
-    fn add(&mut self, manifest: Manifest, flagged: bool) -> Result<(), Problem> {
+    fn add(&mut self, mut manifest: Manifest, flagged: bool) -> Result<(), Problem> {
         self.unknown.extend(schema::check(&manifest)?);
+        manifest.drop_nulls();
         if let Some(own) = manifest.namespace() {
             let problem = |message: String| manifest.problem("/metadata/namespace", message);
             let agreed = self.namespace.get_or_insert(parse_name(own).map_err(problem)?);

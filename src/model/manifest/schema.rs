@@ -4,28 +4,38 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::Manifest;
-use crate::model::bound::parse_replicas;
-use crate::model::duration;
+use super::{Manifest, scalars};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::meta::{items, text};
 use crate::model::pool::parse_name;
 use crate::model::problem::{Problem, nearest};
-use crate::model::selector::{is_label_value, parse_label_key};
+use crate::model::selector::parse_label_key;
 
 /// The fields that MCM v0.62 knows. A string names a type, a list holds its items' shape, and a map its fields'.
 static SHAPES: LazyLock<Value> = LazyLock::new(|| {
+    let owner = json!({
+        "apiVersion": "string", "kind": "string", "name": "string", "uid": "string", "controller": "boolean",
+        "blockOwnerDeletion": "boolean",
+    });
+    let manager = json!({
+        "manager": "string", "operation": "string", "apiVersion": "string", "time": "time", "fieldsType": "string",
+        "fieldsV1": "any", "subresource": "string",
+    });
     let metadata = json!({
         "name": "string", "generateName": "string", "namespace": "string", "labels": "labels", "annotations": "strings",
-        "uid": "any", "resourceVersion": "any", "generation": "any", "creationTimestamp": "any", "selfLink": "any",
-        "deletionTimestamp": "any", "deletionGracePeriodSeconds": "any", "ownerReferences": "any", "finalizers": "any",
-        "managedFields": "any", "clusterName": "any",
+        "uid": "string", "resourceVersion": "string", "generation": "int64", "selfLink": "string",
+        "creationTimestamp": "time", "deletionTimestamp": "time", "deletionGracePeriodSeconds": "int64",
+        "ownerReferences": [owner], "finalizers": ["string"], "managedFields": [manager], "clusterName": "string",
+    });
+    let config_map = json!({
+        "namespace": "string", "name": "string", "uid": "string", "resourceVersion": "string",
+        "kubeletConfigKey": "string",
     });
     let class = json!({"apiGroup": "string", "kind": "string", "name": "string"});
-    let taint = json!({"key": "string", "value": "string", "effect": "string", "timeAdded": "any"});
+    let taint = json!({"key": "string", "value": "string", "effect": "string", "timeAdded": "time"});
     let node = json!({
-        "configSource": "any", "externalID": "string", "podCIDR": "string", "podCIDRs": ["string"],
+        "configSource": {"configMap": config_map}, "externalID": "string", "podCIDR": "string", "podCIDRs": ["string"],
         "providerID": "string", "taints": [taint], "unschedulable": "boolean",
     });
     let machine = json!({
@@ -45,21 +55,23 @@ static SHAPES: LazyLock<Value> = LazyLock::new(|| {
         json!({"apiVersion": "string", "kind": "string", "metadata": metadata, "spec": spec, "status": "any"})
     };
     let strategy = json!({
-        "type": "string", "rollingUpdate": {"maxSurge": "any", "maxUnavailable": "any"}, "inPlaceUpdate": "any",
+        "type": "string",
+        "rollingUpdate": {"maxSurge": "int-or-string", "maxUnavailable": "int-or-string"},
+        "inPlaceUpdate": {"maxSurge": "int-or-string", "maxUnavailable": "int-or-string", "orchestrationType": "string"},
     });
     let reference = json!({"name": "string", "namespace": "string"});
     json!({
         "MachineDeployment": pool(json!({
             "strategy": strategy, "paused": "boolean", "progressDeadlineSeconds": "count",
-            "revisionHistoryLimit": "count", "rollbackTo": {"revision": "count"},
+            "revisionHistoryLimit": "count", "rollbackTo": {"revision": "int64"},
         })),
         "MachineSet": pool(json!({"machineClass": class})),
         "MachineClass": {
-            "apiVersion": "string", "kind": "string", "metadata": metadata, "provider": "string", "providerSpec": "any",
-            "secretRef": reference, "credentialsSecretRef": reference,
+            "apiVersion": "string", "kind": "string", "metadata": metadata, "provider": "string",
+            "providerSpec": "mapping", "secretRef": reference, "credentialsSecretRef": reference,
             "nodeTemplate": {
-                "architecture": "string", "capacity": "any", "virtualCapacity": "any", "instanceType": "string",
-                "region": "string", "zone": "string",
+                "architecture": "string", "capacity": "quantities", "virtualCapacity": "quantities",
+                "instanceType": "string", "region": "string", "zone": "string",
             },
         },
     })
@@ -172,31 +184,21 @@ impl Walk<'_> {
         }
     }
 
-    fn check_typed(&mut self, value: &Value, kind: &str) -> Result<(), Problem> {
-        let complaint = match (kind, value) {
-            ("labels" | "strings", Value::Object(entries)) => {
-                let of_values = if kind == "labels" { "label" } else { "string" };
-                return entries.iter().try_for_each(|(key, value)| {
-                    self.within(key, |walk| {
-                        parse_label_key(key).map_err(|_| walk.problem("is not a valid key"))?;
-                        walk.check_typed(value, of_values)
-                    })
-                });
-            }
-            ("labels" | "strings", _) => Some("must be a mapping".to_owned()),
-            ("label", Value::String(label)) => {
-                (!is_label_value(label)).then(|| "is not a valid label value".to_owned())
-            }
-            ("duration", Value::String(span)) => {
-                (!duration::is_go_form(span)).then(|| format!("must be a duration such as 90s or 1h30m, not {span:?}"))
-            }
-            ("string", Value::String(_)) | ("boolean", Value::Bool(_)) | ("any", _) => None,
-            ("string" | "label" | "duration", _) => Some(format!("must be a string, not {value}; put it in quotes")),
-            ("boolean", _) => Some(format!("must be true or false, not {value}")),
-            ("replicas", _) => parse_replicas(&value.to_string()).err().map(|cause| format!("is {value}: {cause}")),
-            _ => (value.as_u64().is_none_or(|count| count > i32::MAX as u64))
-                .then(|| format!("must be a whole number from 0 up, not {value}")),
+    fn check_typed(&mut self, value: &Value, type_name: &str) -> Result<(), Problem> {
+        let type_of_entries = match type_name {
+            "labels" => "label",
+            "strings" => "string",
+            "quantities" => "quantity",
+            _ => return scalars::complaint(type_name, value).map_or(Ok(()), |complaint| Err(self.problem(complaint))),
         };
-        complaint.map_or(Ok(()), |complaint| Err(self.problem(complaint)))
+        let entries = value.as_object().ok_or_else(|| self.problem("must be a mapping"))?;
+        entries.iter().try_for_each(|(key, value)| {
+            self.within(key, |walk| {
+                if type_name != "quantities" {
+                    parse_label_key(key).map_err(|_| walk.problem("is not a valid key"))?;
+                }
+                walk.check(value, &json!(type_of_entries))
+            })
+        })
     }
 }
