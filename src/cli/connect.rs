@@ -21,7 +21,7 @@ use crate::model::manifest::{self, Limits, Manifest};
 use crate::model::object::Object;
 use crate::model::problem::{Exit, Problem};
 use crate::model::time::Time;
-use crate::report::{Line, Tone, Ui};
+use crate::report::{Line, Stream, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::store::Store;
 use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet};
@@ -81,8 +81,12 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
         let (ui, verbose) = (ui.clone(), global.verbose > 0);
         let notify = move |notice| match notice {
             Notice::Warning(text) => ui.event(None, Event::Warning { message: format!("the server says: {text}") }),
-            Notice::Exchange(text) if verbose => ui.console.err(&Line::new(Tone::Aside, text)),
-            Notice::Exchange(_) => {}
+            Notice::Exchange(_) if !verbose => {}
+            Notice::Exchange(text) | Notice::Plugin(text) => {
+                if ui.console.admits_progress(Stream::Err) {
+                    ui.console.err(&Line::new(Tone::Aside, text));
+                }
+            }
         };
         let timeout = Some(global.request_timeout.unwrap_or(REQUEST_TIMEOUT)).filter(|limit| !limit.is_zero());
         Rc::new(Api::new(Settings {

@@ -1,5 +1,7 @@
 //! The Kubernetes side of the boundary. kube brings TLS and authentication; the requests are spelt out here.
 
+mod client;
+mod plugin;
 mod transport;
 
 use std::rc::Rc;
@@ -178,6 +180,7 @@ impl Cluster for Api {
             ("resourceVersion", &version),
             ("timeoutSeconds", &seconds),
         ];
+        self.0.log_in().await?;
         let silent_at = Instant::now() + Duration::from_secs(WATCH_SECONDS) + WATCH_GRACE;
         let opened = timeout_at(silent_at, self.0.open(query(scope, &pairs))).await;
         let body = opened.map_err(|_| self.0.gone_silent("the watch got no answer"))??;

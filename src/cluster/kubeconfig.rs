@@ -1,10 +1,12 @@
 //! Finds the cluster as kubectl does. A broken kubeconfig is an error, never a reason to try another cluster.
 
+mod file;
+
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 
 use crate::model::problem::Problem;
 
@@ -33,7 +35,7 @@ impl Resolved {
 /// The merged kubeconfig; `None` if the user has none and has named none.
 pub fn read(path: Option<&Path>) -> Result<Option<Kubeconfig>, Problem> {
     if let Some(path) = path {
-        return read_file(path).map(Some);
+        return file::read(path).map(Some);
     }
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let mut paths: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect();
@@ -48,28 +50,9 @@ pub fn read(path: Option<&Path>) -> Result<Option<Kubeconfig>, Problem> {
         return if named { Err(missing()) } else { Ok(None) };
     }
     let merge = |merged: Kubeconfig, path: &PathBuf| {
-        merged.merge(read_file(path)?).map_err(|error| Problem::new(format!("kubeconfig {}: {error}", path.display())))
+        merged.merge(file::read(path)?).map_err(|error| Problem::new(format!("kubeconfig {}: {error}", path.display())))
     };
     paths.iter().try_fold(Kubeconfig::default(), merge).map(Some)
-}
-
-fn read_file(path: &Path) -> Result<Kubeconfig, Problem> {
-    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let mut config = Kubeconfig::read_from(absolute).map_err(|error| {
-        let cause = match error {
-            KubeconfigError::ReadConfig(error, _) => error.to_string(),
-            // The parser's message quotes the file, and the file holds credentials.
-            KubeconfigError::Parse(error) => match error.location() {
-                Some(at) => format!("it is not a valid kubeconfig at line {}, column {}", at.line(), at.column()),
-                None => "it is not a valid kubeconfig".to_owned(),
-            },
-            other => other.to_string(),
-        };
-        Problem::new(format!("cannot read the kubeconfig {}: {cause}", path.display()))
-    })?;
-    // kubectl writes an empty string here, which must not hide the next file's choice.
-    config.current_context.take_if(|name| name.is_empty());
-    Ok(config)
 }
 
 pub async fn resolve(choice: &Choice) -> Result<Resolved, Problem> {
@@ -108,9 +91,15 @@ async fn from_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Resul
     if let Some(user) = context.user.as_ref().filter(is_unknown) {
         return Err(Problem::new(format!("the context {name:?} names the user {user:?}, which the kubeconfig lacks")));
     }
-    let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster);
-    let own_proxy =
-        cluster.and_then(|cluster| cluster.cluster.as_ref()?.proxy_url.as_ref()).is_some_and(|url| !url.is_empty());
+    if context.cluster.is_empty() {
+        return Err(Problem::new(format!("the context {name:?} names no cluster")));
+    }
+    let Some(cluster) = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster) else {
+        let missing = &context.cluster;
+        let message = format!("the context {name:?} names the cluster {missing:?}, which the kubeconfig lacks");
+        return Err(Problem::new(message).suggest(missing, kubeconfig.clusters.iter().map(|known| known.name.as_str())));
+    };
+    let own_proxy = cluster.cluster.as_ref().is_some_and(|cluster| cluster.proxy_url.is_some());
 
     let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
@@ -124,8 +113,19 @@ async fn from_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Resul
     if !own_proxy && (host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())) {
         config.proxy_url = None;
     }
-    if config.default_namespace.is_empty() {
-        "default".clone_into(&mut config.default_namespace);
+    if config.cluster_url.scheme_str() != Some("https") {
+        config.auth_info = without_credentials(config.auth_info);
     }
     Ok(Resolved { context: name, config })
+}
+
+/// Like kubectl, mcmctl sends no credentials in the clear. Behind `kubectl proxy`, impersonation still works.
+fn without_credentials(user: AuthInfo) -> AuthInfo {
+    AuthInfo {
+        impersonate: user.impersonate,
+        impersonate_uid: user.impersonate_uid,
+        impersonate_groups: user.impersonate_groups,
+        impersonate_user_extra: user.impersonate_user_extra,
+        ..AuthInfo::default()
+    }
 }

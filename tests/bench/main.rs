@@ -29,7 +29,10 @@ fn main() {
         race::run(arguments.iter().skip_while(|argument| *argument != "--chart").nth(1));
     }
     if wanted("scale") {
-        scale();
+        // A server that asks for a client certificate answers the end of the TLS handshake with a session ticket. One
+        // that does not is silent there, and only it shows whether the client waits for a delayed acknowledgement.
+        scale("asks for client certificates", &Server::start());
+        scale("takes tokens only", &Server::start_for_tokens_only());
     }
     if wanted("preview") {
         preview::run();
@@ -69,10 +72,9 @@ fn measure(command: &mut Command) -> Usage {
 }
 
 /// `mcmctl scale` against `kubectl scale`, in turns, with kubectl's discovery cache warm.
-fn scale() {
+fn scale(kind_of_server: &str, server: &Server) {
     const ROUNDS: usize = 41;
-    let server = Server::start();
-    let mut site = Site::new(&server, Options::default());
+    let mut site = Site::new(server, Options::default());
     site.add("MachineDeployment", &["pool"], 1, "v1", &rolling(1, 0));
     // The controller's reaction would take the processor from whichever came next.
     site.controller = None;
@@ -93,7 +95,7 @@ fn scale() {
     }
     let [ours, theirs] = times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1);
     println!(
-        "scale, median of {ROUNDS}: mcmctl {ours:.1?}, kubectl {theirs:.1?}: {:.2}x",
+        "scale on a server that {kind_of_server}, median of {ROUNDS}: mcmctl {ours:.1?}, kubectl {theirs:.1?}: {:.2}x",
         ours.div_duration_f64(theirs)
     );
 }

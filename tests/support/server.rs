@@ -46,6 +46,16 @@ pub fn free_port() -> u16 {
 
 impl Server {
     pub fn start() -> Self {
+        Self::start_with("--client-ca-file=client-ca.crt")
+    }
+
+    /// A server that asks for no client certificate, like one behind a load balancer that ends TLS.
+    #[allow(dead_code, reason = "only the benchmark uses it")]
+    pub fn start_for_tokens_only() -> Self {
+        Self::start_with("")
+    }
+
+    fn start_with(client_certificate_flag: &str) -> Self {
         let (ca_key, account_key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -77,7 +87,7 @@ impl Server {
         let api_server = format!(
             "--etcd-servers={client} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1 {legacy} \
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/24 --cert-dir=certs \
-             --token-auth-file=tokens.csv --client-ca-file=client-ca.crt --authorization-mode=RBAC \
+             --token-auth-file=tokens.csv {client_certificate_flag} --authorization-mode=RBAC \
              --service-account-key-file=account.pub --service-account-signing-key-file=account.key \
              --service-account-issuer=https://localhost --api-audiences=tests \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use kube::client::{AuthError, Body};
@@ -11,11 +11,12 @@ use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::{client, plugin};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::model::duration;
 use crate::model::time::Time;
 
-/// How long before its end a certificate from an exec plugin is renewed, at most.
+/// How long before its end a credential from an exec plugin is renewed, at most.
 const RENEW_EARLY: Duration = Duration::from_secs(30);
 
 pub struct Settings {
@@ -31,6 +32,8 @@ pub enum Notice {
     Warning(String),
     /// A request's method, path, status and time. Never a header or a body, which may hold credentials.
     Exchange(String),
+    /// A line that an exec plugin wrote to standard error.
+    Plugin(String),
 }
 
 pub struct Outgoing {
@@ -91,10 +94,14 @@ impl Transport {
         ApiError::new(Fault::Unreachable, format!("{}: {message}", self.settings.server))
     }
 
+    /// A login through an exec plugin may wait for a person, so callers do it before their time limit starts.
+    pub async fn log_in(&self) -> ApiResult<()> {
+        self.session().await.map(drop)
+    }
+
     /// The whole body of a successful answer.
     pub async fn fetch(&self, outgoing: Outgoing) -> ApiResult<impl AsRef<[u8]>> {
-        // A login through an exec plugin may wait for a person, so it is outside the time limit.
-        self.session().await?;
+        self.log_in().await?;
         let exchange = async { self.open(outgoing).await?.collect_bytes().await.map_err(|error| broken(&error)) };
         let Some(limit) = self.settings.timeout else { return exchange.await };
         let answer = tokio::time::timeout(limit, exchange).await;
@@ -117,7 +124,11 @@ impl Transport {
         let seconds = header_text(&head.headers, header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
         error.retry_after = seconds.map(Duration::from_secs).or(error.retry_after);
         if head.status == StatusCode::UNAUTHORIZED {
-            error.message = format!("{} does not accept the kubeconfig's credentials (401)", self.settings.server);
+            let server = &self.settings.server;
+            error.message = match server.starts_with("https://") {
+                true => format!("{server} does not accept the kubeconfig's credentials (401)"),
+                false => format!("{server} asks for credentials, which are sent only to an https:// server (401)"),
+            };
         }
         Err(error)
     }
@@ -167,7 +178,7 @@ impl Transport {
         }
     }
 
-    /// kube never renews a client certificate from an exec plugin, so the client is built anew before it expires.
+    /// The client is built anew before the credentials from an exec plugin expire.
     async fn session(&self) -> ApiResult<Session> {
         let mut slot = self.session.lock().await;
         let fresh = |session: &&Session| {
@@ -176,14 +187,11 @@ impl Transport {
         if let Some(session) = slot.as_ref().filter(fresh) {
             return Ok(session.clone());
         }
-        let config = self.settings.config.clone();
-        let built = tokio::task::spawn_blocking(|| build_client(config)).await;
-        let client = built.map_err(|error| broken(&error))?.map_err(|error| match self.latest.get() {
+        let (client, expiry) = self.connect().await.map_err(|error| match self.latest.get() {
             // Credentials that worked once may come again, when the network does.
             0 => ApiError { fault: Fault::Rejected, ..error },
             _ => ApiError { fault: Fault::Unreachable, ..error },
         })?;
-        let expiry = client.valid_until().map(|time| UNIX_EPOCH + Duration::from_secs(time.as_second().max(0) as u64));
         // A plugin may hand out the same certificate up to its end, and must not be asked in a loop.
         let renew_at = expiry.map(|expiry| {
             let left = expiry.duration_since(SystemTime::now()).unwrap_or_default();
@@ -192,15 +200,16 @@ impl Transport {
         self.latest.set(self.latest.get() + 1);
         Ok(slot.insert(Session { client, number: self.latest.get(), renew_at }).clone())
     }
-}
 
-fn build_client(mut config: Config) -> ApiResult<Client> {
-    // kube would send the file's final newline. A rotated token is read again when the old one gets a 401.
-    if let Some(path) = config.auth_info.token_file.take() {
-        let unreadable = |error| ApiError::new(Fault::Rejected, format!("cannot read the token file {path}: {error}"));
-        config.auth_info.token = Some(std::fs::read_to_string(&path).map_err(unreadable)?.trim().into());
+    /// A new client, and when its credentials expire.
+    async fn connect(&self) -> ApiResult<(Client, Option<SystemTime>)> {
+        let mut config = self.settings.config.clone();
+        let relay = |line| (self.settings.notify)(Notice::Plugin(line));
+        let login = plugin::log_in(&mut config.auth_info, &relay).await;
+        let expiry = login.map_err(|cause| ApiError::new(Fault::Unreachable, format!("cannot log in: {cause}")))?;
+        let built = tokio::task::spawn_blocking(|| client::build(config)).await;
+        Ok((built.map_err(|error| broken(&error))??, expiry))
     }
-    Client::try_from(config).map_err(|error| broken(&error))
 }
 
 fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
@@ -211,18 +220,22 @@ fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
 pub fn broken(error: &(dyn Error + 'static)) -> ApiError {
     let chain = || std::iter::successors(Some(error), |error| (*error).source());
     if let Some(auth) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
-        // kube's own messages for these quote the plugin's output, which holds the credentials.
+        // kube's own message quotes the output of an auth provider's command, which holds the credentials.
         let cause = match auth {
             AuthError::AuthExecRun { cmd, out, .. } => {
                 let complaint = String::from_utf8_lossy(&out.stderr);
-                format!("the exec plugin {cmd} failed ({}) {}", out.status, complaint.trim()).trim_end().to_owned()
+                format!("the command {cmd} failed ({}) {}", out.status, complaint.trim()).trim_end().to_owned()
             }
-            AuthError::AuthExecParse(_) => "the exec plugin printed no valid ExecCredential".to_owned(),
             other => other.to_string(),
         };
         return ApiError::new(Fault::Unreachable, format!("cannot log in: {cause}"));
     }
     let cause = chain().last().map(ToString::to_string).unwrap_or_default();
-    let untrusted = cause.contains("invalid peer certificate");
-    ApiError::new(if untrusted { Fault::Rejected } else { Fault::Unreachable }, cause)
+    if !cause.contains("invalid peer certificate") {
+        return ApiError::new(Fault::Unreachable, cause);
+    }
+    match client::advice_on_server_certificate(&cause) {
+        Some(advice) => ApiError::new(Fault::Rejected, format!("{advice} ({cause})")),
+        None => ApiError::new(Fault::Rejected, cause),
+    }
 }
