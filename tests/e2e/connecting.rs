@@ -38,17 +38,17 @@ fn certificate(server: &Server, expires: SystemTime) -> (String, String) {
     (params.signed_by(&key, &server.client_issuer).unwrap().pem(), key.serialize_pem())
 }
 
-fn with_config(site: &Site, config: &Value) -> Command {
+pub fn with_config(site: &Site, config: &Value) -> Command {
     let mut command = site.mcmctl();
     command.env("KUBECONFIG", site.server.file(config.to_string()));
     command
 }
 
-fn with_user(site: &Site, credentials: Value) -> Command {
+pub fn with_user(site: &Site, credentials: Value) -> Command {
     with_config(site, &site.server.config(credentials, &site.namespace))
 }
 
-fn plugin(script: &str) -> Value {
+pub fn plugin(script: &str) -> Value {
     json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script], "interactiveMode": "Never"}})
 }
 
@@ -176,11 +176,13 @@ fn kubeconfigs_merge_and_contexts_bring_their_namespace(server: &Server) {
 
 fn a_broken_kubeconfig_is_an_error_that_quotes_no_credential(server: &Server) {
     let site = deployment(server, 0, 1, 0);
-    let (broken, absent) =
-        (server.file("users:\n- name: a\n  user: operator-secret\n  : ]"), server.folder.path().join("absent"));
-    for (path, cause) in
-        [(broken, "at line 3"), (absent, "no file that KUBECONFIG names"), (server.file(""), "no current context")]
-    {
+    let wrong_type = server.file("users:\n- name: a\n- name: b\n  user: operator-secret\n");
+    for (path, cause) in [
+        (wrong_type, "at line 3"),
+        (server.file("users:\n- name: a\n  user: operator-secret\n  : ]"), "at line 4"),
+        (server.folder.path().join("absent"), "no file that KUBECONFIG names"),
+        (server.file(""), "no current context"),
+    ] {
         // These would send a client that falls back to the in-cluster account to the test's server.
         let in_pod = [
             ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),

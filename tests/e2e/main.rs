@@ -4,8 +4,11 @@
 
 mod access;
 mod connecting;
+mod input;
+mod kubeconfigs;
 mod network;
 mod offline;
+mod output;
 mod proxy;
 mod rollouts;
 mod run;
@@ -48,11 +51,13 @@ fn main() -> ExitCode {
         let server = server.clone();
         trial(name, Box::new(move || test(server.get_or_init(Server::start)))).with_ignored_flag(missing)
     };
-    let mut trials: Vec<Trial> = [network::TESTS, rollouts::TESTS, access::TESTS, connecting::TESTS]
-        .concat()
-        .into_iter()
-        .map(on_server)
-        .collect();
-    trials.extend(offline::TESTS.iter().map(|&(name, test)| trial(name, Box::new(test))));
+    let mut trials: Vec<Trial> =
+        [network::TESTS, rollouts::TESTS, access::TESTS, connecting::TESTS, kubeconfigs::TESTS, output::TESTS]
+            .concat()
+            .into_iter()
+            .map(on_server)
+            .collect();
+    let offline = [offline::TESTS, input::TESTS, kubeconfigs::OFFLINE_TESTS, output::OFFLINE_TESTS].concat();
+    trials.extend(offline.into_iter().map(|(name, test)| trial(name, Box::new(test))));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

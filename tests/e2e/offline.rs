@@ -21,7 +21,7 @@ fn isolated(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-fn mcmctl() -> Command {
+pub fn mcmctl() -> Command {
     isolated(env!("CARGO_BIN_EXE_mcmctl"))
 }
 
