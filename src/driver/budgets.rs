@@ -1,38 +1,69 @@
-//! Finds the PodDisruptionBudgets that would block a drain.
+//! Finds the PodDisruptionBudgets that would hold up a drain.
+
+use std::time::Duration;
+
+use serde_json::Value;
 
 use crate::cluster::Scope;
 use crate::cluster::error::ApiResult;
 use crate::cluster::link::Link;
 use crate::model::kind::Kind;
-use crate::model::meta::text;
+use crate::model::meta::{count, items, text};
 use crate::model::object::Object;
 use crate::model::selector::Selector;
-use crate::plan::diagnose::Budgets;
+use crate::model::time::Time;
+use crate::plan::diagnose::{Budget, Budgets};
 
-/// Only the Pods of a budget that allows no disruption are listed.
-pub async fn blocking(target: &Link) -> ApiResult<Budgets> {
-    let mut blocked = Budgets::new();
-    for budget in target.list(&Scope::all(Kind::Budget, "")).await? {
-        let (meta, json) = (budget.meta(), budget.json());
+/// How long a budget may wait for a Pod to become ready before it is said to block.
+const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);
+const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+
+/// The budgets that allow no disruption. Only their Pods are listed.
+pub async fn exhausted(target: &Link) -> ApiResult<Budgets> {
+    let mut by_node = Budgets::new();
+    for object in target.list(&Scope::all(Kind::Budget, "")).await? {
+        let (meta, json) = (object.meta(), object.json());
         let selector = &json["spec"]["selector"];
-        if json["status"]["disruptionsAllowed"].as_u64().unwrap_or(0) > 0 || selector.is_null() {
+        if count(&json["status"]["disruptionsAllowed"]) > 0 || selector.is_null() {
             continue;
         }
-        let pods = Scope::all(Kind::Pod, &meta.namespace).matching(Selector::from_value(selector));
         let name = format!("{}/{}", meta.namespace, meta.name);
+        let budget = Budget { name, blocks: !is_about_to_allow(&json["status"], target.now()) };
         let note = |_, pods: Vec<Object>| {
-            for pod in pods.iter().filter(|pod| !has_ended(pod)) {
-                let names = blocked.entry(text(&pod.json()["spec"]["nodeName"]).to_owned()).or_default();
-                if !names.contains(&name) {
-                    names.push(name.clone());
+            for pod in pods.iter().filter(|pod| holds_back(json, pod)) {
+                let budgets = by_node.entry(text(&pod.json()["spec"]["nodeName"]).to_owned()).or_default();
+                if !budgets.contains(&budget) {
+                    budgets.push(budget.clone());
                 }
             }
         };
+        let pods = Scope::all(Kind::Pod, &meta.namespace).matching(Selector::from_value(selector));
         target.list_pages(&pods, note).await?;
     }
-    Ok(blocked)
+    Ok(by_node)
 }
 
-fn has_ended(pod: &Object) -> bool {
-    matches!(text(&pod.json()["status"]["phase"]), "Succeeded" | "Failed")
+fn condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
+    items(&status["conditions"]).iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Whether the budget allows a disruption once its Pods are ready, and has not been waiting long for that.
+fn is_about_to_allow(status: &Value, now: Time) -> bool {
+    let has_slack = count(&status["expectedPods"]) > count(&status["desiredHealthy"]);
+    let exhausted_at = Time::parse(text(&condition(status, "DisruptionAllowed")["lastTransitionTime"]));
+    has_slack && exhausted_at.is_some_and(|since| now.since(since) < LONGEST_POD_START)
+}
+
+/// Whether a drain would evict the Pod, and the API server would refuse that for the budget's sake.
+fn holds_back(budget: &Value, pod: &Object) -> bool {
+    let (meta, status) = (pod.meta(), &pod.json()["status"]);
+    let is_daemon = meta.controller().is_some_and(|owner| owner.kind == "DaemonSet");
+    let stays_on_node = is_daemon || meta.annotation(MIRROR_POD).is_some();
+    let is_idle = meta.deleted.is_some() || matches!(text(&status["phase"]), "Pending" | "Succeeded" | "Failed");
+
+    let (healthy, desired) = (count(&budget["status"]["currentHealthy"]), count(&budget["status"]["desiredHealthy"]));
+    let unready_may_go =
+        budget["spec"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow" || (1..=healthy).contains(&desired);
+    let is_unready = condition(status, "Ready")["status"] == "False";
+    !(stays_on_node || is_idle || is_unready && unready_may_go)
 }

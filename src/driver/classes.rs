@@ -1,8 +1,8 @@
-//! MachineClasses: whether a rollout's exists, and creating those that come with its manifests.
+//! MachineClasses: whether a rollout's exists and has its Secret, and creating those that come with its manifests.
 
 use serde_json::{Value, json};
 
-use super::Session;
+use super::{Session, rights};
 use crate::cluster::Scope;
 use crate::cluster::error::Fault;
 use crate::model::edit::set_entry;
@@ -10,13 +10,55 @@ use crate::model::event::{Event, Finding};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::manifest::Manifest;
+use crate::model::meta::text;
 use crate::model::problem::Problem;
 use crate::model::record::{Purpose, Record};
 use crate::model::request::Request;
 use crate::model::template::canonical;
+use crate::plan::diagnose::ClassFault;
 
 async fn find(session: &Session, name: &str) -> Result<Option<Value>, Problem> {
     Ok(session.control.find(&Request::get(Kind::Class, &session.namespace, name)).await?)
+}
+
+/// The namespace and name of the Secret in one field of a class, if the server says that it does not exist.
+///
+/// No role needs the right to read Secrets. Without it, or on any error, nothing is known and nothing is said.
+async fn missing_secret(session: &Session, class: &Value, field: &str) -> Option<String> {
+    let (namespace, name) = (text(&class[field]["namespace"]), text(&class[field]["name"]));
+    let is_plain_name = |word: &str| {
+        word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+    };
+    // The two words become part of a URL.
+    if !is_plain_name(namespace) || !is_plain_name(name) {
+        return None;
+    }
+    if !rights::allows(&session.control, namespace, ["", Kind::Secret.plural(), "", "get"]).await {
+        return None;
+    }
+    let found = session.control.find(&Request::get(Kind::Secret, namespace, name)).await.ok()?;
+    found.is_none().then(|| format!("{namespace}/{name}"))
+}
+
+/// What keeps the machine controller from using a class, as far as that can be read.
+pub async fn fault(session: &Session, name: &str) -> Option<ClassFault> {
+    match find(session, name).await.ok()? {
+        Some(class) => missing_secret(session, &class, "secretRef").await.map(ClassFault::SecretMissing),
+        None => Some(ClassFault::Missing),
+    }
+}
+
+async fn check_secrets(session: &Session, record: &Record, class: &Value) -> Option<Finding> {
+    let name = record.target.template.class();
+    let message = |secret: String| format!("the Secret {secret} of the MachineClass {name} does not exist");
+    if let Some(secret) = missing_secret(session, class, "secretRef").await {
+        // The way back stays open: it may need no new machine at all.
+        let finding = if record.is_abort() { Finding::warning } else { Finding::stop };
+        return Some(finding("secret", message(secret), "create it; MCM makes no machine of the class without it"));
+    }
+    // MCM merges the two Secrets, so the first one may hold the credentials too.
+    let secret = missing_secret(session, class, "credentialsSecretRef").await?;
+    Some(Finding::warning("secret", message(secret), "create it, or the provider may lack its credentials"))
 }
 
 /// All of a class that says what its machines are.
@@ -63,7 +105,7 @@ pub async fn create(session: &Session, class: &Manifest) -> Result<(), Problem> 
     Ok(())
 }
 
-/// A finding if the class that the rollout needs neither exists nor comes with it.
+/// A finding if the class that the rollout needs neither exists nor comes with it, or lacks a Secret.
 pub async fn check_target(
     session: &Session,
     record: &Record,
@@ -75,7 +117,9 @@ pub async fn check_target(
         None => find(session, class).await?,
     };
     let message = match found {
-        Some(live) if live["metadata"]["deletionTimestamp"].is_null() => return Ok(None),
+        Some(live) if live["metadata"]["deletionTimestamp"].is_null() => {
+            return Ok(check_secrets(session, record, &live).await);
+        }
         Some(_) => format!("the MachineClass {class} is being deleted"),
         None => format!("there is no MachineClass {class} in the namespace {}", session.namespace),
     };

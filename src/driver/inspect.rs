@@ -157,9 +157,14 @@ pub async fn open(session: &Session, name: &PoolName) -> Result<(Rc<Scene>, Pool
 
 /// Reads what helps to explain a wait. The diagnosis does without whatever cannot be read.
 pub async fn load_surroundings(scene: &Scene, id: &PoolId) {
-    if !scene.causes(id, false).is_empty() && scene.load_nodes(std::slice::from_ref(id)).await.is_ok() {
+    let has_check = scene.pools.view(id, |view| view.record.is_some_and(|record| record.options.check));
+    if scene.causes(id, false).is_empty() && has_check != Some(true) {
+        return;
+    }
+    if scene.load_nodes(std::slice::from_ref(id)).await.is_ok() {
         scene.load_budgets().await;
     }
+    scene.look_into_machine_controller(id).await;
 }
 
 pub async fn status(scene: &Scene, id: &PoolId) -> Result<Status, Problem> {

@@ -229,7 +229,7 @@ impl Shared {
             settled &= self.scaled.borrow().is_empty();
             let rest = async {
                 sleep(self.pause(Duration::from_millis(500), Duration::from_millis(30))).await;
-                self.scene.load_budgets_for_slow_drains(&self.id()).await;
+                self.scene.look_into_delays(&self.id()).await;
                 if settled {
                     timeout(Duration::from_secs(15), changes.changed()).await.ok();
                 }

@@ -62,7 +62,7 @@ impl Right {
 }
 
 /// A server that cannot say counts as allowing: the write itself will tell.
-async fn allows(link: &Link, namespace: &str, [group, resource, subresource, verb]: [&str; 4]) -> bool {
+pub(super) async fn allows(link: &Link, namespace: &str, [group, resource, subresource, verb]: [&str; 4]) -> bool {
     let attributes =
         json!({"namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "verb": verb});
     let review = Request::create(Kind::AccessReview, "", json!({"spec": {"resourceAttributes": attributes}}));

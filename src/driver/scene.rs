@@ -1,36 +1,50 @@
-//! What a command can see: the pools, their Nodes, and the budgets that block drains.
+//! What a command can see: the pools, their Nodes, and what explains a machine that is slow to come or go.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Progress, Session, budgets};
+use super::{Progress, Session, budgets, classes};
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::model::kind::Kind;
+use crate::model::machine::{DeletionStep, Machine};
+use crate::model::meta::text;
 use crate::model::pool::PoolId;
+use crate::model::request::Request;
 use crate::model::selector::Selector;
+use crate::model::time::Time;
 use crate::model::view::PoolView;
-use crate::plan::diagnose::{Budgets, Cause, PATIENCE, Reason, Surroundings, diagnose, is_neglected};
+use crate::plan::diagnose::{
+    Budgets, Cause, ClassFaults, LONGEST_SILENCE, PATIENCE, Reason, Surroundings, diagnose, is_neglected,
+};
 use crate::plan::rules::Rules;
 
 /// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.
 const BUDGET_PERIOD: Duration = Duration::from_secs(30);
+/// The Lease by which the machine controller elects its leader, in the namespace of its Machines.
+const LEADER_LEASE: &str = "machine-controller";
 
 pub struct Scene {
     pub session: Session,
     pub pools: Rc<Mirror>,
     nodes: RefCell<Option<Rc<Mirror>>>,
+    /// The pools are watched and the Nodes are not, so what is known of the Nodes falls behind.
+    nodes_are_stale: Cell<bool>,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
     /// How many pools this run is driving at the moment.
     pub lanes: Cell<u32>,
     budgets: RefCell<Budgets>,
     budgets_read: Cell<Option<Instant>>,
+    class_faults: RefCell<ClassFaults>,
+    leader_lost: Cell<Option<Time>>,
+    /// When the machine controller was last looked into for each pool.
+    controller_read: RefCell<BTreeMap<PoolId, Instant>>,
     neglected: RefCell<BTreeMap<PoolId, (u64, Instant)>>,
     watches: RefCell<Vec<Task>>,
 }
@@ -41,10 +55,14 @@ impl Scene {
             session: session.clone(),
             pools,
             nodes: RefCell::default(),
+            nodes_are_stale: Cell::new(false),
             marks_nodes: Cell::new(false),
             lanes: Cell::new(0),
             budgets: RefCell::default(),
             budgets_read: Cell::new(None),
+            class_faults: RefCell::default(),
+            leader_lost: Cell::new(None),
+            controller_read: RefCell::default(),
             neglected: RefCell::default(),
             watches: RefCell::default(),
         })
@@ -76,6 +94,10 @@ impl Scene {
         self.session.control.be_patient();
         self.session.target.be_patient();
         let nodes = self.nodes().filter(|_| nodes_too);
+        // A later call cannot stop the watch that an earlier one began.
+        if nodes_too || self.watches.borrow().is_empty() {
+            self.nodes_are_stale.set(!nodes_too);
+        }
         self.watches.borrow_mut().extend(self.pools.follow().into_iter().chain(nodes.iter().flat_map(Mirror::follow)));
     }
 
@@ -83,13 +105,56 @@ impl Scene {
     pub async fn load_budgets(&self) {
         self.budgets_read.set(Some(Instant::now()));
         if self.nodes().is_some()
-            && let Ok(budgets) = budgets::blocking(&self.session.target).await
+            && let Ok(budgets) = budgets::exhausted(&self.session.target).await
         {
             self.budgets.replace(budgets);
         }
     }
 
-    pub async fn load_budgets_for_slow_drains(&self, id: &PoolId) {
+    /// Reads what could explain the pool's slow machines, unless that has just been done.
+    pub async fn look_into_delays(&self, id: &PoolId) {
+        self.load_budgets_for_slow_drains(id).await;
+        if self.controller_read.borrow().get(id).is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
+            self.look_into_machine_controller(id).await;
+        }
+    }
+
+    /// Reads the machine controller's Lease if a machine is slow, and the class of each that it has not touched.
+    pub async fn look_into_machine_controller(&self, id: &PoolId) {
+        let control = &self.session.control;
+        let waited = |machine: &Machine| control.now().since(machine.meta.deleted.unwrap_or(machine.meta.created));
+        let is_untouched = |machine: &Machine| match machine.deletion_step() {
+            Some(step) => step == DeletionStep::NotBegun,
+            None => machine.phase.is_empty() && machine.provider_id.is_empty(),
+        };
+        let (mut is_any_slow, mut suspects) = (false, BTreeSet::new());
+        self.pools.view(id, |view| {
+            for machine in view.sets.iter().flat_map(|set| set.members.unhealthy().chain(set.members.leaving())) {
+                is_any_slow |= waited(machine) >= LONGEST_SILENCE;
+                if waited(machine) >= PATIENCE && is_untouched(machine) {
+                    suspects.insert(machine.class.clone());
+                }
+            }
+            // A fault that was found earlier may have been mended since.
+            let classes = view.sets.iter().map(|set| set.set.template.class());
+            suspects.extend(classes.filter(|class| self.class_faults.borrow().contains_key(*class)).map(str::to_owned));
+        });
+        if !is_any_slow && suspects.is_empty() && self.leader_lost.get().is_none() {
+            return;
+        }
+        self.controller_read.borrow_mut().insert(id.clone(), Instant::now());
+        for class in suspects {
+            match classes::fault(&self.session, &class).await {
+                Some(fault) => self.class_faults.borrow_mut().insert(class, fault),
+                None => self.class_faults.borrow_mut().remove(&class),
+            };
+        }
+        let lease = control.find(&Request::get(Kind::Lease, &self.session.namespace, LEADER_LEASE)).await;
+        let renewed = lease.ok().flatten().and_then(|lease| Time::parse(text(&lease["spec"]["renewTime"])));
+        self.leader_lost.set(renewed.filter(|renewed| control.now().since(*renewed) >= LONGEST_SILENCE));
+    }
+
+    async fn load_budgets_for_slow_drains(&self, id: &PoolId) {
         let now = self.session.control.now();
         let slow = self.pools.view(id, |view| {
             let mut began =
@@ -103,9 +168,16 @@ impl Scene {
 
     /// Reads the pool, or `None` if it is gone, together with its surroundings.
     pub fn look<T>(&self, id: &PoolId, read: impl FnOnce(Option<&PoolView>, Surroundings) -> T) -> T {
-        let (pools, nodes, budgets) = (self.pools.snapshot(), self.nodes(), self.budgets.borrow());
-        let nodes = nodes.as_ref().map(|nodes| nodes.snapshot());
-        read(PoolView::of(&pools, id).as_ref(), Surroundings { nodes: nodes.as_deref(), budgets: Some(&budgets) })
+        let (pools, budgets, class_faults) = (self.pools.snapshot(), self.budgets.borrow(), self.class_faults.borrow());
+        let current_nodes = self.nodes().filter(|nodes| !self.nodes_are_stale.get() && nodes.broken().is_none());
+        let nodes = current_nodes.as_ref().map(|nodes| nodes.snapshot());
+        let around = Surroundings {
+            nodes: nodes.as_deref(),
+            budgets: Some(&budgets),
+            class_faults: Some(&class_faults),
+            leader_lost: self.leader_lost.get(),
+        };
+        read(PoolView::of(&pools, id).as_ref(), around)
     }
 
     /// What the pool is waiting for. `overdue` says that the controller has had time to act.

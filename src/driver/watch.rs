@@ -104,7 +104,7 @@ async fn follow(
         }
         if Instant::now() >= heartbeat {
             heartbeat = Instant::now() + session.reporter.heartbeat();
-            scene.load_budgets_for_slow_drains(id).await;
+            scene.look_into_delays(id).await;
             scene.progress(id, None).into_iter().for_each(|progress| session.reporter.progress(label, progress));
         }
         timeout_at(heartbeat.min(Instant::now() + LEASE_PERIOD), changes.changed()).await.ok();

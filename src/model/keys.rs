@@ -26,6 +26,8 @@ pub const UNFREEZE: &str = "safety.machine.sapcloud.io/unfreeze";
 pub const SCALER_TIME: &str = "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time";
 /// The taint on old Nodes, and the annotation by which MCM notes that a set's Nodes have it.
 pub const TAINT: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+/// Gardener's taint on a new Node. MCM keeps the Machine pending for as long as it is there.
+pub const CRITICAL_COMPONENTS: &str = "node.gardener.cloud/critical-components-not-ready";
 pub const SHIELD: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// Marks [`SHIELD`] as set by a rollout, and so as removable.
 pub const SHIELD_BY_ROLLOUT: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";

@@ -13,6 +13,7 @@ pub enum Kind {
     Event,
     Pod,
     Budget,
+    Secret,
     Namespace,
     AccessReview,
 }
@@ -30,6 +31,7 @@ impl Kind {
             Self::Event => ("", "v1", "events", "Event"),
             Self::Pod => ("", "v1", "pods", "Pod"),
             Self::Budget => ("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"),
+            Self::Secret => ("", "v1", "secrets", "Secret"),
             Self::Namespace => ("", "v1", "namespaces", "Namespace"),
             Self::AccessReview => ("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"),
         }

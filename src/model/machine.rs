@@ -1,10 +1,15 @@
 //! Machines, cut down to the fields in use: a pool can have thousands.
 
+mod conditions;
+mod deletion;
+
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::conditions::Condition;
+pub use self::deletion::DeletionStep;
 use super::kind::Kind;
 use super::meta::{Meta, or_default, text};
 use super::time::Time;
@@ -20,6 +25,14 @@ pub struct Operation {
     pub kind: String,
     pub state: String,
     pub description: String,
+    #[serde(rename = "lastUpdateTime")]
+    pub updated: Time,
+}
+
+impl Operation {
+    pub fn has_failed(&self) -> bool {
+        self.state == "Failed"
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -35,6 +48,11 @@ pub struct Machine {
     pub healthy_since: Time,
     pub operation: Operation,
     pub drain_timeout: Duration,
+    max_evict_retries: Option<u32>,
+    /// Whether the machine controller has ever seen its Node, whose conditions it then copies.
+    pub has_joined: bool,
+    /// The Node's failing conditions in words, if the machine is not running.
+    pub ailments: Box<str>,
     /// Newer MCM releases can keep a machine for inspection until this time.
     pub preserved_until: Option<Time>,
 }
@@ -62,9 +80,10 @@ impl Machine {
         self.meta.number(keys::PRIORITY).unwrap_or(DEFAULT_PRIORITY)
     }
 
-    /// When MCM stops waiting for the drain.
-    pub fn forced_at(&self) -> Option<Time> {
-        self.meta.deleted.map(|deleted| deleted + self.drain_timeout)
+    /// Whether something has gone wrong with it, as opposed to its being healthy or on its way there.
+    pub fn is_failing(&self) -> bool {
+        let is_ill = matches!(self.phase.as_str(), "CrashLoopBackOff" | "Unknown" | "Failed" | "InPlaceUpdateFailed");
+        !self.is_healthy() && (is_ill || self.operation.has_failed())
     }
 
     /// How long it took to join, if its last operation still is its creation.
@@ -91,7 +110,9 @@ impl Machine {
                 },
                 "lastOperation": {
                     "type": operation.kind, "state": operation.state, "description": operation.description,
+                    "lastUpdateTime": operation.updated,
                 },
+                "conditions": self.has_joined.then(|| json!([{"type": "Ready", "status": "True"}])),
             },
         })
     }
@@ -113,6 +134,8 @@ struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
     drain_timeout: Option<String>,
+    max_evict_retries: Option<i64>,
+    node_conditions: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -120,6 +143,8 @@ struct Spec {
 struct Status {
     current_status: CurrentStatus,
     last_operation: Operation,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,6 +167,7 @@ impl From<MachineJson> for Machine {
         metadata.owners.shrink_to_fit();
         let drain_timeout = spec.drain_timeout.and_then(|span| duration::parse(&span).ok());
         let current = status.current_status;
+        let ailments = conditions::failing(&status.conditions, spec.node_conditions.as_deref(), &current.phase);
         Self {
             meta: metadata,
             class: text(&spec.class["name"]).to_owned(),
@@ -151,6 +177,9 @@ impl From<MachineJson> for Machine {
             healthy_since: current.last_update_time,
             operation: status.last_operation,
             drain_timeout: drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT),
+            max_evict_retries: spec.max_evict_retries.map(|retries| retries.clamp(0, u32::MAX.into()) as u32),
+            has_joined: !status.conditions.is_empty(),
+            ailments: ailments.into(),
             preserved_until: current.preserve_expiry_time,
         }
     }

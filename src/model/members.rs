@@ -1,6 +1,6 @@
 //! The Machines of one set, indexed as events arrive so that no plan has to walk them all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::keys;
@@ -40,12 +40,16 @@ pub struct Members {
     healthy: BTreeMap<(Time, String), Rc<Machine>>,
     unhealthy: BTreeMap<String, Rc<Machine>>,
     leaving: BTreeMap<String, Rc<Machine>>,
+    /// The names of the unhealthy machines that are failing, and of the leaving ones that have nothing to drain.
+    failing: BTreeSet<String>,
+    deleting: BTreeSet<String>,
 }
 
 impl Members {
     pub fn insert(&mut self, machine: &Rc<Machine>) {
         let name = machine.meta.name.clone();
         if machine.is_leaving() {
+            self.deleting.extend(machine.has_nothing_to_drain().then(|| name.clone()));
             self.leaving.insert(name, machine.clone());
             return;
         }
@@ -53,6 +57,7 @@ impl Members {
         if machine.is_healthy() {
             self.healthy.insert((machine.healthy_since, name), machine.clone());
         } else {
+            self.failing.extend(machine.is_failing().then(|| name.clone()));
             self.unhealthy.insert(name, machine.clone());
         }
     }
@@ -60,6 +65,8 @@ impl Members {
     pub fn remove(&mut self, machine: &Machine) {
         self.leaving.remove(machine.name());
         self.unhealthy.remove(machine.name());
+        self.failing.remove(machine.name());
+        self.deleting.remove(machine.name());
         self.healthy.remove(&(machine.healthy_since, machine.meta.name.clone()));
         self.living.remove(&Rank::of(machine));
     }
@@ -81,6 +88,14 @@ impl Members {
 
     pub fn leaving(&self) -> impl ExactSizeIterator<Item = &Machine> {
         self.leaving.values().map(Rc::as_ref)
+    }
+
+    pub fn count_failing(&self) -> u32 {
+        self.failing.len() as u32
+    }
+
+    pub fn count_deleting(&self) -> u32 {
+        self.deleting.len() as u32
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Machine> {

@@ -1,11 +1,12 @@
-//! Nodes, cut down to the marks of a rollout and what ties them to their Machines.
+//! Nodes, cut down to the marks of a rollout, what MCM does to them, and what ties them to their Machines.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::keys;
 use super::machine::Machine;
-use super::meta::{Meta, or_default};
+use super::meta::{Meta, items, or_default, text};
+use super::template::stable_hash;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
@@ -14,6 +15,9 @@ pub struct Node {
     pub provider_id: String,
     /// The Machine that newer MCM releases name in a label.
     machine_name: Option<String>,
+    /// A hash of each label and annotation. That tells whether it has one, in a fraction of the memory.
+    entries: Box<[u32]>,
+    pub cordoned: bool,
     /// Whether it has the rollout's taint.
     pub tainted: bool,
     /// Everyone else's taints, which a patch has to repeat.
@@ -32,6 +36,31 @@ impl Node {
         let vm = vm_of(&self.provider_id);
         !vm.is_empty() && vm.eq_ignore_ascii_case(vm_of(&machine.provider_id))
     }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.other_taints.iter().any(|taint| taint["key"] == key)
+    }
+
+    /// The first label, annotation or taint of a `nodeTemplate` that the Node does not carry, in words.
+    pub fn first_lacking(&self, node_template: &Value) -> Option<String> {
+        for (field, word) in [("labels", "label"), ("annotations", "annotation")] {
+            for (key, value) in node_template["metadata"][field].as_object().into_iter().flatten() {
+                if !self.entries.contains(&entry_hash(field, key, text(value))) {
+                    return Some(format!("the {word} {key}={}", text(value)));
+                }
+            }
+        }
+        let is_carried = |wanted: &Value| {
+            let is_same = |own: &Value| ["key", "value", "effect"].iter().all(|f| text(&own[f]) == text(&wanted[f]));
+            wanted["key"] == keys::TAINT || self.other_taints.iter().any(is_same)
+        };
+        let lacking = items(&node_template["spec"]["taints"]).iter().find(|wanted| !is_carried(wanted))?;
+        Some(format!("the taint {}", text(&lacking["key"])))
+    }
+}
+
+fn entry_hash(field: &str, key: &str, value: &str) -> u32 {
+    stable_hash(&[field, key, "=", value])
 }
 
 /// The part of a provider ID that names the VM.
@@ -57,6 +86,7 @@ struct NodeJson {
 struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
+    unschedulable: bool,
     #[serde(deserialize_with = "or_default")]
     taints: Vec<Value>,
 }
@@ -65,6 +95,9 @@ impl From<NodeJson> for Node {
     fn from(NodeJson { mut metadata, spec }: NodeJson) -> Self {
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
+        let labels = metadata.labels.iter().map(|(key, value)| entry_hash("labels", key, value));
+        let annotations = metadata.annotations.iter().map(|(key, value)| entry_hash("annotations", key, value));
+        let entries = labels.chain(annotations).collect();
         let machine_name = metadata.labels.remove(keys::MACHINE_NAME);
         metadata.labels.clear();
         metadata.annotations.clear();
@@ -74,6 +107,8 @@ impl From<NodeJson> for Node {
             meta: metadata,
             provider_id: spec.provider_id,
             machine_name,
+            entries,
+            cordoned: spec.unschedulable,
             tainted,
             other_taints,
             shielded,

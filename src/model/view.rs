@@ -94,7 +94,12 @@ pub struct Counts {
     pub old: u32,
     /// Living machines of the target set that are not healthy.
     pub booting: u32,
+    /// Those of `booting` with which something has gone wrong.
+    pub failing: u32,
+    /// Machines on their way out.
     pub draining: u32,
+    /// Those of `draining` that are past their drain, or never had a Node.
+    pub deleting: u32,
     /// Healthy machines of any set.
     pub available: u32,
 }
@@ -106,10 +111,11 @@ impl Counts {
     }
 
     pub fn describe(&self) -> String {
-        let Self { desired, updated, old, booting, draining, available } = self;
-        format!(
-            "{updated} of {desired} updated, {old} old, {booting} booting, {draining} draining, {available} available"
-        )
+        let Self { desired, updated, old, booting, failing, draining, deleting, available } = *self;
+        let if_any = |count: u32, word: &str| if count == 0 { String::new() } else { format!(", {count} {word}") };
+        let coming = format!("{} booting{}", booting - failing, if_any(failing, "failing"));
+        let going = format!("{} draining{}", draining - deleting, if_any(deleting, "deleting"));
+        format!("{updated} of {desired} updated, {old} old, {coming}, {going}, {available} available")
     }
 }
 
@@ -176,9 +182,11 @@ impl<'a> PoolView<'a> {
         for &set in &self.sets {
             counts.available += set.healthy();
             counts.draining += set.leaving();
+            counts.deleting += set.members.count_deleting();
             if self.is_target(set) {
                 counts.updated += set.healthy();
                 counts.booting += set.living() - set.healthy();
+                counts.failing += set.members.count_failing();
             } else {
                 counts.old += set.living();
             }

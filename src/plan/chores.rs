@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::memory::Memory;
 use super::narrow::narrow;
-use super::{Next, Run};
+use super::{Next, Run, marks};
 use crate::model::edit::Edit;
 use crate::model::keys;
 use crate::model::kind::Kind;
@@ -25,7 +25,7 @@ pub fn next(run: &Run, memory: &mut Memory) -> Option<Next> {
     claim_sets(run, memory, deployment)
         .or_else(|| add_hash_labels(run))
         .or_else(|| match run.view.target {
-            Some(target) => update_target(deployment, target.set, revision),
+            Some(target) => update_target(run, deployment, target, revision),
             None => Some(create_target(run, memory, deployment, revision)),
         })
         .or_else(|| {
@@ -95,11 +95,13 @@ fn create_target(run: &Run, memory: &mut Memory, deployment: &Deployment, revisi
 }
 
 /// Renumbers a reused set, and copies to it what the controller would.
-fn update_target(deployment: &Deployment, set: &Set, revision: u64) -> Option<Next> {
+fn update_target(run: &Run, deployment: &Deployment, target: SetView, revision: u64) -> Option<Next> {
+    let set = target.set;
+    let may_be_tainted = || marks::has_tainted_nodes(target, run.surroundings.nodes) != Some(false);
     let copied = deployment.meta.annotations.iter().filter(|(key, _)| keys::is_copied(key));
     let mut edit = (copied.fold(Edit::new(set), |edit, (key, value)| edit.annotate(key, Some(value))))
         .annotate(keys::CHANGE_CAUSE, deployment.meta.annotation(keys::CHANGE_CAUSE))
-        .annotate(keys::TAINT, None);
+        .annotate(keys::TAINT, set.meta.annotation(keys::TAINT).filter(|_| may_be_tainted()));
     if set.revision() != Some(revision) {
         let earlier: Vec<u64> = set.earlier_revisions().into_iter().chain(set.revision()).collect();
         edit = with_earlier_revisions(edit, &earlier)

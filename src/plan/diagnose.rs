@@ -1,30 +1,63 @@
 //! Says what a pool is waiting for. The live line, `status` and the final error all use this.
 
+mod examine;
+mod silence;
+mod symptom;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
+use self::examine::Examiner;
+pub use self::silence::{LONGEST_SILENCE, excused_until};
+use self::symptom::Symptom;
+use super::node_template;
 use super::rules::Rules;
-use crate::model::duration::age;
 use crate::model::machine::Machine;
-use crate::model::problem::list_some;
+use crate::model::node::Node;
 use crate::model::snapshot::Snapshot;
 use crate::model::time::Time;
 use crate::model::view::{PoolView, SetView};
 
 /// How long the controller may take to act on a set before it is said not to be running.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-const NAMES_SHOWN: usize = 3;
 
-/// By Node, the PodDisruptionBudgets that allow none of their Pods there to be evicted.
-pub type Budgets = BTreeMap<String, Vec<String>>;
+/// A PodDisruptionBudget that allows no disruption at the moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub name: String,
+    /// False while it only waits for the replacement of a Pod, as it does in any drain.
+    pub blocks: bool,
+}
 
-/// What is known of the cluster that the Nodes are in.
+/// By Node, the budgets that allow none of their Pods there to be evicted.
+pub type Budgets = BTreeMap<String, Vec<Budget>>;
+
+/// By the name of a MachineClass, what keeps the machine controller from using it.
+pub type ClassFaults = BTreeMap<String, ClassFault>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClassFault {
+    Missing,
+    /// The Secret's namespace and name.
+    SecretMissing(String),
+}
+
+/// What is known besides the pool itself. Any of it may be out of the user's reach.
 #[derive(Clone, Copy, Default)]
 pub struct Surroundings<'a> {
     pub nodes: Option<&'a Snapshot>,
     pub budgets: Option<&'a Budgets>,
+    pub class_faults: Option<&'a ClassFaults>,
+    /// When the machine controller last renewed its leader's Lease, if it has stopped doing so.
+    pub leader_lost: Option<Time>,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn node_of(self, machine: &Machine) -> Option<&'a Node> {
+        self.nodes?.node_of(machine)
+    }
 }
 
 /// In the order of how much they matter.
@@ -32,15 +65,26 @@ pub struct Surroundings<'a> {
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     ControllerDown,
+    Class,
+    MachineControllerDown,
     Frozen,
     Provider,
+    DeletionFailed,
+    UpdateFailed,
     Unhealthy,
     DrainBlocked,
     Preserved,
     NodeNotReady,
+    CriticalComponents,
     NotJoined,
+    NotCreated,
+    UnknownPhase,
+    NodeTemplate,
+    Updating,
     Booting,
     Draining,
+    Deleting,
+    MachineController,
     Controller,
     Floor,
 }
@@ -54,14 +98,15 @@ pub struct Cause {
 
 /// The causes, the gravest first. `overdue` says that the controller has had time to act.
 pub fn diagnose(view: &PoolView, rules: &Rules, around: Surroundings, overdue: bool, now: Time) -> Vec<Cause> {
-    let mut groups: BTreeMap<(Reason, String), Vec<&Machine>> = BTreeMap::new();
-    for set in &view.sets {
-        let unhealthy = set.members.unhealthy().map(|machine| (trouble(machine, around), machine));
-        let leaving = set.members.leaving().map(|machine| (drain(machine, around), machine));
-        unhealthy.chain(leaving).for_each(|(key, machine)| groups.entry(key).or_default().push(machine));
+    let examiner = Examiner::new(view, around, overdue, now);
+    let mut groups: BTreeMap<Symptom, Vec<&Machine>> = BTreeMap::new();
+    for machine in view.sets.iter().flat_map(|set| set.members.unhealthy().chain(set.members.leaving())) {
+        groups.entry(examiner.symptom(machine)).or_default().push(machine);
     }
-    let mut causes: Vec<Cause> =
-        groups.into_iter().map(|((reason, detail), group)| about_machines(reason, &detail, &group, now)).collect();
+    for (machine, lag) in node_template::lagging(view, around, now) {
+        groups.entry(Symptom::NodeTemplate(lag)).or_default().push(machine);
+    }
+    let mut causes: Vec<Cause> = groups.iter().map(|(symptom, group)| symptom.cause(group, now)).collect();
     causes.extend(view.sets.iter().filter_map(|set| about_set(view, *set, overdue)));
     let unseen = view.deployment.is_some_and(|live| !live.is_held() && !live.is_observed());
     if unseen && causes.iter().all(|cause| !matches!(cause.reason, Reason::ControllerDown | Reason::Controller)) {
@@ -78,64 +123,6 @@ pub fn diagnose(view: &PoolView, rules: &Rules, around: Surroundings, overdue: b
     }
     causes.sort_by_key(|cause| cause.reason);
     causes
-}
-
-/// The controller's own words, with the machine's name taken out so that like cases group.
-fn reported(machine: &Machine) -> String {
-    machine.operation.description.replace(machine.name(), "…").chars().take(400).collect()
-}
-
-fn trouble(machine: &Machine, around: Surroundings) -> (Reason, String) {
-    let joined = around.nodes.map(|nodes| nodes.node_of(machine).is_some());
-    match machine.phase.as_str() {
-        _ if machine.preserved_until.is_some() => (Reason::Preserved, String::new()),
-        "CrashLoopBackOff" => (Reason::Provider, reported(machine)),
-        "Unknown" => (Reason::Unhealthy, reported(machine)),
-        _ if machine.operation.state == "Failed" => (Reason::Provider, reported(machine)),
-        "Pending" if joined == Some(true) => (Reason::NodeNotReady, String::new()),
-        "Pending" => (Reason::NotJoined, String::new()),
-        _ => (Reason::Booting, String::new()),
-    }
-}
-
-fn drain(machine: &Machine, around: Surroundings) -> (Reason, String) {
-    match around.budgets.zip(machine.node()).and_then(|(budgets, node)| budgets.get(node)) {
-        Some(budgets) => {
-            (Reason::DrainBlocked, format!("PodDisruptionBudget {} allows no disruption", budgets.join(", ")))
-        }
-        None if machine.operation.state == "Failed" && machine.operation.kind == "Delete" => {
-            (Reason::DrainBlocked, reported(machine))
-        }
-        None => (Reason::Draining, String::new()),
-    }
-}
-
-fn about_machines(reason: Reason, detail: &str, group: &[&Machine], now: Time) -> Cause {
-    let names = list_some(group.iter().map(|machine| machine.name()), NAMES_SHOWN);
-    let longest = |since: fn(&Machine) -> Option<Time>| {
-        age(group.iter().filter_map(|machine| since(machine)).min().map_or(Duration::ZERO, |start| now.since(start)))
-    };
-    let (made, deleted) = (longest(|machine| Some(machine.meta.created)), longest(|machine| machine.meta.deleted));
-    let forced = match group.iter().filter_map(|machine| machine.forced_at()).min() {
-        Some(time) if time > now => format!("MCM forces it in {}", age(time.since(now))),
-        Some(_) => "its drainTimeout has passed".to_owned(),
-        None => "MCM is about to delete it".to_owned(),
-    };
-    let number = |one: &'static str, many: &'static str| if group.len() == 1 { one } else { many };
-    let message = match reason {
-        Reason::Provider => format!("the provider cannot create {names}: {detail}"),
-        Reason::Unhealthy => format!("{names} joined and then turned unhealthy: {detail}"),
-        Reason::DrainBlocked => format!("the drain of {names} is blocked ({deleted} so far; {forced}): {detail}"),
-        Reason::Preserved => format!("MCM preserves the failed {names}, and removes {} last", number("it", "them")),
-        Reason::NodeNotReady => format!("{names} joined, but the Node is not ready ({made} so far)"),
-        Reason::NotJoined => {
-            format!("{names} booted but {} not joined the cluster ({made} so far)", number("has", "have"))
-        }
-        Reason::Draining => format!("{names} {} draining ({deleted} so far; {forced})", number("is", "are")),
-        _ => format!("{names} {} booting ({made} so far)", number("is", "are")),
-    };
-    let machines = group.iter().map(|machine| machine.name().to_owned()).collect();
-    Cause { reason, machines, message: message.trim_end_matches([':', ' ']).to_owned() }
 }
 
 fn about_set(view: &PoolView, set: SetView, overdue: bool) -> Option<Cause> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::hold::write_record;
 use super::memory::{Memory, Timer};
-use super::{Next, Run};
+use super::{Next, Run, node_template};
 use crate::model::duration;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::machine::Machine;
@@ -48,8 +48,9 @@ fn check(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
         return None;
     }
     let due = |machine: &&Machine| machine.is_healthy() && run.is_warm(machine) && !run.is_checked(machine);
+    let in_step = |machine: &&Machine| node_template::lag(run.view, run.surroundings, machine, run.now).is_none();
     let mut batch = Batch { timeout: run.rules.check_timeout, ..Batch::default() };
-    for machine in target.survivors().filter(due).take(LARGEST_BATCH) {
+    for machine in target.survivors().filter(due).filter(in_step).take(LARGEST_BATCH) {
         batch.machines.push(machine.name().to_owned());
         batch.nodes.extend(machine.node().map(str::to_owned));
         batch.uids.push(machine.meta.uid.clone());

@@ -28,6 +28,21 @@ pub fn undone<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item
     view.machines().filter_map(undo)
 }
 
+/// Whether a Node of the set has the taint, or `None` if there is a Node that cannot be seen and none has.
+///
+/// MCM lifts the taint only from the Nodes of a set that notes it, so that note has to outlast the taint.
+pub fn has_tainted_nodes(set: SetView, nodes: Option<&Snapshot>) -> Option<bool> {
+    let mut are_all_seen = true;
+    for machine in set.survivors().filter(|machine| machine.is_healthy() || machine.has_joined) {
+        match nodes.and_then(|nodes| nodes.node_of(machine)) {
+            Some(node) if node.tainted => return Some(true),
+            Some(_) => {}
+            None => are_all_seen = false,
+        }
+    }
+    are_all_seen.then_some(false)
+}
+
 /// A shield that someone else set is left as it is, and is not marked as removable.
 fn patch(node: &Node, tainted: bool, shielded: bool) -> Option<Request> {
     let mut patch = json!({});

@@ -15,6 +15,7 @@ mod hold;
 pub mod marks;
 pub mod memory;
 mod narrow;
+mod node_template;
 pub mod preflight;
 mod priority;
 mod progress;

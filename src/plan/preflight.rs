@@ -56,11 +56,12 @@ pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Find
     }
 
     let old_nodes = || old().flat_map(|set| set.members.living()).filter_map(Machine::node);
-    let mut blocking: Vec<&String> = old_nodes().filter_map(|node| budgets.get(node)).flatten().collect();
+    let blocking_on = |node: &str| budgets.get(node).into_iter().flatten().filter(|budget| budget.blocks);
+    let mut blocking: Vec<&String> = old_nodes().flat_map(blocking_on).map(|budget| &budget.name).collect();
     blocking.sort();
     blocking.dedup();
     for budget in blocking {
-        let nodes = old_nodes().filter(|node| budgets.get(*node).is_some_and(|names| names.contains(budget)));
+        let nodes = old_nodes().filter(|node| blocking_on(node).any(|found| found.name == *budget));
         let message = format!("PodDisruptionBudget {budget} allows no disruption on {}", list_some(nodes, NAMES_SHOWN));
         let hint = "those drains will wait until MCM forces them; scale the workload up or relax the budget";
         findings.push(Finding::warning("disruption-budget", message, hint));

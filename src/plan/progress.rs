@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::diagnose::diagnose;
+use super::diagnose::{diagnose, excused_until};
 use super::memory::{Memory, Timer};
-use super::{Next, Run};
+use super::{Next, Run, node_template};
 use crate::model::duration;
 use crate::model::time::Time;
 use crate::model::view::SetView;
@@ -68,7 +68,7 @@ pub fn awaited(run: &Run, memory: &Memory, target: SetView) -> Next {
     Next::Wait { until: first.map(|(end, _)| end), by_choice }
 }
 
-/// When MCM will have forced every drain, if drains are all that the rollout waits for.
+/// If the rollout waits only for machines to go, a time until which one of them may well take.
 fn drains_end(run: &Run) -> Option<Time> {
     let view = run.view;
     let booting = view.target.is_none_or(|target| target.healthy() < target.set.replicas);
@@ -76,7 +76,7 @@ fn drains_end(run: &Run) -> Option<Time> {
         return None;
     }
     let leaving = view.sets.iter().flat_map(|set| set.members.leaving());
-    leaving.filter_map(|machine| machine.forced_at()).find(|forced| *forced > run.now)
+    leaving.filter_map(|machine| excused_until(machine, run.surroundings)).find(|end| *end > run.now)
 }
 
 /// Runs the clock alongside the plan, and notes a failure when the time is up.
@@ -114,5 +114,6 @@ pub fn watch(run: &Run, memory: &mut Memory, next: Next) -> Next {
         let reason = format!("{what} ({}): {}", counts.describe(), why.collect::<Vec<_>>().join("; "));
         memory.course.failure.get_or_insert(reason.trim_end_matches([':', ' ']).to_owned());
     }
-    Next::Wait { until: [until, drains_end, times_out, deadline].into_iter().flatten().min(), by_choice }
+    let next_look = node_template::next_look(run.view, run.surroundings, now);
+    Next::Wait { until: [until, drains_end, next_look, times_out, deadline].into_iter().flatten().min(), by_choice }
 }

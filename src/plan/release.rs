@@ -7,7 +7,7 @@ use super::goal::Intent;
 use super::handover::let_controller_catch_up;
 use super::memory::{Ending, Memory, Timer};
 use super::priority::restore_priorities;
-use super::{Closing, Next, Run, chores};
+use super::{Closing, Next, Run, chores, marks};
 use crate::model::bound::{Amount, Bounds};
 use crate::model::edit::Edit;
 use crate::model::event::{Outcome, Verdict};
@@ -89,6 +89,7 @@ pub fn finished(run: &Run, memory: &mut Memory) -> Next {
         } else {
             edit
         };
+        let edit = if view.is_target(set) { edit.annotate(keys::TAINT, taint_note(run, set)) } else { edit };
         // The sizes stay as the last scaling write noted them if the pool has been resized since.
         let current = view.is_target(set) && set.set.replicas == own.desired;
         let edit = if current { with_sizes(edit, own) } else { edit };
@@ -105,21 +106,27 @@ pub fn finished(run: &Run, memory: &mut Memory) -> Next {
         .unwrap_or_else(|| restore(run))
 }
 
+/// The note by which MCM lifts a taint that the target's Nodes may have kept. The set of an abort was an old one.
+fn taint_note(run: &Run, target: SetView) -> Option<&'static str> {
+    let was_tainted = run.record.is_abort() || target.set.meta.annotation(keys::TAINT).is_some();
+    marks::has_tainted_nodes(target, run.surroundings.nodes).unwrap_or(was_tainted).then_some("True")
+}
+
 /// `release --finish`: the controller takes the rollout from here, and marks the Nodes itself.
 pub fn unfinished(run: &Run, memory: &mut Memory) -> Next {
     let message = format!("{} is released; the controller finishes the rollout", run.view.id);
     memory.ending.get_or_insert(Ending::Finish(Outcome::ok(Verdict::Succeeded, message)));
     close(memory, Closing::Released)
         .or_else(|| restore_priorities(run.view))
-        .or_else(|| first_edit(run.view, unmarked))
+        .or_else(|| first_edit(run.view, |set| unmarked(run.view, set)))
         .or_else(|| let_controller_catch_up(run, memory))
         .unwrap_or_else(|| restore(run))
 }
 
-/// The controller taints a set's Nodes only if the set lacks its note.
-fn unmarked(set: SetView<'_>) -> Edit<'_> {
+/// The controller taints a set's Nodes only if the set lacks its note, and untaints the target's only if it has it.
+fn unmarked<'a>(view: &PoolView, set: SetView<'a>) -> Edit<'a> {
     let edit = scrubbed(set.set);
-    if set.is_live() { edit.annotate(keys::TAINT, None) } else { edit }
+    if set.is_live() && !view.is_target(set) { edit.annotate(keys::TAINT, None) } else { edit }
 }
 
 /// What someone else has done that ends the run.
@@ -172,7 +179,9 @@ pub fn give_way(view: &PoolView, memory: &mut Memory, reason: &str) -> Next {
     };
     close(memory, Closing::Released)
         .or_else(|| restore_priorities(view))
-        .or_else(|| if view.deployment.is_some() { first_edit(view, unmarked) } else { others_first() })
+        .or_else(
+            || if view.deployment.is_some() { first_edit(view, |set| unmarked(view, set)) } else { others_first() },
+        )
         .unwrap_or_else(|| superseded(reason))
 }
 

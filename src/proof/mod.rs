@@ -5,6 +5,7 @@ mod bookkeeping;
 mod chaos;
 mod commands;
 mod crashes;
+mod diagnoses;
 mod explore;
 mod faults;
 mod field_reports;

@@ -76,7 +76,8 @@ pub struct World {
     pub controllers: RefCell<Option<Task>>,
     link: Rc<Link>,
     clients: Cell<u64>,
-    _cloud: Task,
+    /// Taking it stops the machine controller.
+    pub cloud: RefCell<Option<Task>>,
 }
 
 pub struct Run {
@@ -172,7 +173,7 @@ impl World {
             ..Climate::realistic()
         };
         let world = Rc::new(Self {
-            _cloud: cloud::start(&link, &link, NAMESPACE, climate).await.unwrap(),
+            cloud: RefCell::new(Some(cloud::start(&link, &link, NAMESPACE, climate).await.unwrap())),
             controllers: RefCell::default(),
             link,
             sandbox,

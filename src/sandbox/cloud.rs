@@ -1,28 +1,25 @@
 //! A model of a provider: it boots and tears down Machines and their Nodes, in seeded times.
 
+mod machine_controller;
+
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until};
 
+pub use self::machine_controller::{apply_node_template, node_conditions};
 use crate::cluster::Change;
 use crate::cluster::error::ApiResult;
 use crate::cluster::link::Link;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
-use crate::model::keys;
 use crate::model::kind::Kind;
-use crate::model::machine::Machine;
 use crate::model::object::Object;
-use crate::model::request::{Request, Verb};
 use crate::model::selector::Selector;
 
 pub const QUOTA_MESSAGE: &str =
     "Cloud provider message - machine codes error: code = [ResourceExhausted] message = [quota exceeded]";
-const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Climate {
@@ -30,8 +27,9 @@ pub struct Climate {
     /// The shortest and the longest time.
     pub boot: (Duration, Duration),
     pub teardown: (Duration, Duration),
-    /// How long a machine of the class `flaps` stays healthy. With `None`, no class is faulty; otherwise
-    /// `never-ready`, `quota` and `stuck-drain` fail too, as their names say.
+    /// How long a machine of the class `flaps` stays healthy. With `None`, no class is faulty; otherwise these fail
+    /// too, as their names say: `never-ready`, `quota`, `no-secret`, `node-not-ready`, `critical-components`,
+    /// `stuck-drain` and `stuck-delete`.
     pub flaps_after: Option<Duration>,
     /// What each Node has besides its name and its provider's ID.
     pub node: Value,
@@ -91,6 +89,8 @@ struct Cloud {
     control: Rc<Link>,
     /// The cluster that the Nodes join.
     target: Rc<Link>,
+    /// The Machines and their sets.
+    mirror: Rc<Mirror>,
     climate: Climate,
 }
 
@@ -98,16 +98,31 @@ struct Cloud {
 pub async fn start(control: &Rc<Link>, target: &Rc<Link>, namespace: &str, climate: Climate) -> ApiResult<Task> {
     let mirror = Mirror::new(control, namespace);
     let mut changes = mirror.tap();
+    mirror.load(Kind::Set, Selector::default()).await?;
     mirror.load(Kind::Machine, Selector::default()).await?;
-    let cloud = Rc::new(Cloud { control: control.clone(), target: target.clone(), climate });
+    let cloud = Rc::new(Cloud { control: control.clone(), target: target.clone(), mirror: mirror.clone(), climate });
     Ok(Task::spawn(async move {
         let _watch = mirror.follow();
         let mut busy: HashMap<String, (Stage, Task)> = HashMap::new();
         let mut ordinals: HashMap<(String, Stage), u64> = HashMap::new();
+        // By the UID of each set: its `nodeTemplate` as last seen, and the work of copying a change to its Nodes.
+        let mut node_templates: HashMap<String, (Value, Option<Task>)> = HashMap::new();
         while let Some(change) = changes.recv().await {
             let machine = match change {
                 Change::Updated(Object::Machine(machine)) => machine,
+                Change::Updated(Object::Set(set)) => {
+                    let template = &set.template.json()["spec"]["nodeTemplate"];
+                    let (seen, work) =
+                        node_templates.entry(set.meta.uid.clone()).or_insert_with(|| (template.clone(), None));
+                    if seen != template {
+                        *seen = template.clone();
+                        let cloud = cloud.clone();
+                        *work = Some(Task::spawn(async move { drop(cloud.update_nodes_of(&set).await) }));
+                    }
+                    continue;
+                }
                 Change::Deleted(object) => {
+                    node_templates.remove(&object.meta().uid);
                     busy.remove(&object.meta().uid);
                     continue;
                 }
@@ -134,70 +149,4 @@ pub async fn start(control: &Rc<Link>, target: &Rc<Link>, namespace: &str, clima
             }
         }
     }))
-}
-
-impl Cloud {
-    async fn work(&self, machine: &Machine, stage: Stage, ordinal: u64) -> ApiResult<()> {
-        let fault = if self.climate.flaps_after.is_some() { machine.class.as_str() } else { "" };
-        match stage {
-            Stage::Boot => self.boot(machine, fault, Instant::now() + self.climate.boot_time(ordinal)).await,
-            Stage::Ill => {
-                sleep(HEALTH_TIMEOUT).await;
-                self.set_phase(machine, "Failed", "HealthCheck", "Failed", "The machine did not recover").await
-            }
-            Stage::Teardown => {
-                let takes =
-                    if fault == "stuck-drain" { machine.drain_timeout } else { self.climate.teardown_time(ordinal) };
-                sleep(takes).await;
-                let node =
-                    Request::new(Kind::Node, "", machine.node().unwrap_or(machine.name()), Verb::Delete(json!({})));
-                self.target.find(&node).await?;
-                self.patch(machine, json!({"metadata": {"finalizers": null}})).await
-            }
-        }
-    }
-
-    async fn boot(&self, machine: &Machine, fault: &str, ready_at: Instant) -> ApiResult<()> {
-        let (name, id) = (machine.name(), provider_id(machine.name()));
-        let metadata = json!({"finalizers": [keys::FINALIZER], "labels": {keys::NODE: name}});
-        self.patch(machine, json!({"metadata": metadata, "spec": {"providerID": id}})).await?;
-        if let "quota" | "never-ready" = fault {
-            match fault {
-                "quota" => self.set_phase(machine, "CrashLoopBackOff", "Create", "Failed", QUOTA_MESSAGE).await?,
-                _ => self.set_phase(machine, "Pending", "Create", "Processing", "Creating the machine").await?,
-            }
-            sleep(CREATION_TIMEOUT).await;
-            return self.set_phase(machine, "Failed", "Create", "Failed", "The machine did not join in time").await;
-        }
-        sleep_until(ready_at).await;
-        let mut node = self.climate.node.clone();
-        json_patch::merge(
-            &mut node,
-            &json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(name)}}),
-        );
-        // A Node that exists already will do.
-        self.target.send(&Request::create(Kind::Node, "", node)).await.ok();
-        self.set_phase(machine, "Running", "Create", "Successful", "The machine joined the cluster").await?;
-        if let Some(healthy_for) = self.climate.flaps_after.filter(|_| fault == "flaps") {
-            sleep(healthy_for).await;
-            self.set_phase(machine, "Unknown", "HealthCheck", "Processing", "The Node is not ready").await?;
-        }
-        Ok(())
-    }
-
-    async fn patch(&self, machine: &Machine, patch: Value) -> ApiResult<()> {
-        self.control.send(&Request::merge(Kind::Machine, &machine.meta, patch)).await.map(drop)
-    }
-
-    async fn set_phase(
-        &self,
-        machine: &Machine,
-        phase: &str,
-        operation: &str,
-        state: &str,
-        why: &str,
-    ) -> ApiResult<()> {
-        let patch = phase_patch(phase, operation, state, why, self.control.now());
-        self.control.send(&Request::merge(Kind::Machine, &machine.meta, patch).to("status")).await.map(drop)
-    }
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cloud::{Climate, QUOTA_MESSAGE, node_provider_id, phase_patch, provider_id};
+use super::cloud::{
+    Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
+};
 use super::store::Store;
 use crate::model::keys;
 use crate::model::kind::Kind;
@@ -117,13 +119,14 @@ impl Builder {
             machine["metadata"] = json!({"name": name, "labels": labels, "ownerReferences": owner});
             machine["spec"] = template.json()["spec"].clone();
             machine["spec"]["providerID"] = json!(provider_id(&name));
+            if healthy > 0 {
+                machine["status"]["conditions"] = node_conditions(true);
+            }
             self.add(Kind::Machine, machine, age);
             if healthy > 0 {
-                self.add(
-                    Kind::Node,
-                    json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(&name)}}),
-                    age,
-                );
+                let mut node = json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(&name)}});
+                apply_node_template(&mut node, &template.json()["spec"]["nodeTemplate"]);
+                self.add(Kind::Node, node, age);
             }
         }
     }

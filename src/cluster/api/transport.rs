@@ -136,7 +136,10 @@ impl Transport {
     async fn exchange(&self, outgoing: &Outgoing) -> ApiResult<http::Response<Body>> {
         let session = self.session().await?;
         let mut request = http::Request::builder().method(&outgoing.method).uri(&outgoing.path);
-        request = request.header(header::ACCEPT, "application/json");
+        // Of a Secret only its existence matters, so the server is asked to keep the data to itself.
+        let is_secret = outgoing.path.starts_with("/api/v1/") && outgoing.path.split('/').nth(5) == Some("secrets");
+        let only_metadata = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+        request = request.header(header::ACCEPT, if is_secret { only_metadata } else { "application/json" });
         let mut body = Body::empty();
         if let Some((content_type, content)) = &outgoing.content {
             request = request.header(header::CONTENT_TYPE, *content_type);
