@@ -107,7 +107,12 @@ fn a_dead_machine_controller_is_named_when_a_machine_is_to_be_made_or_to_go() {
 
 #[test]
 fn a_machine_controller_that_dies_between_two_steps_is_named() {
-    for step in ["Initiate node drain", "Initiate node object deletion", "Initiate machine object finalizer removal"] {
+    for step in [
+        "Deleting machine from cloud provider",
+        "Initiate node drain",
+        "Initiate node object deletion",
+        "Initiate machine object finalizer removal",
+    ] {
         simulate(async {
             let (world, machine) = deleted_machine().await;
             report_deletion(&world, &machine, "Processing", step);

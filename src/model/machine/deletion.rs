@@ -12,11 +12,13 @@ use crate::model::time::Time;
 const STEP_PAUSE: Duration = Duration::from_secs(5);
 const EVICTION_RETRY: Duration = Duration::from_secs(20);
 const DEFAULT_EVICT_RETRIES: u32 = 360;
+/// The set controller writes this, with the phase `Terminating`, when it deletes a Machine.
+const SET_CONTROLLERS_WORDS: &str = "Deleting machine from cloud provider";
 const FORCE_LABEL: &str = "force-deletion";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum DeletionStep {
-    /// The controller has not turned the Machine to `Terminating` yet.
+    /// The machine controller has not touched the Machine since it was deleted.
     NotBegun,
     FindVm,
     Drain,
@@ -46,7 +48,7 @@ impl Machine {
     /// The step that the controller is at, or `None` if the Machine has not been deleted.
     pub fn deletion_step(&self) -> Option<DeletionStep> {
         self.meta.deleted?;
-        if self.phase != "Terminating" {
+        if self.phase != "Terminating" || self.operation.description == SET_CONTROLLERS_WORDS {
             return Some(DeletionStep::NotBegun);
         }
         Some(self.deletion_phrase().map_or(DeletionStep::Other, |(_, step)| step))
