@@ -68,6 +68,7 @@ pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: 
         signals: Signals::default(),
         run: format!("{seed:016x}"),
         simulated: true,
+        checker: None,
     }
 }
 
@@ -107,6 +108,7 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
         server,
         signals,
         simulated: false,
+        checker: Some(Rc::new(crate::driver::check::Shell)),
         ..session_on(api(control), &namespace, ui, fastrand::u64(..))
     };
     if global.target_kubeconfig.is_some() || global.target_context.is_some() {

@@ -12,7 +12,7 @@ use crate::model::bound::{Amount, parse_unsigned};
 use crate::model::duration;
 use crate::model::pool::{PoolId, PoolName};
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, OnFailure, Options, ReplaceWhen};
+use crate::model::record::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
 use crate::model::selector::Selector;
 use crate::model::snapshot::Snapshot;
 use crate::plan::goal::{Goal, Intent};
@@ -178,6 +178,9 @@ pub struct Rolling {
     /// What to do after a timeout or a failed gate [default: pause]
     #[arg(long, value_name = "ACTION", help_heading = "Gates")]
     on_failure: Option<OnFailure>,
+    /// How every stop leaves a deployment [default: paused]
+    #[arg(long, value_name = "STATE", help_heading = "Gates")]
+    park: Option<Park>,
 
     /// kubectl's. mcmctl watches, and never polls
     #[arg(long, hide = true, value_parser = duration::parse)]
@@ -227,6 +230,8 @@ impl Rolling {
             check_timeout: self.check_timeout,
             stop_after_canary: self.stop_after_canary,
             on_failure: self.on_failure,
+            park: self.park,
+            ..Options::default()
         };
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
         Goal { options, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
@@ -36,19 +37,31 @@ impl Drop for Group {
     }
 }
 
-pub async fn run(command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
-    let mut output = VecDeque::new();
-    let limit = batch.timeout.unwrap_or(Duration::MAX);
-    let failure = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
-        Ok(Ok(status)) if status.success() => None,
-        Ok(Ok(status)) => Some(format!("failed ({status})")),
-        Ok(Err(error)) => Some(format!("could not be run ({error})")),
-        Err(_) => Some(format!("did not end within {}", duration::brief(limit))),
-    };
-    let machines = list_some(batch.machines.iter().map(String::as_str), 3);
-    Checked {
-        result: failure.map_or(Ok(()), |failure| Err(format!("the check of {machines} {failure}"))),
-        output: String::from_utf8_lossy(output.make_contiguous()).into_owned(),
+/// Whatever carries out a check.
+#[async_trait(?Send)]
+pub trait Checker {
+    async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked;
+}
+
+/// Runs the command through `/bin/sh`.
+pub struct Shell;
+
+#[async_trait(?Send)]
+impl Checker for Shell {
+    async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
+        let mut output = VecDeque::new();
+        let limit = batch.timeout.unwrap_or(Duration::MAX);
+        let failure = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
+            Ok(Ok(status)) if status.success() => None,
+            Ok(Ok(status)) => Some(format!("failed ({status})")),
+            Ok(Err(error)) => Some(format!("could not be run ({error})")),
+            Err(_) => Some(format!("did not end within {}", duration::brief(limit))),
+        };
+        let machines = list_some(batch.machines.iter().map(String::as_str), 3);
+        Checked {
+            result: failure.map_or(Ok(()), |failure| Err(format!("the check of {machines} {failure}"))),
+            output: String::from_utf8_lossy(output.make_contiguous()).into_owned(),
+        }
     }
 }
 

@@ -168,6 +168,9 @@ impl Fleet<'_> {
         if let (Intent::Rollback(number), false) = (&job.goal.intent, self.order.dry_run) {
             cluster_events::not_rolled_back(&self.scene, &job.id, *number, &admission).await;
         }
+        if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
+            session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
+        }
         Ok(Ready { admission: admission?, lease })
     }
 

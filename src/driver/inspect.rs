@@ -230,7 +230,10 @@ fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
         None if record.is_some_and(|record| record.at_canary()) => Some("it is at its canary".to_owned()),
         _ => None,
     });
-    if summary.abandoned {
+    notes.extend(crate::plan::stopped::notes(view));
+    if summary.abandoned && record.is_some_and(|record| record.stop.is_some()) {
+        notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
+    } else if summary.abandoned {
         notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));
     }
     if summary.abandoned || summary.state == State::Paused {

@@ -110,6 +110,12 @@ impl Lane {
         shared.stage.set(Stage::Closing(closing));
         timeout(limit, async { tokio::join!(shared.write_status(), shared.write_events()) }).await.ok();
     }
+
+    /// Takes the marks off at a stop, which after a signal has only a moment for it.
+    pub async fn unmark_briefly(&self) {
+        let is_signalled = self.shared.scene.session.signals.first().is_some();
+        timeout(if is_signalled { HURRY } else { LEISURE }, self.shared.unmark()).await.ok();
+    }
 }
 
 impl Drop for Lane {

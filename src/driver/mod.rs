@@ -1,7 +1,7 @@
 //! Carries out what the planner decides, and everything else that takes I/O: leases, signals, checks, several pools.
 
 mod budgets;
-mod check;
+pub mod check;
 mod classes;
 mod cluster_events;
 pub mod fleet;
@@ -22,6 +22,7 @@ pub mod watch;
 use std::rc::Rc;
 use std::time::Duration;
 
+use self::check::Checker;
 use self::signals::Signals;
 use crate::cluster::link::Link;
 use crate::model::bound::Bounds;
@@ -64,8 +65,9 @@ pub struct Session {
     pub signals: Signals,
     /// Names this run in records and fences.
     pub run: String,
-    /// In a simulation the operator's check is never run.
     pub simulated: bool,
+    /// A simulation has none, since the operator's check must not run for machines that do not exist.
+    pub checker: Option<Rc<dyn Checker>>,
 }
 
 impl Session {

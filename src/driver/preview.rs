@@ -153,6 +153,7 @@ async fn rehearse(Input { objects, namespace, id, goal, boot, teardown, now }: I
         signals: Signals::default(),
         run: goal.run.clone(),
         simulated: true,
+        checker: None,
     };
     let scene = Scene::new(&session, locate::load_pools(&session).await?);
     locate::load_machines(&scene.pools, &[]).await?;

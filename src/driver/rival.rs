@@ -29,7 +29,7 @@ pub async fn standing(scene: &Scene, id: &PoolId, identity: &PoolId, goal: &Goal
     };
     let (pausing, began) = (matches!(goal.intent, Intent::Pause { stale: false }), Instant::now());
     if pausing {
-        ask_for_pause(pools, id).await?;
+        ask_for_pause(pools, id, goal).await?;
     }
     let Some(seen) = seen else { return Ok(Standing::Free) };
     let seconds = lease::DURATION.as_secs();
@@ -42,17 +42,20 @@ pub async fn standing(scene: &Scene, id: &PoolId, identity: &PoolId, goal: &Goal
             return Ok(standing);
         }
         // The run may have written its record only now.
-        ask_for_pause(pools, id).await?;
+        ask_for_pause(pools, id, goal).await?;
     }
 }
 
 /// Notes the pause in the record, where a live run sees it and a later one finds it.
-async fn ask_for_pause(pools: &Mirror, id: &PoolId) -> ApiResult<()> {
+async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()> {
     let mut backoff = pools.link.backoff();
     loop {
         let request = pools.view(id, |view| {
             let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
-            write_record(view, &Record { pause_asked: true, ..record.clone() })
+            write_record(
+                view,
+                &Record { pause_asked: true, options: goal.options.over(&record.options), ..record.clone() },
+            )
         });
         let Some(request) = request.flatten() else { return Ok(()) };
         if let Err(error) = pools.write(&request).await {

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::check::{self, Checked};
+use super::check::Checked;
 use super::cluster_events;
 use super::lane::Lane;
 use super::lease::Hold;
@@ -205,6 +205,7 @@ impl<'a> Runner<'a> {
             Next::Check(batch) => self.start_check(batch),
             Next::Announce(event) => self.announce(event),
             Next::Close(closing) => drop(OptionFuture::from(self.lane.as_mut().map(|lane| lane.close(closing))).await),
+            Next::Unmark => drop(OptionFuture::from(self.lane.as_ref().map(Lane::unmark_briefly)).await),
             Next::Wait { until, by_choice } => self.wait(until, by_choice.as_deref()).await,
             Next::End(outcome) => return Ok(Some(outcome)),
         }
@@ -281,14 +282,18 @@ impl<'a> Runner<'a> {
 
     fn start_check(&mut self, batch: Batch) {
         let session = &self.scene.session;
-        let Some(command) = self.check.filter(|_| !session.simulated).map(str::to_owned) else {
+        let Some(checker) = session.checker.clone() else {
             let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
             self.memory.check_ended(&batch, Ok(()));
             return self.report(Event::Step { message });
         };
+        let Some(command) = self.check.map(str::to_owned) else {
+            let reason = "the rollout has a check, and this run was not given its command".to_owned();
+            return self.memory.check_ended(&batch, Err(reason));
+        };
         let (namespace, pool) = (session.namespace.clone(), self.label.clone());
         self.checking = Some(Task::spawn(async move {
-            let checked = check::run(&command, &namespace, &pool, &batch).await;
+            let checked = checker.run(&command, &namespace, &pool, &batch).await;
             (batch, checked)
         }));
     }

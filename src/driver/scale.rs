@@ -1,19 +1,22 @@
-//! `scale`. It needs no hold and no Lease, and works during a rollout.
+//! `scale`. It is one write, also during a rollout. Only a rollout that has stopped has to be held for it.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::lease::{self, Standing};
+use super::lease::{self, Lease, Standing};
+use super::runner::Runner;
 use super::scene::Scene;
-use super::{Session, locate, watch};
+use super::{Session, locate, rival, watch};
 use crate::cluster::mirror::Mirror;
 use crate::model::event::{Event, Outcome, Report, Verdict};
 use crate::model::pool::{PoolId, PoolKind, PoolName};
 use crate::model::problem::{Exit, Problem};
 use crate::model::view::PoolView;
-use crate::plan::scale::Resize;
+use crate::plan::goal::{Goal, Intent, Resize};
+use crate::plan::rules::Rules;
+use crate::plan::stopped::is_stopped;
 
 pub struct Scaling {
     pub resize: Resize,
@@ -36,6 +39,7 @@ pub async fn load_named(session: &Session, names: &[PoolName]) -> Result<Rc<Mirr
         let snapshot = mirror.snapshot();
         names.iter().all(|name| locate::resolve(&snapshot, &session.namespace, name).is_ok())
             && snapshot.sets.values().all(|set| set.record.is_none())
+            && snapshot.deployments.values().all(|live| live.record.is_none() && !live.is_paused())
     };
     if suffices { Ok(mirror) } else { Ok(locate::load_pools(session).await?) }
 }
@@ -48,11 +52,14 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
     let sizes: Vec<u32> = sizes.collect::<Result<_, _>>()?;
     let mut outcomes: Vec<Outcome> = Vec::new();
     for (id, from) in ids.iter().zip(sizes) {
-        let written = if scaling.dry_run || from == resize.replicas { Ok(()) } else { write(resize, pools, id).await };
-        outcomes.push(match (written, resize.replicas) {
-            (Err(problem), _) => Outcome::of(Verdict::Failed, problem),
-            (Ok(()), to) if to == from => Outcome::ok(Verdict::Unchanged, format!("{id} has {to} replicas already")),
-            (Ok(()), to) => Outcome::ok(Verdict::Succeeded, format!("{id} scaled from {from} to {to}")),
+        let written = if scaling.dry_run { Ok(Vec::new()) } else { write(session, resize, pools, id).await };
+        let (verdict, message) = match resize.replicas {
+            to if to == from => (Verdict::Unchanged, format!("{id} has {to} replicas already")),
+            to => (Verdict::Succeeded, format!("{id} scaled from {from} to {to}")),
+        };
+        outcomes.push(match written {
+            Ok(hints) => Outcome { hints, ..Outcome::ok(verdict, message) },
+            Err(problem) => Outcome::of(Verdict::Failed, problem),
         });
         if outcomes.last().is_some_and(|outcome| outcome.exit != Exit::Done) {
             break;
@@ -80,7 +87,11 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
         }
         let ended = (outcome.verdict, outcome.exit);
         let noted = |view: &PoolView| {
-            if view.deployment.is_some() { view.head.revision().unwrap_or(1) } else { view.revision() }
+            if view.deployment.is_some() && view.record.is_none() {
+                view.head.revision().unwrap_or(1)
+            } else {
+                view.revision()
+            }
         };
         let (state, revision) = pools.view(id, |view| (view.state(), noted(view))).unzip();
         let report = Report {
@@ -101,7 +112,9 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
 
 /// A held pool follows its replicas only through a live run.
 async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<Problem> {
-    let identity = pools.view(id, |view| view.held_as())??;
+    let was_resized_here =
+        |view: &PoolView| is_stopped(view) && Rules::new(view, view.record).is_ok_and(|rules| !rules.recreate);
+    let identity = pools.view(id, |view| view.held_as().filter(|_| !was_resized_here(view)))??;
     if matches!(lease::judge(session, &identity, lease::OVERDUE).await.ok()?, Standing::Live(_)) {
         return None;
     }
@@ -111,25 +124,54 @@ async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<P
     Some(lease::abandoned(id, format!("the new size has no effect yet: {id} is held by an abandoned rollout")))
 }
 
-/// Retries a conflict, but never a precondition that has failed.
-async fn write(resize: &Resize, pools: &Mirror, id: &PoolId) -> Result<(), Problem> {
+/// Retries a conflict, but never a precondition that has failed. Returns what there is to say of a stopped rollout.
+async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) -> Result<Vec<String>, Problem> {
     let mut backoff = pools.link.backoff();
     loop {
+        if pools.view(id, |view| resize.needs_hold(view)) == Some(true) {
+            let hints = resize_stopped_rollout(session, resize, id).await?;
+            pools.refresh(id).await?;
+            return Ok(hints);
+        }
         let next = pools.view(id, |view| {
             // Once the size is ours, the preconditions are spent; an unheard attempt may have set it.
             if view.desired() != resize.replicas {
                 resize.check(view)?;
             }
-            Ok::<_, Problem>(resize.request(view).map(|request| (request, view.bare().is_some())))
+            Ok::<_, Problem>(resize.request(view).map(|request| (request, view.record.is_some())))
         });
-        let Some((request, more)) = next.ok_or_else(|| Problem::deleted(id))?? else {
-            return Ok(());
+        let Some((request, in_rollout)) = next.ok_or_else(|| Problem::deleted(id))?? else {
+            return Ok(Vec::new());
         };
         match pools.link.cluster.send(&request).await {
-            Ok(_) if !more => return Ok(()),
-            Ok(_) => {}
+            Ok(_) => return Ok(Vec::new()),
             Err(error) => backoff.after_write(error.during(&request)).await?,
         }
-        if more { pools.refresh(id).await? } else { pools.reread(request.kind, &request.name).await? }
+        if in_rollout { pools.refresh(id).await? } else { pools.reread(request.kind, &request.name).await? }
+    }
+}
+
+/// Takes hold, resizes the sets by the rules of a running rollout, and leaves the pool stopped as it was.
+async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId) -> Result<Vec<String>, Problem> {
+    let scene = Scene::new(session, locate::load_pools(session).await?);
+    locate::load_machines(&scene.pools, std::slice::from_ref(id)).await?;
+    let goal = Goal { run: session.run.clone(), ..Goal::new(Intent::Scale(resize.clone())) };
+    let identity = scene.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
+    let abandoned = match rival::standing(&scene, id, &identity, &goal).await? {
+        Standing::Free => None,
+        Standing::Abandoned(seen) => Some(seen),
+        Standing::Live(seen) => {
+            let problem = Problem { hints: Vec::new(), ..seen.busy(id) };
+            return Err(problem.hint("it is about to take the rollout up; run this command again in a moment"));
+        }
+    };
+    let _orderly = session.signals.guard();
+    scene.follow(false);
+    let lease = Lease::acquire(session, &identity, abandoned, false).await?;
+    let (outcome, _) = Runner::new(&scene, id, &goal, None, Some(lease.hold.clone())).run().await;
+    lease.release(Duration::from_secs(1)).await;
+    match outcome {
+        Outcome { exit: Exit::Done, hints, .. } => Ok(hints),
+        Outcome { exit, message, hints, .. } => Err(Problem { exit, message, hints }),
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::keys;
 use super::problem::Problem;
-use super::record::{self, VERSION};
+use super::record::{self, UnknownFields, VERSION};
 use super::template::Template;
 use super::time::Time;
 use super::workload::Set;
@@ -27,6 +27,11 @@ pub struct Revision {
     /// The numbers that a deployment's set had before it was reused.
     #[serde(skip)]
     pub earlier: Vec<u64>,
+    /// Its rollout was given up before it ended, so it is nothing to go back to.
+    #[serde(skip)]
+    pub given_up: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl Revision {
@@ -39,6 +44,8 @@ impl Revision {
             change_cause: set.change_cause(),
             rollback: set.meta.number(keys::ROLLBACK_REVISION) == Some(revision),
             earlier: set.earlier_revisions(),
+            given_up: set.meta.number(keys::GIVEN_UP_REVISION) == Some(revision),
+            unknown: UnknownFields::new(),
         }
     }
 }
@@ -65,13 +72,16 @@ pub struct History {
     /// The label that mcmctl added to the set's selector, if it is not the usual one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_key: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl History {
     /// What the set's annotation says; empty if it has none.
     pub fn stored(set: &Set) -> Result<Self, Problem> {
         let Some(text) = set.meta.annotation(keys::HISTORY) else {
-            return Ok(Self { version: VERSION, revisions: Vec::new(), predecessor: None, label_key: None });
+            let unknown = UnknownFields::new();
+            return Ok(Self { version: VERSION, revisions: Vec::new(), predecessor: None, label_key: None, unknown });
         };
         record::open_versioned(text).map_err(|cause| {
             let (name, namespace) = (set.name(), &set.meta.namespace);
@@ -115,5 +125,13 @@ impl History {
 
     pub fn encode(&self) -> String {
         json!(self).to_string()
+    }
+
+    /// Leaves out the oldest revisions until the rest fit in `room` bytes. The newest always stays.
+    pub fn encode_within(mut self, room: usize) -> String {
+        while self.revisions.len() > 1 && self.encode().len() > room {
+            self.revisions.remove(0);
+        }
+        self.encode()
     }
 }

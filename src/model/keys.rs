@@ -39,6 +39,8 @@ pub const HISTORY: &str = "mcmctl/history";
 pub const RESTART: &str = "mcmctl/restart";
 /// On a set: the revision number that a rollback gave it.
 pub const ROLLBACK_REVISION: &str = "mcmctl/rollback-revision";
+/// On a set: the revision number under which its rollout was given up.
+pub const GIVEN_UP_REVISION: &str = "mcmctl/given-up-revision";
 /// On a Machine whose priority mcmctl lowered: the priority to put back.
 pub const PRIORITY_BEFORE: &str = "mcmctl/priority-before";
 

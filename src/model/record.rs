@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::bound::Amount;
 use super::duration::as_millis;
@@ -14,6 +14,9 @@ use super::template::Template;
 
 /// The format version of the record and of a bare set's history.
 pub const VERSION: u64 = 1;
+
+/// The fields that a later release has added. They are written back as they were read.
+pub type UnknownFields = Map<String, Value>;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -53,6 +56,20 @@ pub struct Record {
     /// Why the rollout failed. An abort that has one was started by `--on-failure=rollback`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
+    /// The pool has had no replicas since the rollout began, so there has been no machine for a gate to judge.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub began_empty: bool,
+    /// Set when a stop has put the source's template back on the deployment: the revision that the target had then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parked_revision: Option<u64>,
+    /// The target's replicas when the pool was paused, which shows what the controller has added since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused_with: Option<u32>,
+    /// Set while `scale` holds a stopped rollout: the stop that it goes back to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resizing: Option<Stop>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +100,14 @@ pub struct Side {
     pub template: Template,
     #[serde(default, skip_serializing_if = "is_default")]
     pub change_cause: Option<String>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Side {
+    pub fn new(template: Template, change_cause: Option<String>) -> Self {
+        Self { template, change_cause, unknown: UnknownFields::new() }
+    }
 }
 
 /// What a bare set's rollout has to remember besides, having no deployment to hold it.
@@ -104,6 +129,15 @@ pub struct Bare {
     /// An abort came during the rename, and follows it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abort_asked: bool,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Bare {
+    /// An operator's new size holds whichever way the rollout ends.
+    pub fn resize(&mut self, size: u32) {
+        (self.source.size, self.target.size) = (size, size);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +156,8 @@ pub struct BareSide {
     /// What a manifest gave the set besides its template: `metadata` and `spec` fields, as a merge patch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub extras: Value,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// The flags of a rollout, remembered for whoever continues it. The `--check` command is not among them.
@@ -156,6 +192,10 @@ pub struct Options {
     pub stop_after_canary: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub on_failure: Option<OnFailure>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub park: Option<Park>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 impl Options {
@@ -176,7 +216,13 @@ impl Options {
             check_timeout: self.check_timeout.or(remembered.check_timeout),
             stop_after_canary: self.stop_after_canary || remembered.stop_after_canary,
             on_failure: self.on_failure.or(remembered.on_failure),
+            park: self.park.or(remembered.park),
+            unknown: remembered.unknown.clone(),
         }
+    }
+
+    pub fn has_gates(&self) -> bool {
+        self.canary.is_some() || self.soak.is_some() || self.check || self.stop_after_canary
     }
 
     pub fn without_gates(self) -> Self {
@@ -215,6 +261,15 @@ pub enum OnFailure {
     Rollback,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub enum Park {
+    /// The controller follows the replicas, and gives any growth to a canary
+    Paused,
+    /// The pool neither scales nor changes until mcmctl runs on it again
+    Held,
+}
+
 impl Record {
     pub fn new(purpose: Purpose, source: Side, target: Side) -> Self {
         Self {
@@ -233,6 +288,11 @@ impl Record {
             pause_asked: false,
             stop: None,
             failure: None,
+            began_empty: false,
+            parked_revision: None,
+            paused_with: None,
+            resizing: None,
+            unknown: UnknownFields::new(),
         }
     }
 
@@ -245,8 +305,14 @@ impl Record {
         self.options.canary.is_some() && (!self.canary_passed || self.options.stop_after_canary)
     }
 
-    pub fn has_open_gate(&self) -> bool {
-        self.at_canary() || self.options.check
+    /// Whether the rollout leads to other machines than it comes from.
+    pub fn replaces_machines(&self) -> bool {
+        !self.source.template.same_machines(&self.target.template)
+    }
+
+    /// The side whose class is known to work: the source, or the target of an abort.
+    pub fn proven_side(&self) -> &Side {
+        if self.is_abort() { &self.target } else { &self.source }
     }
 
     /// The name under which a bare pool will be found when the rollout has ended.

@@ -52,6 +52,23 @@ impl<'a> SetView<'a> {
         self.living().saturating_sub(self.set.replicas)
     }
 
+    pub fn doomed_machines(self) -> impl Iterator<Item = &'a Machine> {
+        self.members.living().take(self.doomed() as usize)
+    }
+
+    /// Whether this machine of the set is Running and not on its way out. A deleted set loses all of its machines.
+    pub fn serves(self, machine: &Machine) -> bool {
+        machine.is_healthy() && self.set.meta.deleted.is_none()
+    }
+
+    /// The serving machines, less those that a scale-down already written will take.
+    pub fn serving(self) -> u32 {
+        if self.set.meta.deleted.is_some() {
+            return 0;
+        }
+        self.healthy() - self.doomed_machines().filter(|machine| machine.is_healthy()).count() as u32
+    }
+
     /// The living machines that are not doomed, the next victim first.
     pub fn survivors(self) -> impl Iterator<Item = &'a Machine> + Clone {
         self.members.living().skip(self.doomed() as usize)
@@ -148,7 +165,17 @@ impl<'a> PoolView<'a> {
 
     /// The template that the pool runs, or is being rolled to.
     pub fn template(&self) -> &'a Template {
-        self.record.filter(|record| record.bare.is_some()).map_or(&self.head.template, |record| &record.target.template)
+        let only_in_record = self.record.filter(|record| record.bare.is_some() || self.is_parked_on_source());
+        only_in_record.map_or(&self.head.template, |record| &record.target.template)
+    }
+
+    /// Whether a stop has put the source's template back, so that the paused controller builds nothing else.
+    pub fn is_parked_on_source(&self) -> bool {
+        self.deployment.zip(self.record).is_some_and(|(deployment, record)| {
+            record.parked_revision.is_some()
+                && self.state() == State::Paused
+                && deployment.template.same_machines(&record.source.template)
+        })
     }
 
     pub fn is_target(&self, set: SetView) -> bool {
@@ -216,6 +243,9 @@ impl<'a> PoolView<'a> {
     /// Whether a deployment's sets show a rollout that has not ended, whoever began it.
     pub fn is_mid_rollout(&self) -> bool {
         let Some(deployment) = self.deployment else { return self.record.is_some() };
+        if self.is_parked_on_source() {
+            return true;
+        }
         let reason = deployment.condition("Progressing").map_or("", |condition| text(&condition["reason"]));
         let announced = ["NewMachineSetCreated", "FoundNewMachineSet", "MachineSetUpdated", "ProgressDeadlineExceeded"];
         let filling = |target: SetView| announced.contains(&reason) && target.healthy() < deployment.replicas;

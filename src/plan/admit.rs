@@ -16,7 +16,8 @@ use crate::model::view::PoolView;
 use self::refusals::{check_options, check_pool};
 use self::unfinished::Unfinished;
 use super::goal::{Goal, Intent};
-use super::successor;
+use super::rules::Rules;
+use super::{storage, successor};
 
 pub use self::refusals::refuse_if_managed;
 pub use self::unfinished::{check_stored_data, own_strategy, reversed};
@@ -44,14 +45,26 @@ pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Decision {
     let asking = Asking { goal, view, current: Unfinished::of(view) };
     let mut admission = asking.decide(now)?;
     if let Admission::Hold(record) = &mut admission {
-        record.run.clone_from(&goal.run);
         if view.deployment.is_some() {
             record.strategy = own_strategy(view)?;
         }
+        let desired = match &goal.intent {
+            Intent::Scale(resize) => resize.replicas,
+            _ => Rules::new(view, Some(record))?.bounds.desired,
+        };
+        let is_new = record.run.is_empty();
+        record.began_empty = desired == 0 && (is_new || record.began_empty);
+        record.run.clone_from(&goal.run);
         record.paused_strategy = serde_json::Value::Null;
+        record.paused_with = None;
         record.stop = None;
-        record.pause_asked = matches!(goal.intent, Intent::Pause { .. }) && view.is_paused_by_operator();
+        let stays_stopped = matches!(goal.intent, Intent::Pause { .. } | Intent::Scale(_));
+        record.pause_asked = stays_stopped && view.is_paused_by_operator();
+        record.parked_revision = record.parked_revision.filter(|_| stays_stopped);
+        record.resizing =
+            record.resizing.filter(|_| matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_)));
         check_options(goal, view, record)?;
+        storage::check_room(goal, view, record, desired)?;
     }
     Ok(admission)
 }
@@ -82,7 +95,9 @@ impl Asking<'_> {
             (Intent::Restart(Some(restart)), _) => self.restart(restart, Purpose::Update),
             (Intent::Restart(None), Some(record)) if record.purpose == Purpose::Restart => self.carry_on(record),
             (Intent::Restart(None), _) => self.restart(&now.with_millis(), Purpose::Restart),
-            (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => self.carry_on(record),
+            (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => {
+                self.continued(record.clone())
+            }
             (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback && !record.revision_given => {
                 self.carry_on(record)
             }
@@ -92,6 +107,7 @@ impl Asking<'_> {
             (Intent::Resume { revision }, _) => self.resume(*revision),
             (Intent::Pause { .. }, _) => self.pause(),
             (Intent::Release { finish }, _) => self.release(*finish),
+            (Intent::Scale(resize), _) => self.scale(resize),
         }
     }
 
@@ -111,7 +127,7 @@ impl Asking<'_> {
     }
 
     fn live_side(&self) -> Side {
-        Side { template: self.plain(self.view.template()), change_cause: self.view.head.change_cause() }
+        Side::new(self.plain(self.view.template()), self.view.head.change_cause())
     }
 
     fn plain(&self, template: &Template) -> Template {
@@ -157,7 +173,7 @@ impl Asking<'_> {
     }
 
     fn toward(&self, template: Template, purpose: Purpose) -> Decision {
-        self.toward_side(Side { template, change_cause: None }, purpose)
+        self.toward_side(Side::new(template, None), purpose)
     }
 
     fn toward_side(&self, mut target: Side, purpose: Purpose) -> Decision {
@@ -183,16 +199,17 @@ impl Asking<'_> {
         if record.bare.is_some() || !(*by_controller || failed || self.goal.take_over) {
             return Err(self.unfinished(record));
         }
-        // A failed template must not become the one to fall back on.
-        if failed && !record.is_abort() && wanted.same_entirely(&record.source.template) {
-            return self.reverse(record);
+        // Going to the source is an abort. As a new rollout it would put the proven machines behind the gates, and
+        // make the template that is being given up the one to fall back on.
+        if !record.is_abort() && wanted.same_machines(&record.source.template) {
+            if !failed {
+                self.check_may_replace(purpose)?;
+            }
+            let mut record = record.clone();
+            record.source.template = record.source.template.with_settings_of(&wanted);
+            return self.reverse(&record);
         }
-        // The way back stays the last template that worked, not the one being given up.
-        let source = match record.is_abort() || wanted.same_machines(&record.source.template) {
-            true => &record.target,
-            false => &record.source,
-        };
-        self.start(source.clone(), target, purpose)
+        self.start(record.proven_side().clone(), target, purpose)
     }
 
     /// A new rollout, if it would change anything.
@@ -204,26 +221,33 @@ impl Asking<'_> {
         record.revision_given = matches!(goal.intent, Intent::Rollback(Some(_)));
         imply_canary(&mut record.options);
         let changes = match view.deployment {
-            Some(deployment) => !deployment.template.same_entirely(&record.target.template),
+            Some(_) => !view.template().same_entirely(&record.target.template),
             None => successor::describe(goal, view, &mut record)?,
         };
         if !changes {
             return self.nothing(format!("{} is up to date, on class {}", view.id, view.template().class()));
         }
-        if let Some(deployment) = view.deployment {
-            if !deployment.selector.matches(&record.target.template.labels()) {
-                let selector = &deployment.selector;
-                return Err(Problem::new(format!("the new template's labels do not match the selector {selector}")));
-            }
-            let replaces_ours = view.record.is_some() && goal.take_over;
-            if view.is_paused_by_operator() && purpose != Purpose::Rollback && !replaces_ours {
-                return Err(self.paused());
-            }
+        if let Some(deployment) = view.deployment
+            && !deployment.selector.matches(&record.target.template.labels())
+        {
+            let selector = &deployment.selector;
+            return Err(Problem::new(format!("the new template's labels do not match the selector {selector}")));
         }
-        if !matches!(goal.intent, Intent::Restart(_)) {
-            refuse_if_managed(view, goal.allow_managed, "a new template")?;
-        }
+        self.check_may_replace(purpose)?;
         hold(record)
+    }
+
+    /// Refuses a new template for a pool that a person has paused, or that another tool manages.
+    fn check_may_replace(&self, purpose: Purpose) -> Result<(), Problem> {
+        let (goal, view) = (self.goal, self.view);
+        let replaces_ours = view.record.is_some() && goal.take_over;
+        if view.deployment.is_some() && view.is_paused_by_operator() && purpose != Purpose::Rollback && !replaces_ours {
+            return Err(self.paused());
+        }
+        match goal.intent {
+            Intent::Restart(_) => Ok(()),
+            _ => refuse_if_managed(view, goal.allow_managed, "a new template"),
+        }
     }
 
     fn paused(&self) -> Problem {
@@ -242,21 +266,23 @@ impl Asking<'_> {
                     "choose from `mcmctl history {id}`, and run `mcmctl rollback {id} --to-revision N`"
                 )));
             }
-            (None, [.., before, _]) => before,
-            (None, _) => return Err(Problem::new(format!("{id} has no earlier revision to go back to"))),
+            (None, all) => {
+                let mut earlier = all.iter().rev().skip(1);
+                let finished = earlier.find(|revision| !revision.given_up);
+                finished.ok_or_else(|| Problem::new(format!("{id} has no earlier revision to go back to")))?
+            }
         };
         if let Some(Unfinished { record, .. }) = &self.current
-            && !is_aborting(record)
-            && wanted.template.same_machines(&record.source.template)
-            && !wanted.template.same_machines(&record.target.template)
+            && record.replaces_machines()
+            && wanted.template.same_machines(&record.proven_side().template)
         {
-            return self.reverse(record);
+            return if is_aborting(record) { self.continued(record.clone()) } else { self.reverse(record) };
         }
         if self.current.is_none() && wanted.template.same_machines(&self.plain(self.view.template())) {
             return self
                 .nothing(format!("{id} has the template of revision {} already", number.unwrap_or(wanted.revision)));
         }
-        let side = Side { template: wanted.template.clone(), change_cause: wanted.change_cause.clone() };
+        let side = Side::new(wanted.template.clone(), wanted.change_cause.clone());
         self.toward_side(side, Purpose::Rollback)
     }
 }

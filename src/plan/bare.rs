@@ -8,13 +8,13 @@ use super::narrow::narrow;
 use super::priority::restore_priorities;
 use super::release::close;
 use super::successor::labelled;
-use super::{Closing, Next, Run, rename};
+use super::{Closing, Next, Run, rename, storage};
 use crate::model::edit::{Edit, set_entry};
 use crate::model::history::{History, Revision};
 use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::model::problem::Problem;
-use crate::model::record::{Bare, Cleanup, Purpose};
+use crate::model::record::{Bare, Cleanup, Purpose, UnknownFields};
 use crate::model::request::Request;
 use crate::model::workload::{Set, Workload};
 
@@ -124,10 +124,12 @@ pub fn conclude<'a>(run: &Run, bare: &Bare, survivor: &'a Set) -> Edit<'a> {
         change_cause: record.target.change_cause.clone(),
         rollback: matches!(record.purpose, Purpose::Abort | Purpose::Rollback),
         earlier: Vec::new(),
+        given_up: false,
+        unknown: UnknownFields::new(),
     });
     if bare.source.name != survivor.name() && !record.is_abort() {
         history.predecessor = Some(bare.source.name.clone());
     }
     history.label_key = Some(bare.label_key.clone()).filter(|key| key != keys::HASH);
-    edit.annotate(keys::HISTORY, Some(&history.encode()))
+    edit.annotate(keys::HISTORY, Some(&history.encode_within(storage::room_for_history(&survivor.meta, record))))
 }

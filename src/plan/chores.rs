@@ -11,7 +11,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::{Labels, count};
 use crate::model::record::Cleanup;
 use crate::model::request::Request;
-use crate::model::template::hashed_name;
+use crate::model::template::{Template, hashed_name};
 use crate::model::view::SetView;
 use crate::model::workload::{Deployment, Set};
 
@@ -26,11 +26,27 @@ pub fn next(run: &Run, memory: &mut Memory) -> Option<Next> {
         .or_else(|| add_hash_labels(run))
         .or_else(|| match run.view.target {
             Some(target) => update_target(run, deployment, target, revision),
-            None => Some(create_target(run, memory, deployment, revision)),
+            None => {
+                memory.course.created_target = true;
+                Some(create_set(run, deployment, &deployment.template))
+            }
         })
         .or_else(|| {
             Edit::new(deployment).annotate(keys::REVISION, Some(&revision.to_string())).request().map(Next::quietly)
         })
+        .or_else(|| note_given_up(run))
+}
+
+/// Marks the revisions between the source's and the target's, so that a later `rollback` passes over them.
+fn note_given_up(run: &Run) -> Option<Next> {
+    let source = run.view.set_with(&run.record.source.template).filter(|_| !run.record.is_abort())?;
+    let mut between = run.view.old_sets().filter(|old| old.set.revision() > source.set.revision());
+    between.find_map(|old| mark_given_up(old.set))
+}
+
+pub fn mark_given_up(set: &Set) -> Option<Next> {
+    let edit = Edit::new(set).annotate(keys::GIVEN_UP_REVISION, set.meta.annotation(keys::REVISION));
+    edit.request().filter(|_| set.meta.deleted.is_none()).map(Next::quietly)
 }
 
 fn claim_sets(run: &Run, memory: &mut Memory, deployment: &Deployment) -> Option<Next> {
@@ -61,15 +77,17 @@ fn add_hash_labels(run: &Run) -> Option<Next> {
     Some(narrow(run.view, view, keys::HASH, &hash))
 }
 
-fn create_target(run: &Run, memory: &mut Memory, deployment: &Deployment, revision: u64) -> Next {
+/// Creates an empty set with this template, as the controller would.
+pub fn create_set(run: &Run, deployment: &Deployment, template: &Template) -> Next {
+    let revision = run.view.revision_for(template);
     let collisions = count(&deployment.status()["collisionCount"]);
-    let hash = deployment.template.hash(&if collisions == 0 { String::new() } else { collisions.to_string() });
+    let hash = template.hash(&if collisions == 0 { String::new() } else { collisions.to_string() });
     let name = hashed_name(deployment.name(), hash);
     if run.view.snapshot.sets.contains_key(&name) {
         let patch = json!({"status": {"collisionCount": collisions + 1}});
         return Next::quietly(Request::merge(Kind::Deployment, &deployment.meta, patch).to("status"));
     }
-    let template = deployment.template.with_label(keys::HASH, Some(&hash.to_string()));
+    let template = template.with_label(keys::HASH, Some(&hash.to_string()));
     let mut selector = deployment.spec()["selector"].clone();
     selector["matchLabels"][keys::HASH] = json!(hash.to_string());
     let bounds = run.rules.bounds;
@@ -90,7 +108,6 @@ fn create_target(run: &Run, memory: &mut Memory, deployment: &Deployment, revisi
     for field in MIRRORED.into_iter().filter(|field| !deployment.spec()[field].is_null()) {
         set["spec"][field] = deployment.spec()[field].clone();
     }
-    memory.course.created_target = true;
     Next::quietly(Request::create(Kind::Set, run.view.namespace(), set))
 }
 
@@ -100,6 +117,7 @@ fn update_target(run: &Run, deployment: &Deployment, target: SetView, revision: 
     let may_be_tainted = || marks::has_tainted_nodes(target, run.surroundings.nodes) != Some(false);
     let copied = deployment.meta.annotations.iter().filter(|(key, _)| keys::is_copied(key));
     let mut edit = (copied.fold(Edit::new(set), |edit, (key, value)| edit.annotate(key, Some(value))))
+        .annotate(keys::GIVEN_UP_REVISION, None)
         .annotate(keys::CHANGE_CAUSE, deployment.meta.annotation(keys::CHANGE_CAUSE))
         .annotate(keys::TAINT, set.meta.annotation(keys::TAINT).filter(|_| may_be_tainted()));
     if set.revision() != Some(revision) {

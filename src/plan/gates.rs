@@ -8,10 +8,10 @@ use super::{Next, Run, node_template};
 use crate::model::duration;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::machine::Machine;
-use crate::model::problem::machines;
+use crate::model::problem::{Exit, Problem, machines};
 use crate::model::record::{Record, Stop};
 use crate::model::template::stable_hash;
-use crate::model::view::SetView;
+use crate::model::view::{PoolView, SetView};
 
 /// Keeps the check's environment variables under the system's limit on one string.
 const LARGEST_BATCH: usize = 400;
@@ -31,7 +31,43 @@ pub fn fingerprint(uid: &str) -> u32 {
 }
 
 pub fn next(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
+    memory.course.has_proven_a_machine |= run.proven(target) > 0;
+    if run.rules.bounds.desired == 0 {
+        return stop_if_unproven(run, memory);
+    }
+    if run.record.began_empty {
+        // The pool has grown, so the gates apply after all, and emptying it again does not lift them.
+        return write_record(run.view, &Record { began_empty: false, ..run.record.clone() }).map(Next::quietly);
+    }
     check(run, memory, target).or_else(|| canary(run, memory, target))
+}
+
+/// An empty pool has no machine to judge, so a gate that is open stays open.
+fn stop_if_unproven(run: &Run, memory: &mut Memory) -> Option<Next> {
+    let record = run.record;
+    let nothing_passed = !record.canary_passed && record.checked.is_empty() && !memory.course.has_proven_a_machine;
+    let judges_machines = record.options.check || !run.rules.min_ready.is_zero() && run.trusted_until.is_none();
+    let is_open = record.at_canary() || judges_machines && nothing_passed;
+    if record.began_empty || !is_open {
+        return None;
+    }
+    memory.halt_with(Stop::Interrupted, Outcome::of(Verdict::Paused, emptied(run.view, record)));
+    Some(Next::IDLE)
+}
+
+pub fn emptied(view: &PoolView, record: &Record) -> Problem {
+    let (id, class) = (view.id, record.target.template.class());
+    Problem::new(format!("{id} was scaled to 0 before its rollout had ended, so class {class} is unproven"))
+        .exit(Exit::Failed)
+        .hint(format!("the rollout can go on when the pool has machines again: `mcmctl scale {id} --replicas N`"))
+}
+
+/// Whether the canary or the check has yet to pass a machine that the pool would end with.
+pub fn is_open(view: &PoolView, record: &Record) -> bool {
+    let has_passed = |machine: &&Machine| record.checked.contains(&fingerprint(&machine.meta.uid));
+    let passed = view.target.map_or(0, |target| target.members.living().filter(has_passed).count());
+    let awaits_canary = record.options.canary.is_some() && !record.canary_passed;
+    !record.began_empty && (awaits_canary || record.options.check && passed < view.desired() as usize)
 }
 
 fn check(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
@@ -40,7 +76,9 @@ fn check(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     }
     // A machine counts only once its pass is in the record, where it survives a crash.
     if !memory.course.checked.is_subset(&run.record.checked) {
-        let checked: BTreeSet<u32> = run.record.checked.union(&memory.course.checked).copied().collect();
+        // Machines that have gone are left out, or the record would grow with every one that is replaced.
+        let present: BTreeSet<u32> = target.members.living().map(|machine| fingerprint(&machine.meta.uid)).collect();
+        let checked = &(&run.record.checked & &present) | &memory.course.checked;
         return write_record(run.view, &Record { checked, ..run.record.clone() }).map(Next::quietly);
     }
     memory.course.checked.clear();
@@ -66,14 +104,14 @@ fn canary(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
         memory.halt_with(Stop::Canary, Outcome::ok(Verdict::Paused, message));
         return Some(Next::IDLE);
     }
-    let soak = run.record.options.soak.filter(|soak| !soak.is_zero() && size > 0);
+    let soak = run.record.options.soak.filter(|soak| !soak.is_zero());
     if soak.is_some()
         && let Some(reason) = fallen_canary(run, memory, target)
     {
         memory.course.failure.get_or_insert(reason);
         return Some(Next::IDLE);
     }
-    if run.available(target) < size {
+    if run.proven(target) < size {
         memory.course.timers.remove(&Timer::Soak);
         return None;
     }

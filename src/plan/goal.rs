@@ -57,13 +57,25 @@ pub enum Intent {
     Release {
         finish: bool,
     },
+    /// A new size for a rollout that has stopped, and is to stay so.
+    Scale(Resize),
 }
 
 impl Intent {
     /// Whether the run will replace machines, and not only hand the pool over.
     pub fn rolls(&self) -> bool {
-        !matches!(self, Self::Pause { .. } | Self::Release { .. })
+        !matches!(self, Self::Pause { .. } | Self::Release { .. } | Self::Scale(_))
     }
+}
+
+/// What `scale` asks for.
+#[derive(Clone, Debug)]
+pub struct Resize {
+    pub replicas: u32,
+    /// kubectl's two preconditions.
+    pub current_replicas: Option<u32>,
+    pub resource_version: Option<String>,
+    pub allow_managed: bool,
 }
 
 /// What a manifest asks for. All but the template is for bare sets.

@@ -1,40 +1,40 @@
-//! Stops short of the end, and leaves the pool in a shape that a paused controller cannot harm.
-//!
-//! A paused controller is blind to health. It fills a shortfall from the new set, cuts an excess from all sets, and
-//! takes the old sets to 0 as soon as the new one is full and briefly Running.
+//! Stops short of the end, and leaves the pool paused or held.
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::admit::reversed;
 use super::capacity::all_observed;
 use super::goal::Intent;
 use super::hold::{self, with_record};
 use super::memory::{Halt, Memory, Timer};
-use super::priority::restore_priorities;
-use super::{Closing, Next, Run, release, step};
+use super::{Closing, Next, Run, chores, fence, release, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::keys;
 use crate::model::problem::{Exit, Problem};
-use crate::model::record::{OnFailure, Record, Stop};
+use crate::model::record::{OnFailure, Park, Record, Stop};
 use crate::model::view::{SetView, State};
 
 /// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
-const CATCH_UP: Duration = Duration::from_millis(1100);
+pub const CATCH_UP: Duration = Duration::from_millis(1100);
 
 /// The next step of a stop, if there is a reason for one.
 pub fn stop(run: &Run, memory: &mut Memory) -> Option<Next> {
     let id = run.view.id;
-    if let Intent::Pause { stale } = run.goal.intent {
-        let stop = if stale { Stop::Interrupted } else { Stop::Operator };
-        memory.halt_with(stop, Outcome::ok(Verdict::Paused, format!("the rollout of {id} has stopped")));
-    } else if run.view.is_paused_by_operator() {
-        memory.halt_with(Stop::Operator, Outcome::of(Verdict::Paused, Problem::paused_by_operator(id)));
+    let stopped = || Outcome::ok(Verdict::Paused, format!("the rollout of {id} has stopped"));
+    match run.goal.intent {
+        Intent::Pause { stale: false } => memory.halt_with(Stop::Operator, stopped()),
+        Intent::Pause { stale: true } | Intent::Scale(_) => memory.halt_with(Stop::Interrupted, stopped()),
+        _ if run.view.is_paused_by_operator() => {
+            memory.halt_with(Stop::Operator, Outcome::of(Verdict::Paused, Problem::paused_by_operator(id)));
+        }
+        _ => {}
     }
     if let Some(reason) = memory.course.failure.clone().filter(|_| memory.halt.is_none()) {
         if run.record.options.on_failure == Some(OnFailure::Rollback) {
-            return Some(hold::take(run.view, &Record { failure: Some(reason), ..reversed(run.view, run.record) }));
+            let abort = Record { failure: Some(reason), ..reversed(run.view, run.record) };
+            return Some(hold::take(run.goal, run.view, &abort));
         }
         memory.halt_with(Stop::Failed, Outcome::of(Verdict::Failed, Problem::new(reason).exit(Exit::Failed)));
     }
@@ -47,110 +47,117 @@ pub fn stop(run: &Run, memory: &mut Memory) -> Option<Next> {
 }
 
 fn hand_over(run: &Run, memory: &mut Memory, halt: &Halt) -> Next {
-    let failed = halt.stop == Stop::Failed;
-    if let Some(next) = release::close(memory, if failed { Closing::Failed } else { Closing::Paused }) {
+    let view = run.view;
+    let stop = run.record.resizing.unwrap_or(halt.stop);
+    if let Some(next) = release::close(memory, if stop == Stop::Failed { Closing::Failed } else { Closing::Paused }) {
         return next;
     }
-    let stays_held = why_held(run, halt).is_some();
-    let can_scale = !stays_held && !run.rules.recreate && !run.view.bare().is_some_and(|bare| bare.cleaning);
-    if can_scale && let Some(next) = make_harmless(run, memory, failed || run.record.failure.is_some()) {
+    let is_cleaning = view.bare().is_some_and(|bare| bare.cleaning);
+    let may_scale = !run.rules.recreate && !is_cleaning && fence::unfenced(run, memory).is_none();
+    if may_scale && let Some(next) = reshape::next(run, memory, stop) {
         return next;
     }
-    let mut record = Record { stop: Some(halt.stop), ..run.record.clone() };
-    record.pause_asked |= run.view.is_paused_by_operator();
-    if failed && !record.is_abort() {
+    let mut record = Record { stop: Some(stop), resizing: None, ..run.record.clone() };
+    record.pause_asked |= view.is_paused_by_operator();
+    if halt.stop == Stop::Failed && !record.is_abort() {
         record.failure = Some(halt.outcome.message.chars().take(1000).collect());
     }
-    if run.view.deployment.is_none() || stays_held {
-        return Next::edit(with_record(run.view, run.view.head, &record));
+    if view.deployment.is_none() || why_held(run, stop).is_some() {
+        return Next::edit(with_record(view, view.head, &record));
+    }
+    let parks_on_source = can_park_on_source(run);
+    if parks_on_source {
+        if let Some(next) = view.target.filter(|_| may_scale).and_then(|target| chores::mark_given_up(target.set)) {
+            return next;
+        }
+        // Nothing is rolling any longer, and the autoscaler could not shrink a pool whose Nodes are shielded.
+        if !std::mem::replace(&mut memory.unmarked, true) {
+            return Next::Unmark;
+        }
     }
     if let Some(wait) = let_controller_catch_up(run, memory) {
         return wait;
     }
-    let total = run.view.replicas();
-    record.paused_strategy = record.strategy.clone();
-    let bounds = &mut record.paused_strategy["rollingUpdate"];
-    bounds["maxSurge"] = json!(total.saturating_sub(run.rules.bounds.desired));
-    if bounds["maxUnavailable"].is_null() {
-        bounds["maxUnavailable"] = json!(0);
+    record.paused_strategy = paused_strategy(run);
+    record.paused_with = view.target.map(|target| target.set.replicas);
+    record.parked_revision = parks_on_source.then(|| record.parked_revision.unwrap_or_else(|| view.revision()));
+    let mut edit = with_record(view, view.head, &record).spec("strategy", &record.paused_strategy).spec("paused", true);
+    if parks_on_source {
+        edit = edit.spec("template", &record.source.template);
+        edit = edit.annotate(keys::CHANGE_CAUSE, record.source.change_cause.as_deref());
     }
-    let edit = with_record(run.view, run.view.head, &record).spec("strategy", &record.paused_strategy);
-    Next::edit(edit.spec("paused", true))
+    Next::edit(edit)
+}
+
+/// Whether the source's template goes back on the deployment, because no machine of the target is left.
+///
+/// A paused pool that is scaled to 0 and up again wakes on the set that has the deployment's template. Gardener,
+/// Argo CD and Flux would put their template back at once.
+fn can_park_on_source(run: &Run) -> bool {
+    let (view, record) = (run.view, run.record);
+    let is_going_forwards = record.replaces_machines() && !record.is_abort() && !run.rules.recreate;
+    is_going_forwards
+        && view.target.is_none_or(|target| target.set.replicas == 0)
+        && view.set_with(&record.source.template).is_some()
+        && view.manager().is_none()
+}
+
+/// With several sets in use, a paused controller forces their total to `replicas + maxSurge`. So sets of 10 and 5 in
+/// a pool of 10 get a surge of 5. With one set in use it does not look at the surge, which then stays the pool's own.
+fn paused_strategy(run: &Run) -> Value {
+    let mut strategy = run.record.strategy.clone();
+    let bounds = &mut strategy["rollingUpdate"];
+    if run.view.sets_in_use() > 1 {
+        bounds["maxSurge"] = json!(run.view.replicas().saturating_sub(run.rules.bounds.desired));
+    }
+    // MCM v0.52 crashes on a deployment that lacks either field.
+    for field in ["maxSurge", "maxUnavailable"] {
+        if bounds[field].is_null() {
+            bounds[field] = json!(0);
+        }
+    }
+    strategy
 }
 
 pub fn let_controller_catch_up(run: &Run, memory: &mut Memory) -> Option<Next> {
     if all_observed(run.view) { None } else { memory.wait(Timer::Handover, CATCH_UP, run.now).map(Next::until) }
 }
 
-/// Why the pool cannot be left to a paused controller.
-fn why_held(run: &Run, halt: &Halt) -> Option<&'static str> {
-    let view = run.view;
-    if halt.stop == Stop::Failed && run.record.options.on_failure == Some(OnFailure::Hold) {
+/// Why the pool is not left to a paused controller.
+fn why_held(run: &Run, stop: Stop) -> Option<&'static str> {
+    let (view, options) = (run.view, &run.record.options);
+    if stop == Stop::Failed && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }
     view.deployment?;
+    if options.park == Some(Park::Held) {
+        return Some("--park=held asks for that");
+    }
     if run.rules.recreate && view.sets_in_use() != 1 && !view.old_sets().all(SetView::is_empty) {
         return Some("in mid-Recreate the controller would start the new machines too soon");
     }
+    let target = view.target.filter(|_| !run.record.is_abort())?;
     let desired = run.rules.bounds.desired;
-    let full = view.target.is_some_and(|target| target.set.replicas >= desired && run.available(target) >= desired);
-    (full && run.rules.canary.is_some() && view.old_sets().any(|old| old.set.replicas > 0))
+    let is_full = desired > 0 && target.set.replicas >= desired;
+    let awaits_gate = run.rules.canary.is_some() || run.proven(target) < desired;
+    (is_full && awaits_gate && view.old_sets().any(|old| old.set.replicas > 0))
         .then_some("the target is full, so the controller would remove the old machines before the gate")
 }
 
-fn make_harmless(run: &Run, memory: &mut Memory, failed: bool) -> Option<Next> {
-    let desired = run.rules.bounds.desired;
-    let total = run.view.replicas();
-    let beside_old = run.view.old_sets().any(|old| old.set.replicas > 0);
-    let target = run.view.target;
-    if let Some(target) = target.filter(|_| beside_old && !run.record.is_abort()) {
-        let bare = run.view.deployment.is_none();
-        let risky = !bare && (run.available(target) == 0 || target.set.replicas >= desired);
-        // Once begun, a cut is completed, though the target may no longer be full.
-        memory.cutting |= failed || risky;
-        if memory.cutting
-            && let Some(next) = run.shed_unavailable(memory, target, u32::MAX)
-        {
-            return Some(next);
-        }
-    }
-    // An abort's source is the set being abandoned, so there the target makes up the shortfall.
-    let trusted = if run.record.is_abort() { target } else { step::source(run).filter(|_| beside_old) };
-    let needed = run.view.deployment.is_some() || memory.cutting;
-    if let Some(set) = trusted.filter(|_| needed) {
-        let original = run.view.bare().map_or(desired, |bare| bare.source.size.min(desired));
-        if total < original {
-            // Machines that were cut count against the ceiling until they are terminating, seen or not. The wait is
-            // short, since a paused controller would fill the shortfall in any case, and from the wrong set.
-            let cramped = memory.unsettled || run.room(false) + set.doomed() < original - total;
-            if let Some(end) = cramped.then(|| memory.wait(Timer::Cut, CATCH_UP, run.now)).flatten() {
-                return Some(Next::until(end));
-            }
-            return run.resize(memory, set, set.set.replicas + (original - total));
-        }
-        if let Some(next) = run.thaw(set) {
-            return Some(next);
-        }
-    }
-    restore_priorities(run.view)
-}
-
 /// The result of a run whose record says that it has stopped.
-pub fn outcome(run: &Run, memory: &Memory) -> Next {
+pub fn outcome(run: &Run, memory: &Memory, stop: Stop) -> Next {
     let id = run.view.id;
-    let halt = memory.halt.clone().unwrap_or_else(|| Halt {
-        stop: Stop::Operator,
-        outcome: Outcome::of(Verdict::Paused, Problem::paused_by_operator(id)),
-    });
-    let mut outcome = halt.outcome.clone();
+    let paused_by_someone = || Outcome::of(Verdict::Paused, Problem::paused_by_operator(id));
+    let mut outcome = memory.halt.as_ref().map_or_else(paused_by_someone, |halt| halt.outcome.clone());
     if run.view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
     } else if run.view.state() == State::Held {
-        let why = why_held(run, &halt).unwrap_or("the controller could harm it");
+        let why = why_held(run, stop).unwrap_or("the controller could harm it");
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     } else if run.view.head.meta.labels.contains_key(keys::GARDENER_POOL) {
         outcome = outcome.hint("while the pool is paused, Gardener's own updates of it stall");
     }
+    outcome.hints.extend(stopped::notes(run.view));
     let check = if run.record.options.check { " --check CMD" } else { "" };
     outcome = outcome.hint(format!("to go on: `mcmctl resume {id}{check}`"));
     Next::End(if run.record.is_abort() {

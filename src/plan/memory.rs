@@ -7,7 +7,7 @@ use super::Closing;
 use super::gates::{Batch, fingerprint};
 use super::progress::Clock;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::problem::Problem;
+use crate::model::problem::{Exit, Problem};
 use crate::model::record::{Record, Stop};
 use crate::model::time::Time;
 
@@ -15,7 +15,8 @@ use crate::model::time::Time;
 pub struct Memory {
     /// The pool has shown this run's record.
     pub(super) holding: bool,
-    pub(super) fenced: bool,
+    /// By set UID, the fence that the set had when the record was last known to be this run's. Only that may be replaced.
+    pub(super) fences_seen: BTreeMap<String, Option<String>>,
     /// The controller may have made or deleted Machines that the view does not show. Nothing that a bound depends
     /// on moves until it has caught up and the pool has been listed afresh.
     pub(super) unsettled: bool,
@@ -32,6 +33,8 @@ pub struct Memory {
     pub(super) closed: Option<Closing>,
     /// The hand-over has begun to cut the target.
     pub(super) cutting: bool,
+    /// The marks have been taken off the Nodes of a pool that is parked on its source.
+    pub(super) unmarked: bool,
     /// Someone released the pool past an open gate, so the source template goes back.
     pub(super) put_back: bool,
     pub(super) course: Course,
@@ -41,6 +44,8 @@ pub struct Memory {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Course {
     pub reversed: bool,
+    pub began: Option<Time>,
+    pub has_proven_a_machine: bool,
     pub desired: u32,
     pub announced: bool,
     pub created_target: bool,
@@ -105,6 +110,11 @@ impl Memory {
         self.halt.is_some()
     }
 
+    /// Whether the run is stopping because the cluster refused something, not because the rollout failed.
+    pub(super) fn has_met_an_error(&self) -> bool {
+        self.halt.as_ref().is_some_and(|halt| halt.outcome.exit == Exit::Error)
+    }
+
     pub fn interrupt(&mut self, signal: u8) {
         self.halt_with(Stop::Interrupted, Outcome::of(Verdict::Interrupted, Problem::interrupted(signal)));
     }
@@ -143,6 +153,7 @@ impl Memory {
             (self.ending, self.closed) = (None, None);
             self.alive.clear();
         }
+        self.course.began.get_or_insert(now);
         if self.course.desired != desired {
             self.course.desired = desired;
             self.course.clock = Clock::default();
@@ -165,10 +176,20 @@ impl Memory {
         self.course.timers.values_mut().for_each(|end| *end = Time::default());
     }
 
+    /// This memory with only what it knows of each fence: that there is none, or whether it is the present run's.
+    #[cfg(test)]
+    pub fn without_names(&self, is_ours: impl Fn(&str) -> bool) -> Self {
+        let anonymous = |(index, fence): (usize, &Option<String>)| {
+            (index.to_string(), fence.as_deref().map(|fence| is_ours(fence).to_string()))
+        };
+        Self { fences_seen: self.fences_seen.values().enumerate().map(anonymous).collect(), ..self.clone() }
+    }
+
     /// Forgets what decides nothing in a run without a timeout.
     #[cfg(test)]
     pub fn forget_progress(&mut self) {
         (self.course.announced, self.course.created_target, self.course.desired) = (true, false, 0);
         self.course.clock = Clock::default();
+        self.course.has_proven_a_machine = false;
     }
 }

@@ -8,6 +8,7 @@ mod bare;
 mod capacity;
 mod chores;
 pub mod diagnose;
+mod fence;
 mod gates;
 pub mod goal;
 mod handover;
@@ -21,10 +22,13 @@ mod priority;
 mod progress;
 mod release;
 mod rename;
+mod reshape;
 pub mod rules;
 pub mod scale;
 pub mod status;
 mod step;
+pub mod stopped;
+mod storage;
 mod successor;
 
 #[cfg(test)]
@@ -60,6 +64,8 @@ pub enum Next {
     Announce(Event),
     /// End the lane of Node marks, Events and status.
     Close(Closing),
+    /// Take the marks off the Nodes, as far as that can be done in a moment.
+    Unmark,
     /// Plan again when the pool changes, or at `until`.
     Wait {
         until: Option<Time>,
@@ -107,6 +113,8 @@ struct Run<'a> {
     rules: Rules,
     surroundings: Surroundings<'a>,
     now: Time,
+    /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
+    trusted_until: Option<Time>,
 }
 
 /// The next thing to do. `view` is `None` once the pool no longer exists.
@@ -118,10 +126,14 @@ pub fn plan(goal: &Goal, view: Option<&PoolView>, surroundings: Surroundings, me
     match view.record {
         Some(record) if record.run == goal.run => {
             memory.holding = true;
-            match Rules::new(view, Some(record)) {
-                Ok(rules) => drive(&Run { goal, view, record, rules, surroundings, now }, memory),
-                Err(problem) => Next::End(Outcome::of(Verdict::Failed, problem)),
-            }
+            let rules = match Rules::new(view, Some(record)) {
+                Ok(rules) => rules,
+                Err(problem) => return Next::End(Outcome::of(Verdict::Failed, problem)),
+            };
+            memory.follow(record, rules.bounds.desired, now);
+            let class_is_proven = record.is_abort() || !record.replaces_machines();
+            let trusted_until = memory.course.began.filter(|_| class_is_proven);
+            drive(&Run { goal, view, record, rules, surroundings, now, trusted_until }, memory)
         }
         Some(_) if memory.holding => {
             let problem = Problem::new(format!("another mcmctl has taken over {}", view.id)).exit(Exit::Busy);
@@ -140,7 +152,8 @@ fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
     match admit::admit(goal, view, now) {
         Ok(Admission::Hold(record)) => {
             memory.unsettled = !view.is_complete() || !capacity::all_observed(view);
-            hold::take(view, &record)
+            fence::note_before_taking_hold(view, memory);
+            hold::take(goal, view, &record)
         }
         Ok(Admission::Settled(outcome)) => Next::End(outcome),
         Err(problem) => Next::End(Outcome::of(Verdict::Refused, problem)),
@@ -148,19 +161,20 @@ fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
 }
 
 fn drive(run: &Run, memory: &mut Memory) -> Next {
-    if run.record.stop.is_some() {
-        return handover::outcome(run, memory);
+    if let Some(stop) = run.record.stop {
+        return handover::outcome(run, memory, stop);
     }
-    memory.follow(run.record, run.rules.bounds.desired, run.now);
     if let Some(reason) = release::overruled(run, memory) {
         memory.ending = Some(Ending::GiveWay(reason.clone()));
         return release::give_way(run.view, memory, &reason);
     }
-    if let Some(next) = hold::fence(run, memory).or_else(|| handover::stop(run, memory)) {
+    if let Some(next) = fence::next(run, memory).or_else(|| handover::stop(run, memory)) {
         return next;
     }
     let next = match run.goal.intent {
-        Intent::Release { .. } if !run.view.is_complete() => release::unfinished(run, memory),
+        Intent::Release { .. } if run.view.deployment.is_some() && !run.view.is_complete() => {
+            release::unfinished(run, memory)
+        }
         _ if memory.ending.is_some() || run.view.bare().is_some_and(|bare| bare.cleaning) => finish(run, memory),
         _ => roll(run, memory),
     };

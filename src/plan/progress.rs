@@ -82,7 +82,7 @@ fn drains_end(run: &Run) -> Option<Time> {
 /// Runs the clock alongside the plan, and notes a failure when the time is up.
 pub fn watch(run: &Run, memory: &mut Memory, next: Next) -> Next {
     let (now, counts) = (run.now, run.view.counts());
-    let available = run.view.target.map_or(0, |target| run.available(target));
+    let available = run.view.target.map_or(0, |target| run.proven(target));
     let old_leaving: u32 = run.view.old_sets().map(SetView::leaving).sum();
     let clock = &mut memory.course.clock;
     clock.observe([counts.updated, available], [counts.old, counts.old + old_leaving]);

@@ -7,10 +7,10 @@ use super::goal::Intent;
 use super::handover::let_controller_catch_up;
 use super::memory::{Ending, Memory, Timer};
 use super::priority::restore_priorities;
-use super::{Closing, Next, Run, chores, marks};
+use super::{Closing, Next, Run, chores, gates, marks};
 use crate::model::bound::{Amount, Bounds};
 use crate::model::edit::Edit;
-use crate::model::event::{Outcome, Verdict};
+use crate::model::event::{Event, Outcome, Scaled, Verdict};
 use crate::model::keys;
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::record::Purpose;
@@ -32,6 +32,9 @@ pub fn success(run: &Run) -> Outcome {
         }
         (_, Purpose::Abort | Purpose::Rollback) => {
             Outcome::ok(Verdict::Succeeded, format!("{name} is rolled back: {state}"))
+        }
+        _ if record.began_empty && record.replaces_machines() => {
+            Outcome::ok(Verdict::Succeeded, format!("{name} is rolled out: {state}; the pool is empty, so no gate ran"))
         }
         _ => Outcome::ok(Verdict::Succeeded, format!("{name} is rolled out: {state}")),
     };
@@ -114,7 +117,11 @@ fn taint_note(run: &Run, target: SetView) -> Option<&'static str> {
 
 /// `release --finish`: the controller takes the rollout from here, and marks the Nodes itself.
 pub fn unfinished(run: &Run, memory: &mut Memory) -> Next {
-    let message = format!("{} is released; the controller finishes the rollout", run.view.id);
+    let (id, class) = (run.view.id, run.record.target.template.class());
+    let message = match run.record.is_abort() {
+        true => format!("{id} is released, on its old class {class}"),
+        false => format!("{id} is released; the controller finishes the rollout"),
+    };
     memory.ending.get_or_insert(Ending::Finish(Outcome::ok(Verdict::Succeeded, message)));
     close(memory, Closing::Released)
         .or_else(|| restore_priorities(run.view))
@@ -149,7 +156,7 @@ pub fn overruled(run: &Run, memory: &mut Memory) -> Option<String> {
     } else if !same_template {
         Some(format!("someone has changed the template of {id}, to class {}", deployment.template.class()))
     } else if !deployment.is_held() {
-        memory.put_back = run.record.has_open_gate();
+        memory.put_back = run.record.at_canary() || gates::is_open(view, run.record);
         let back = if memory.put_back { "; a gate was still open, so the old template is back" } else { "" };
         Some(format!("someone has restored the strategy of {id}{back}"))
     } else {
@@ -171,6 +178,9 @@ pub fn give_way(view: &PoolView, memory: &mut Memory, reason: &str) -> Next {
             return Next::quietly(request);
         }
     }
+    if let Some(next) = restore_bare_size(view) {
+        return next;
+    }
     // The set with the newest record comes last, because the others are found through it.
     let others_first = || {
         let mut sets = view.sets.clone();
@@ -183,6 +193,16 @@ pub fn give_way(view: &PoolView, memory: &mut Memory, reason: &str) -> Next {
             || if view.deployment.is_some() { first_edit(view, |set| unmarked(view, set)) } else { others_first() },
         )
         .unwrap_or_else(|| superseded(reason))
+}
+
+/// Only the record knows a bare pool's size. When someone has deleted one of its sets, the other has to take it.
+fn restore_bare_size(view: &PoolView) -> Option<Next> {
+    let size = view.bare()?.target.size;
+    let alive: Vec<&SetView> = view.sets.iter().filter(|set| set.set.meta.deleted.is_none()).collect();
+    let [SetView { set, .. }] = alive.as_slice() else { return None };
+    let scaled = Scaled { machine_set: set.name().to_owned(), from: set.replicas, to: size };
+    let request = Edit::new(set).spec("replicas", size).request().filter(|_| set.replicas < size)?;
+    Some(Next::Write(request, Some(Event::Scale(scaled))))
 }
 
 fn superseded(reason: &str) -> Next {

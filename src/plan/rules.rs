@@ -57,7 +57,7 @@ impl Rules {
             min_ready: options.min_ready.unwrap_or_else(|| view.head.min_ready()),
             timeout: limit(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
             check_timeout: limit(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
-            canary: (options.canary.filter(|_| record.is_some_and(Record::at_canary)))
+            canary: (options.canary.filter(|_| desired > 0 && record.is_some_and(Record::at_canary)))
                 .map(|canary| canary.rounded_up(desired).min(desired)),
         })
     }

@@ -3,21 +3,15 @@
 use serde_json::json;
 
 use super::admit::{check_stored_data, refuse_if_managed};
+use super::goal::Resize;
 use super::hold::write_record;
+use super::rules::Rules;
+use super::stopped::is_stopped;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::kind::Kind;
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::view::{PoolView, State};
-use crate::model::workload::Workload;
-
-pub struct Resize {
-    pub replicas: u32,
-    /// kubectl's two preconditions.
-    pub current_replicas: Option<u32>,
-    pub resource_version: Option<String>,
-    pub allow_managed: bool,
-}
 
 impl Resize {
     /// Refuses a pool that does not meet the preconditions, or may not be scaled.
@@ -25,6 +19,10 @@ impl Resize {
         let (id, desired, version) = (view.id, view.desired(), view.head.meta.version.to_string());
         if view.deployment.is_none() {
             check_stored_data(view)?;
+        }
+        // A run that was killed after it had written the size has spent the preconditions.
+        if desired == self.replicas && view.record.is_some_and(|record| record.resizing.is_some()) {
+            return Ok(());
         }
         if let Some(expected) = self.current_replicas.filter(|expected| *expected != desired) {
             return Err(Problem::new(format!("{id} has {desired} replicas, not the {expected} of --current-replicas")));
@@ -44,32 +42,36 @@ impl Resize {
         if desired == self.replicas { Ok(()) } else { refuse_if_managed(view, self.allow_managed, "a scale") }
     }
 
-    /// The next write, if the pool needs one.
+    /// Whether `scale` has to take hold and resize the sets itself.
+    ///
+    /// A paused controller would give the growth to an unproven class, and cut an excess without looking at any
+    /// machine's health. A pool that is held, or bare, follows nothing.
+    pub fn needs_hold(&self, view: &PoolView) -> bool {
+        let Ok(rules) = Rules::new(view, view.record) else { return false };
+        if !is_stopped(view) || rules.recreate || check_stored_data(view).is_err() {
+            return false;
+        }
+        let is_unfinished = view.record.is_some_and(|record| record.resizing.is_some());
+        let sets_fit = (rules.bounds.desired..=rules.bounds.ceiling).contains(&view.replicas());
+        view.desired() != self.replicas || is_unfinished || !sets_fit
+    }
+
+    /// The one write that any other pool needs, unless it has its size.
     pub fn request(&self, view: &PoolView) -> Option<Request> {
-        let resize = |object: &Workload, replicas: u32, guarded: bool| {
-            let merge = if guarded { Request::merge_if_unchanged } else { Request::merge };
-            (object.replicas != replicas)
-                .then(|| merge(object.kind, &object.meta, json!({"spec": {"replicas": replicas}})).to("scale"))
-        };
-        let Some(mut record) = view.record.filter(|record| record.bare.is_some()).cloned() else {
-            // On a bare set, a rollout that began just now would make this the wrong write.
-            let guarded =
-                self.current_replicas.is_some() || self.resource_version.is_some() || view.head.kind == Kind::Set;
-            return resize(view.head, self.replicas, guarded);
-        };
-        let size = &mut record.bare.as_mut()?.target.size;
-        if std::mem::replace(size, self.replicas) != self.replicas {
+        if view.desired() == self.replicas {
+            return None;
+        }
+        if let Some(mut record) = view.record.filter(|record| record.bare.is_some()).cloned() {
+            record.bare.as_mut()?.resize(self.replicas);
             return write_record(view, &record);
         }
-        // No run and no controller follows the size of a paused bare pool. The other set keeps its
-        // healthy machines, and the trusted one makes up the rest.
-        record.stop?;
-        let (source, target) = (view.old_sets().next().filter(|source| source.set.replicas > 0), view.target);
-        let (trusted, other) = if record.is_abort() || source.is_none() { (target, source) } else { (source, target) };
-        let kept = other.map_or(0, |other| other.set.replicas.min(other.healthy()).min(self.replicas));
-        other
-            .and_then(|other| resize(other.set, kept, true))
-            .or_else(|| resize(trusted?.set, self.replicas - kept, true))
+        // A rollout that began or stopped just now could make this the wrong write.
+        let guarded = self.current_replicas.is_some()
+            || self.resource_version.is_some()
+            || view.head.kind == Kind::Set
+            || view.state() == State::Held;
+        let merge = if guarded { Request::merge_if_unchanged } else { Request::merge };
+        Some(merge(view.head.kind, &view.head.meta, json!({"spec": {"replicas": self.replicas}})).to("scale"))
     }
 
     /// How `--wait` ends, once it does. `scaled` is the outcome of the write.
@@ -80,10 +82,9 @@ impl Resize {
             return Some(Outcome::of(Verdict::Superseded, Problem::new(message).exit(Exit::Overruled)));
         }
         let observed = view.is_observed() && view.sets.iter().all(|set| set.doomed() == 0);
-        // With two sets in use, a paused controller keeps the surge that the rollout had reached.
-        let paused = view.deployment.filter(|_| view.state() == State::Paused && view.sets_in_use() > 1);
-        let surge = paused.and_then(|live| live.strategy().amount("maxSurge").ok());
-        let surge = surge.map_or(0, |surge| surge.rounded_up(self.replicas));
+        // A stopped rollout with two sets in use keeps its canary on top.
+        let keeps_surge = is_stopped(view) && view.sets_in_use() > 1;
+        let surge = if keeps_surge { view.replicas().saturating_sub(self.replicas) } else { 0 };
         let size = self.replicas.saturating_add(surge);
         let more = if surge > 0 { format!(", and {surge} more that the paused rollout keeps") } else { String::new() };
         (observed && counts.available == size && counts.total() == size)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::capacity::all_observed;
+use super::capacity::{Victims, all_observed};
 use super::memory::{Memory, Timer};
 use super::priority::set_priority;
 use super::{Next, Run};
@@ -33,24 +33,21 @@ pub fn next(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
 
 fn recreate(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     if let Some(old) = run.view.old_sets().find(|old| old.set.replicas > 0) {
-        return run.resize(memory, old, 0);
+        return run.shrink(memory, old, u32::MAX, Victims::Any);
     }
     let gone = run.view.old_sets().all(|old| if run.rules.count_leaving { old.is_empty() } else { !old.is_live() });
     if !gone || memory.unsettled {
         return None;
     }
     // Growth is bounded here too: after a shrink, the target has terminating machines of its own.
-    let size = target.set.replicas.min(run.rules.bounds.desired);
-    follow_autoscaler(run, memory).or_else(|| grow(run, memory, target)).or_else(|| run.resize(memory, target, size))
+    let excess = target.set.replicas.saturating_sub(run.rules.bounds.desired);
+    (follow_autoscaler(run, memory)).or_else(|| grow(run, memory, target)).or_else(|| {
+        if excess > 0 { run.shrink(memory, target, excess, Victims::Any) } else { run.raise(memory, target, 0) }
+    })
 }
 
 fn old_replicas(run: &Run) -> u32 {
     run.view.old_sets().fold(0, |sum, old| sum.saturating_add(old.set.replicas))
-}
-
-/// Available machines may go only when the view can be trusted.
-fn spare(run: &Run, memory: &Memory) -> u32 {
-    if memory.unsettled { 0 } else { run.spare() }
 }
 
 /// Starts `--update-period` when the old sets have shrunk.
@@ -83,7 +80,7 @@ fn follow_autoscaler(run: &Run, memory: &mut Memory) -> Option<Next> {
             .count();
         if picked > 0
             && !run.rules.recreate
-            && let Some(next) = run.shrink(memory, set, picked as u32, spare(run, memory))
+            && let Some(next) = run.shrink(memory, set, picked as u32, Victims::Any)
         {
             return Some(next);
         }
@@ -107,10 +104,7 @@ fn follow_shrink(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next
     if shared && excess > 0 && run.view.sets.iter().any(|set| lowered_by(run, *set) > 0) {
         cuts.splice(0..0, proportional_cuts(run, excess));
     }
-    cuts.into_iter().filter(|(_, cut)| *cut > 0).find_map(|(set, cut)| {
-        let spare = spare(run, memory);
-        run.shrink(memory, set, cut, spare).or_else(|| run.shed_unavailable(memory, set, cut))
-    })
+    cuts.into_iter().find_map(|(set, cut)| run.shed(memory, set, cut, Victims::Any))
 }
 
 fn proportional_cuts<'a>(run: &Run<'a>, excess: u32) -> Vec<(SetView<'a>, u32)> {
@@ -142,7 +136,7 @@ fn grow(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     let mut raise = |set: SetView, by: u32| {
         // The controller may have deleted a doomed machine already; raising the set would count it as saved.
         let by = if set.doomed() > 0 { 0 } else { by.min(room) };
-        if by == 0 { None } else { run.resize(memory, set, set.set.replicas + by) }
+        if by == 0 { None } else { run.raise(memory, set, by) }
     };
     raise(target, size.saturating_sub(target.set.replicas)).or_else(|| {
         // Until the canary has passed, growth goes to the source.
@@ -166,7 +160,7 @@ fn retire(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
     // Going forwards, ill machines may yet recover, so they go only as the target makes up for them.
     let mut most = match run.record.is_abort() {
         true => old,
-        false => old.saturating_add(run.available(target)).saturating_sub(bounds.floor).min(old),
+        false => old.saturating_add(run.proven(target)).saturating_sub(bounds.floor).min(old),
     };
     if let Some(canary) = run.rules.canary {
         most = most.min(old.saturating_add(canary.max(target.set.replicas)).saturating_sub(bounds.ceiling));
@@ -175,16 +169,16 @@ fn retire(run: &Run, memory: &mut Memory, target: SetView) -> Option<Next> {
         return None;
     }
     let stuck = target.set.is_frozen() && !run.can_thaw(target) && target.living() < bounds.desired;
-    let spare = if stuck { 0 } else { spare(run, memory) };
+    let victims = if stuck { Victims::NotServing } else { Victims::Any };
     let mut sets = run.view.old_sets().filter(|old| old.set.replicas > 0);
     // With one old set whose ill machines go first anyway, one write does for both kinds.
     let ill_first = |set: SetView| {
         let ill = set.survivors().take_while(|machine| !machine.is_healthy()).count() as u32;
-        ill + run.available(set) >= set.living() - set.doomed()
+        ill + set.serving() >= set.living() - set.doomed()
     };
     let single = sets.clone().count() == 1 && sets.clone().all(ill_first);
-    let unavailable = sets.clone().filter(|_| !single).find_map(|set| run.shed_unavailable(memory, set, most));
-    unavailable.or_else(|| sets.find_map(|set| run.shrink(memory, set, most, spare)))
+    let unavailable = sets.clone().filter(|_| !single).find_map(|set| run.shed(memory, set, most, Victims::NotServing));
+    unavailable.or_else(|| sets.find_map(|set| run.shrink(memory, set, most, victims)))
 }
 
 /// A stale `desired-replicas` would make the controller rescale the sets when it has the pool again.
@@ -194,12 +188,14 @@ fn correct_annotations(run: &Run, memory: &mut Memory) -> Option<Next> {
         set.set.replicas > 0 && noted.is_some_and(|noted| noted != run.rules.bounds.desired)
     };
     let set = *run.view.sets.iter().find(is_stale).filter(|_| !memory.unsettled)?;
-    run.resize(memory, set, set.set.replicas)
+    run.raise(memory, set, 0)
 }
 
 pub fn is_done(run: &Run, memory: &mut Memory, target: SetView) -> bool {
     let desired = run.rules.bounds.desired;
-    let full = target.set.replicas == desired && target.living() == desired && run.available(target) == desired;
+    // At the end of the way back no machine is left that `--min-ready` could protect.
+    let ready = if run.trusted_until.is_some() { target.serving() } else { run.proven(target) };
+    let full = target.set.replicas == desired && target.living() == desired && ready == desired;
     let gated = run.rules.canary.is_some() || memory.course.checking;
     if !full || gated || memory.unsettled || run.view.old_sets().any(SetView::is_live) || !all_observed(run.view) {
         return false;

@@ -7,7 +7,7 @@ use crate::model::edit::Edit;
 use crate::model::history::History;
 use crate::model::keys;
 use crate::model::problem::Problem;
-use crate::model::record::{Bare, BareSide, Cleanup, Record};
+use crate::model::record::{Bare, BareSide, Cleanup, Record, UnknownFields};
 use crate::model::selector::Selector;
 use crate::model::template::{Template, hashed_name};
 use crate::model::view::{PoolView, SetView};
@@ -38,7 +38,15 @@ fn side_of(name: &str, size: u32, selector: &Value, key: &str) -> BareSide {
     let mut selector = selector.clone();
     let label = selector.get_mut("matchLabels").and_then(Value::as_object_mut).and_then(|labels| labels.remove(key));
     let label = label.and_then(|value| value.as_str().map(str::to_owned));
-    BareSide { name: name.to_owned(), uid: None, size, selector, label, extras: Value::Null }
+    BareSide {
+        name: name.to_owned(),
+        uid: None,
+        size,
+        selector,
+        label,
+        extras: Value::Null,
+        unknown: UnknownFields::new(),
+    }
 }
 
 fn existing_side(set: &Set, size: u32, key: &str) -> BareSide {
@@ -92,6 +100,7 @@ pub fn describe(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<boo
         target,
         cleaning: false,
         abort_asked: false,
+        unknown: UnknownFields::new(),
     });
     Ok(changes)
 }

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::size;
-use super::world::{Client, World, epoch, secs, simulate, stage};
+use super::world::{Client, World, annotation, epoch, secs, simulate, stage};
 use crate::cluster::Cluster;
+use crate::model::keys;
 use crate::model::kind::Kind;
 use crate::sandbox::faults::{Trouble, Weather};
 use crate::sandbox::fleet::{Builder, rolling};
@@ -180,9 +181,30 @@ fn rollouts_finish_within_bounds_whatever_goes_wrong() {
         let run = client.end().await;
         // A fresh process gives up on a server that it has never reached, or not for a minute.
         let never_began = run.code == Some(1) && !run.out.contains("desired; floor") && !run.err.contains("still held");
-        if never_began { world.run(&case.command).await } else { run }.exits(0);
+        let run = if never_began { world.run(&case.command).await } else { run };
+        let run = match run.code == Some(3) && run.err.contains("is unproven") {
+            // The pool was emptied while a gate was open, so the rollout waits for machines to prove itself on.
+            true => {
+                case.size = 2;
+                world.resize(case.size);
+                world.run(&case.command).await
+            }
+            false => run,
+        };
+        run.exits(0);
+        // This comes before any rerun, which would finish the work of a run that had ended too soon.
+        let leftovers = [Kind::Deployment, Kind::Set, Kind::Machine].into_iter().flat_map(|kind| world.all(kind));
+        for object in leftovers {
+            let is_old = super::referee::class(&object) != "v2" && object["kind"] != "MachineSet";
+            assert!(!is_old && annotation(&object, keys::RECORD).is_none(), "exit 0 left {object}");
+        }
         // A Lease whose deletion failed expires by itself, and the next run removes it.
+        let before = world.writes.borrow().len();
         world.run(&case.command).await.exits(0);
+        assert!(
+            world.writes.borrow()[before..].iter().all(|write| write.kind == Kind::Lease),
+            "the rerun had work to do"
+        );
         sleep(secs(60)).await;
         world.assert_settled("v2", case.size as usize).await;
         let targets = world.all(Kind::Set).iter().filter(|set| super::referee::class(set) == "v2").count();

@@ -179,7 +179,8 @@ fn scale_wait_ends_on_a_pool_that_was_paused_in_surge() {
     simulate(async {
         let world = World::deployment(4, 1, 0).await;
         world.run("rolling-update pool --class v2 --stop-after-canary").await.exits(0);
-        world.run("scale pool --replicas 6 --timeout 1m").await.exits(0).says("1 more that the paused rollout keeps");
-        assert_eq!(world.running("v1") + world.running("v2"), 7);
+        world.expect_size(3);
+        world.run("scale pool --replicas 3 --timeout 1m").await.exits(0).says("1 more that the paused rollout keeps");
+        assert_eq!((world.running("v1"), world.running("v2")), (3, 1));
     });
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::referee::{self, Terms, class, replicas};
+use super::referee::{self, Terms, class};
 use super::size;
 use super::world::{epoch, stage};
 use crate::model::event::Verdict;
@@ -50,6 +50,8 @@ struct State {
     /// The failure, or MCM's answer to it, has not reached the client.
     failure_unseen: bool,
     ended: bool,
+    /// On the way to this state. It is no part of what tells states apart.
+    priority_changes: u32,
 }
 
 impl State {
@@ -81,6 +83,7 @@ impl State {
             run: 0,
             failure_unseen: false,
             ended: false,
+            priority_changes: 0,
         }
     }
 
@@ -125,8 +128,12 @@ impl State {
         loop {
             let view = PoolView::of(&self.view, &id);
             match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()) {
-                Next::Announce(_) | Next::Close(_) => continue,
+                Next::Announce(_) | Next::Close(_) | Next::Unmark => continue,
                 Next::Write(request, _) => self.client_write(&request, terms),
+                Next::WriteAll(requests) => {
+                    requests.iter().for_each(|request| self.client_write(request, terms));
+                    self.priority_changes += 1;
+                }
                 Next::Refresh => self.catch_up(|_| true),
                 Next::Wait { .. } => self.memory.expire_timers(),
                 Next::End(outcome) => {
@@ -143,7 +150,7 @@ impl State {
                     );
                     self.ended = true;
                 }
-                other => panic!("unexpected: {other:?}"),
+                Next::Check(_) => unreachable!("the rollout has no check"),
             }
             return self.memory.forget_progress();
         }
@@ -152,8 +159,7 @@ impl State {
     fn client_write(&mut self, request: &Request, terms: &Terms) {
         let request = &with_finalizer(request.clone());
         let before = referee::tally(&self.store, &BTreeSet::new());
-        let size = self.truth.sets.get(&request.name).map_or(0, |set| i64::from(set.replicas));
-        if let Some(reply) = self.apply(request).filter(|reply| request.kind == Kind::Set && replicas(reply) != size) {
+        if let Some(reply) = self.apply(request) {
             let desired = [&self.truth, &self.view].map(|world| world.deployments["pool"].replicas.into()).into();
             let terms = Terms { desired, unseen_failures: self.failure_unseen.into(), ..terms.clone() };
             terms.judge(class(&reply), before, referee::tally(&self.store, &BTreeSet::new())).unwrap();
@@ -224,6 +230,16 @@ impl State {
                 next.may_resize = false;
             });
         }
+        // The autoscaler may also name the machine that it wants gone, which the client then gives a lower priority.
+        let oldest = self.truth.machines.values().find(|machine| machine.class == "v1" && machine.is_healthy());
+        if let Some(named) = oldest.filter(|_| self.may_resize && pool.is_held()) {
+            then(&|next| {
+                let annotations = json!({keys::TRIGGER_DELETION: named.name()});
+                let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": pool.replicas - 1}});
+                next.apply(&Request::merge(Kind::Deployment, &pool.meta, patch));
+                next.may_resize = false;
+            });
+        }
         then(&|next| {
             (next.memory, next.run) = (Memory::default(), next.run + 1);
             next.catch_up(|_| true);
@@ -235,11 +251,17 @@ impl State {
     fn fingerprint(&self) -> u64 {
         let run = self.run.to_string();
         let mut hasher = DefaultHasher::new();
-        (&self.memory, self.may_resize, self.failure_unseen, self.ended).hash(&mut hasher);
+        (self.memory.without_names(|fence| fence == run), self.may_resize, self.failure_unseen, self.ended)
+            .hash(&mut hasher);
         for world in [&self.truth, &self.view] {
             let workloads = world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
             for object @ Workload { meta, replicas, kind, .. } in workloads {
-                let current = self.truth.meta(*kind, &meta.name).map(|truth| truth.generation == meta.generation);
+                // The first fence lands only on the very version that it was planned from.
+                let awaits_fence = *kind == Kind::Set && meta.annotation(keys::FENCE).is_none();
+                let is_current = |truth: &crate::model::meta::Meta| {
+                    (truth.generation == meta.generation, awaits_fence && truth.version == meta.version)
+                };
+                let current = self.truth.meta(*kind, &meta.name).map(is_current);
                 let is_ours =
                     [meta.annotation(keys::FENCE), object.readable_record().map(|record| record.run.as_str())]
                         .map(|mark| mark.map(|mark| mark == run));
@@ -252,6 +274,8 @@ impl State {
             let mut machines: Vec<_> = world.machines.values().map(|machine| shape(machine)).collect();
             machines.sort_unstable();
             machines.hash(&mut hasher);
+            let named = world.deployments["pool"].named_for_deletion().filter_map(|name| world.machines.get(name));
+            named.for_each(|machine| shape(machine).hash(&mut hasher));
         }
         hasher.finish()
     }
@@ -265,8 +289,11 @@ fn with_finalizer(mut request: Request) -> Request {
     request
 }
 
-fn shape(machine: &Machine) -> (&str, &str) {
-    (&machine.class, if machine.meta.deleted.is_some() { "Terminating" } else { &machine.phase })
+fn shape(machine: &Machine) -> (&str, &str, i64) {
+    match machine.meta.deleted {
+        Some(_) => (&machine.class, "Terminating", 0),
+        None => (&machine.class, &machine.phase, machine.priority()),
+    }
 }
 
 /// Returns the number of states.
@@ -276,7 +303,9 @@ fn explore(size: u32, late: Kind, terms: &Terms) -> usize {
     let (mut predecessors, mut ends): (Vec<Vec<u32>>, Vec<u32>) = (vec![Vec::new()], Vec::new());
     // The states with the failure still to come go first. One of those stands for its twin that has had it.
     let mut open = [vec![(0, start)], Vec::new()];
+    let mut priority_changes = 0;
     while let Some((from, state)) = open[0].pop().or_else(|| open[1].pop()) {
+        priority_changes += state.priority_changes;
         if state.ended {
             ends.push(from);
             continue;
@@ -298,6 +327,7 @@ fn explore(size: u32, late: Kind, terms: &Terms) -> usize {
             }
         }
     }
+    assert!(size == 0 || priority_changes > 0, "no priority was ever changed");
     let mut stuck = vec![true; numbers.len()];
     while let Some(state) = ends.pop() {
         if std::mem::take(&mut stuck[state as usize]) {

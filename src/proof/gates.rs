@@ -171,17 +171,20 @@ fn flags_are_remembered_for_resume() {
 }
 
 #[test]
-fn a_stop_cuts_a_full_target_that_has_not_passed_min_ready() {
+fn a_stop_cuts_a_full_target_that_has_not_passed_min_ready_as_far_as_the_floor_allows() {
     simulate(async {
-        let world = World::deployment(2, 2, 0).await;
-        world.min_ready.set(secs(60));
-        let old = world.names(Kind::Machine);
-        let client = world.midway("--min-ready 1m", 2).await;
-        world.set_phase(&old[0], "Unknown");
-        sleep(secs(1)).await;
-        client.interrupt().await.exits(130);
-        sleep(secs(120)).await;
-        assert_eq!(world.names(Kind::Machine), old);
+        for (ill, new_ones_left) in [(0, 0), (1, 1)] {
+            let world = World::deployment(2, 2, 0).await;
+            world.min_ready.set(secs(60));
+            let old = world.names(Kind::Machine);
+            let client = world.midway("--min-ready 1m", 2).await;
+            old.iter().take(ill).for_each(|machine| world.set_phase(machine, "Unknown"));
+            sleep(secs(1)).await;
+            client.interrupt().await.exits(130);
+            sleep(secs(120)).await;
+            assert!(old.iter().all(|machine| world.find(Kind::Machine, machine).is_some()));
+            assert_eq!((world.running("v2"), world.seen().floor), (new_ones_left, 2));
+        }
     });
 }
 

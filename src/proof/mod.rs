@@ -3,6 +3,7 @@
 mod bare_sets;
 mod bookkeeping;
 mod chaos;
+mod checks;
 mod commands;
 mod crashes;
 mod diagnoses;
@@ -17,6 +18,11 @@ mod referee;
 mod reruns;
 mod sandbox_server;
 mod sandbox_sets;
+mod serving;
+mod stopped;
+mod storage;
+mod unproven;
+mod way_back;
 mod world;
 
 /// A size that the environment can raise above what CI runs.

@@ -1,4 +1,6 @@
-//! Judges each write of the client from the server's raw JSON. It uses neither the planner nor `PoolView`.
+//! Judges each write of a client as an operator would, from the server's raw JSON.
+//!
+//! It uses neither the planner nor `PoolView`, and knows nothing of gates: a machine counts if it is Running.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +28,10 @@ pub struct Tally {
     /// Replicas or living machines, whichever is more, summed over the sets.
     committed: i64,
     terminating: i64,
-    available: i64,
+    /// The Running machines that will be left when MCM has acted on the sets' sizes and the machines' priorities.
+    running: i64,
+    /// Those of them that have been Running for `--min-ready`.
+    warm: i64,
 }
 
 fn phase(machine: &Value) -> &str {
@@ -54,25 +59,35 @@ pub fn class(object: &Value) -> &str {
     spec["class"]["name"].as_str().unwrap_or("")
 }
 
-/// `warming` names the running machines that `--min-ready` does not count as available yet.
+fn is_deleted(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// `warming` names the Running machines that have not been so for `--min-ready` yet.
 pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
     let mut tally = Tally::default();
-    for set in store.all(Kind::Set).filter(|set| !class(set).is_empty()) {
+    for set in store.all(Kind::Set) {
         let owned = store
             .all(Kind::Machine)
             .filter(|machine| machine["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"]);
-        let (going, mut living): (Vec<&Value>, Vec<&Value>) = owned.partition(|machine| {
-            !machine["metadata"]["deletionTimestamp"].is_null() || phase(machine) == "Failed" && !is_preserved(machine)
-        });
+        let (going, mut living): (Vec<&Value>, Vec<&Value>) =
+            owned.partition(|machine| is_deleted(machine) || phase(machine) == "Failed" && !is_preserved(machine));
         living.sort_by_key(|machine| {
             let priority = machine["metadata"]["annotations"]["machinepriority.machine.sapcloud.io"].as_str();
             let priority = priority.map_or(3, |number| number.parse::<i64>().unwrap());
             (is_preserved(machine), priority, is_running(machine), machine["metadata"]["creationTimestamp"].as_str())
         });
-        let kept = living.iter().rev().take(replicas(set) as usize);
-        tally.available +=
-            kept.filter(|machine| is_running(machine) && !warming.contains(&name(machine))).count() as i64;
-        tally.committed += replicas(set).max(living.len() as i64);
+        // MCM leaves a set without a class as it is, and empties one that is deleted.
+        let size = match class(set) {
+            "" => living.len(),
+            _ if is_deleted(set) => 0,
+            _ => replicas(set) as usize,
+        };
+        for machine in living.iter().rev().take(size).filter(|machine| is_running(machine)) {
+            tally.running += 1;
+            tally.warm += i64::from(!warming.contains(&name(machine)));
+        }
+        tally.committed += size.max(living.len()) as i64;
         tally.terminating += going.len() as i64;
     }
     tally
@@ -92,16 +107,24 @@ impl Terms {
         ((desired - unavailable).max(0), desired + surge)
     }
 
-    /// Judges a write to a set of the given class.
+    /// The lowest floor that the client may be going by.
+    pub fn floor(&self) -> i64 {
+        self.desired.iter().map(|desired| self.bounds(*desired).0).min().unwrap() - self.unseen_failures
+    }
+
+    /// Judges a write to any object of the given class.
     pub fn judge(&self, class: &str, before: Tally, after: Tally) -> Result<(), String> {
-        let floor = self.desired.iter().map(|desired| self.bounds(*desired).0).min().unwrap();
+        let floor = self.floor();
         let ceiling = self.desired.iter().map(|desired| self.bounds(*desired).1).max().unwrap();
         let size = after.committed + if class == self.forward_class { after.terminating } else { 0 };
         if after.committed > before.committed && size > ceiling + self.unseen_failures {
             return Err(format!("a write took the pool to {size} machines, above its ceiling of {ceiling}"));
         }
-        if after.available < before.available && after.available < floor - self.unseen_failures {
-            return Err(format!("a write left {} machines available, below the floor of {floor}", after.available));
+        if after.running < before.running && after.running < floor {
+            return Err(format!("a write left {} machines Running, below the floor of {floor}", after.running));
+        }
+        if after.warm < before.warm && after.warm < floor {
+            return Err(format!("a write left {} machines past --min-ready, below the floor of {floor}", after.warm));
         }
         Ok(())
     }

@@ -126,6 +126,7 @@ fn scaling_a_paused_bare_pool_drops_unready_machines_before_healthy_ones() {
             let client = world.start("rolling-update pool --class never-ready --max-surge 3");
             sleep(secs(10)).await;
             client.interrupt().await.exits(130);
+            world.expect_size(size as u32);
             world.run(&format!("scale pool --replicas {size}")).await.exits(0);
             sleep(secs(30)).await;
             assert_eq!(world.running("v1"), size);

@@ -9,6 +9,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::checks::TestChecker;
 use super::referee::{self, Terms, class, is_running, name, replicas};
 use crate::cli::Cli;
 use crate::cli::connect::session_on;
@@ -122,6 +123,11 @@ pub struct Client {
 impl Client {
     pub async fn end(mut self) -> Run {
         self.work.join().await
+    }
+
+    /// Waits for the end, but no longer than this.
+    pub async fn end_within(&mut self, limit: Duration) -> Option<Run> {
+        timeout(limit, self.work.join()).await.ok()
     }
 
     pub async fn interrupt(self) -> Run {
@@ -250,37 +256,34 @@ impl World {
             return Err(error);
         }
         self.writes.borrow_mut().push(request.clone());
-        let Some(mut terms) =
-            self.terms.borrow().clone().filter(|_| request.kind == Kind::Set && request.subresource.is_none())
-        else {
+        let can_cost_machines = matches!(request.kind, Kind::Set | Kind::Machine);
+        if !can_cost_machines || self.terms.borrow().is_none() {
             return self.sandbox.apply(request);
-        };
+        }
         let warming: BTreeSet<String> = (self.joined.borrow().iter())
             .filter(|(_, since)| since.elapsed() < self.min_ready.get())
             .map(|(name, _)| name.clone())
             .collect();
         let before = referee::tally(&self.sandbox.store(), &warming);
-        let size = self.find(Kind::Set, &request.name).map_or(0, |set| replicas(&set));
         let reply = self.sandbox.apply(request)?;
-        for (_, earlier_size) in
-            self.disturbances.borrow().iter().filter(|(at, _)| at.elapsed() <= self.blind_for.get())
-        {
+        let after = referee::tally(&self.sandbox.store(), &warming);
+        let terms = self.terms_as_the_client_knows_them().unwrap();
+        if let Err(broken) = terms.judge(class(&reply), before, after) {
+            let now = self.sandbox.now().with_millis();
+            panic!("{broken}: {request} at {now}, {:?}; {before:?} became {after:?}, {terms:?}", request.verb);
+        }
+        Ok(reply)
+    }
+
+    /// The terms, widened by the resizes and the failures that a late watch may still be hiding.
+    pub fn terms_as_the_client_knows_them(&self) -> Option<Terms> {
+        let mut terms = self.terms.borrow().clone()?;
+        let disturbances = self.disturbances.borrow();
+        for (_, earlier_size) in disturbances.iter().filter(|(at, _)| at.elapsed() <= self.blind_for.get()) {
             terms.desired.extend(earlier_size);
             terms.unseen_failures += i64::from(earlier_size.is_none());
         }
-        if replicas(&reply) != size {
-            let after = referee::tally(&self.sandbox.store(), &warming);
-            let step = format!(
-                "{} from {size} to {} at {}",
-                class(&reply),
-                replicas(&reply),
-                self.sandbox.now().with_millis()
-            );
-            terms
-                .judge(class(&reply), before, after)
-                .unwrap_or_else(|broken| panic!("{broken}: {step}; {after:?}, {terms:?}"));
-        }
-        Ok(reply)
+        Some(terms)
     }
 
     /// Words are split at spaces; `_` within one stands for a space.
@@ -292,8 +295,11 @@ impl World {
         let cli = Cli::try_parse_from(["mcmctl".to_owned()].into_iter().chain(words)).unwrap();
         let ui = Rc::new(cli.ui(Console::capturing()));
         self.clients.set(self.clients.get() + 1);
-        // The check is real, since these tests are about it.
-        let session = Session { simulated: false, ..session_on(network.clone(), NAMESPACE, &ui, self.clients.get()) };
+        let session = Session {
+            simulated: false,
+            checker: Some(Rc::new(TestChecker(self.sandbox.clone()))),
+            ..session_on(network.clone(), NAMESPACE, &ui, self.clients.get())
+        };
         let (signals, crash) = (session.signals.clone(), network.clone());
         let work = Task::spawn(async move {
             let code = tokio::select! {

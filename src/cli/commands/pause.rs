@@ -5,6 +5,7 @@ use crate::cli::flags::Holding;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::{Session, locate};
 use crate::model::problem::{Exit, Problem};
+use crate::model::record::Park;
 use crate::model::view::{PoolView, State};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
@@ -23,13 +24,17 @@ pub struct Args {
     /// Pause the abandoned rollouts of the namespace. Their commands can still be run again
     #[arg(long, conflicts_with = "take_over")]
     pub stale: bool,
+    /// How to leave a deployment [default: as its rollout was told, or paused]
+    #[arg(long, value_name = "STATE")]
+    park: Option<Park>,
     #[command(flatten)]
     pub holding: Holding,
 }
 
 impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        let goal = self.holding.goal(Intent::Pause { stale: self.stale });
+        let mut goal = self.holding.goal(Intent::Pause { stale: self.stale });
+        goal.options.park = self.park;
         if !self.stale {
             return pursue(session, ui, &self.holding, &goal, |jobs| self.holding.order(jobs)).await;
         }

@@ -8,7 +8,7 @@ use crate::driver::{Session, locate};
 use crate::model::bound::{parse_replicas, parse_unsigned};
 use crate::model::duration;
 use crate::model::problem::{Exit, Problem};
-use crate::plan::scale::Resize;
+use crate::plan::goal::Resize;
 use crate::report::Ui;
 
 /// Set the size of pools, also during a rollout

@@ -4,6 +4,7 @@ use super::{PoolView, SetView};
 use crate::model::pool::{PoolId, PoolKind};
 use crate::model::record::{Bare, Record};
 use crate::model::snapshot::Snapshot;
+use crate::model::template::Template;
 use crate::model::workload::{Deployment, Set};
 
 impl<'a> PoolView<'a> {
@@ -22,11 +23,20 @@ impl<'a> PoolView<'a> {
             .map(|set| SetView::new(snapshot, set))
             .collect();
         sets.sort_by_key(|view| (view.set.meta.created, view.set.name()));
-        let is_target =
-            |view: &SetView| view.set.meta.deleted.is_none() && view.set.template.same_machines(&deployment.template);
-        let target = sets.iter().copied().find(is_target);
         let record = deployment.readable_record().filter(|record| record.bare.is_none());
-        Self { id, snapshot, deployment: Some(deployment), head: deployment, record, sets, target, destination: None }
+        let head = &deployment.0;
+        let mut pool =
+            Self { id, snapshot, deployment: Some(deployment), head, record, sets, target: None, destination: None };
+        pool.target = pool.set_with(pool.template());
+        pool
+    }
+
+    /// The set whose machines have this template, unless it is being deleted.
+    pub fn set_with(&self, template: &Template) -> Option<SetView<'a>> {
+        self.sets
+            .iter()
+            .copied()
+            .find(|view| view.set.meta.deleted.is_none() && view.set.template.same_machines(template))
     }
 
     /// A bare pool in mid-rollout is found by the name of either of its sets.

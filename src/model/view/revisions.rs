@@ -8,7 +8,7 @@ use crate::model::template::Template;
 impl PoolView<'_> {
     /// The revision that a deployment has once its template is this one.
     pub fn revision_for(&self, template: &Template) -> u64 {
-        let reused = self.sets.iter().find(|view| view.set.template.same_machines(template));
+        let reused = self.set_with(template);
         let others = self.sets.iter().filter(|view| reused.is_none_or(|reused| !reused.is(**view)));
         let next = others.filter_map(|view| view.set.revision()).max().unwrap_or(0).saturating_add(1);
         reused.and_then(|view| view.set.revision()).unwrap_or(0).max(next)
@@ -16,6 +16,11 @@ impl PoolView<'_> {
 
     /// The revision that the pool is on, or is being rolled to.
     pub fn revision(&self) -> u64 {
+        if let Some(parked) =
+            self.record.and_then(|record| record.parked_revision).filter(|_| self.is_parked_on_source())
+        {
+            return parked;
+        }
         match self.deployment {
             Some(deployment) => self.revision_for(&deployment.template),
             None => self.history().map_or(1, |history| history.number_for(&history.plain(self.template()))),

@@ -1,27 +1,36 @@
 //! The commands that name no new target: they continue, reverse, pause or release the rollout that is under way.
 
+use std::time::Duration;
+
 use super::unfinished::{Unfinished, reversed};
 use super::{Admission, Asking, Decision, hold, imply_canary, is_aborting, settled};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, Record, Stop};
+use crate::model::record::{Cleanup, Options, Park, Record, Stop};
 use crate::model::view::State;
+use crate::plan::goal::Resize;
+use crate::plan::{gates, stopped};
 
 impl Asking<'_> {
     /// The same command again.
     pub(super) fn carry_on(&self, record: &Record) -> Decision {
-        let id = self.view.id;
         if self.view.is_paused_by_operator() {
             return Err(self.paused());
         }
         if record.stop == Some(Stop::Canary) {
-            let outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
-            return Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))));
+            return self.stay_at_canary();
         }
         self.continued(record.clone())
     }
 
-    fn continued(&self, mut record: Record) -> Decision {
+    fn stay_at_canary(&self) -> Decision {
+        let id = self.view.id;
+        let mut outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
+        outcome.hints = stopped::notes(self.view);
+        Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))))
+    }
+
+    pub(super) fn continued(&self, mut record: Record) -> Decision {
         let (goal, id) = (self.goal, self.view.id);
         if let (Some(name), Some(bare)) = (&goal.new_name, &record.bare)
             && ![&bare.source.name, &bare.target.name].contains(&name)
@@ -41,14 +50,17 @@ impl Asking<'_> {
             return Err(Problem::new(format!("the rollout of {id} has a check, and its command is never stored"))
                 .hint("pass it again with --check, or go on without it with --skip-check"));
         }
-        if given.canary.is_some_and(|canary| Some(canary) != record.options.canary) {
+        if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty {
+            return Err(gates::emptied(self.view, &record));
+        }
+        if changes_canary(&given, &record.options) {
             record.canary_passed = false;
-        } else if record.canary_passed && !record.options.stop_after_canary {
-            // The stop has been passed; running the first command again does not bring it back.
-            given.stop_after_canary = false;
         }
         record.options = given.over(&record.options);
-        record.options.check &= !goal.skip_check;
+        if goal.skip_check {
+            record.options.check = false;
+            record.checked.clear();
+        }
         // A check works without a canary; a soak or a stop would be ignored.
         let taken_over = self.current.as_ref().is_some_and(|current| current.by_controller);
         if taken_over || record.options.soak.is_some() || record.options.stop_after_canary {
@@ -73,12 +85,20 @@ impl Asking<'_> {
 
     pub(super) fn resume(&self, revision: Option<u64>) -> Decision {
         let (id, going_to) = (self.view.id, self.view.revision());
-        if let Some(asked) = revision.filter(|asked| *asked != going_to) {
+        // The target gets a new number when it is taken up again after the pool was parked on its source.
+        let earlier = self.view.target.map(|target| target.set.earlier_revisions()).unwrap_or_default();
+        if let Some(asked) = revision.filter(|asked| *asked != going_to && !earlier.contains(asked)) {
             return Err(Problem::new(format!("{id} is going to revision {going_to}, not {asked}"))
                 .hint(format!("see what changed: `mcmctl history {id}`")));
         }
         match &self.current {
             Some(Unfinished { record, .. }) => {
+                let given = &self.goal.options;
+                let repeats_the_stop = given.stop_after_canary && !changes_canary(given, &record.options);
+                let adds_a_check = given.check && !record.options.check;
+                if record.stop == Some(Stop::Canary) && repeats_the_stop && !adds_a_check {
+                    return self.stay_at_canary();
+                }
                 let mut record = record.clone();
                 record.options.stop_after_canary &= !record.canary_passed;
                 self.continued(record)
@@ -89,11 +109,17 @@ impl Asking<'_> {
     }
 
     pub(super) fn pause(&self) -> Decision {
-        let (id, state) = (self.view.id, self.view.state());
+        let (id, state, park) = (self.view.id, self.view.state(), self.goal.options.park);
         let nothing = || format!("{id} has no unfinished rollout to pause");
         match &self.current {
-            Some(_) if state == State::Paused => settled(Verdict::Paused, format!("{id} is paused")),
-            Some(current) => hold(current.record.clone()),
+            Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.view.deployment.is_some()) => {
+                settled(Verdict::Paused, format!("{id} is paused"))
+            }
+            Some(current) => {
+                let mut record = current.record.clone();
+                record.options.park = park.or(record.options.park);
+                hold(record)
+            }
             None if state == State::Held => self.nothing(nothing()),
             // Taking hold to scrub a leftover record would end with the pool paused.
             None => settled(Verdict::Unchanged, nothing()),
@@ -110,17 +136,53 @@ impl Asking<'_> {
         if self.view.record.is_none() && self.view.state() == State::Released {
             return self.nothing(format!("{id} is released"));
         }
-        let Some(Unfinished { record, .. }) = &self.current else { return hold(self.in_place()) };
-        if self.view.is_complete() {
-            return hold(Record { options: record.options.clone().without_gates(), ..record.clone() });
-        }
-        if self.view.deployment.is_none() {
+        // A release judges no machine and waits for none.
+        let at_once = |mut record: Record| {
+            record.options = Options { min_ready: Some(Duration::ZERO), ..record.options.without_gates() };
+            hold(record)
+        };
+        let Some(Unfinished { record, by_controller }) = &self.current else { return at_once(self.in_place()) };
+        let is_complete = self.view.is_complete();
+        if self.view.deployment.is_none() && !is_complete {
             return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
         }
-        if !finish && self.view.head.meta.deleted.is_none() {
-            let message = format!("{id} is in mid-rollout, and the controller would finish it with no gates");
-            return Err(ways_out(Problem::new(message)).hint(format!("to let it: `mcmctl release {id} --finish`")));
+        if self.view.is_parked_on_source() && !finish {
+            return at_once(reversed(self.view, record));
         }
-        hold(record.clone())
+        let was_reverted = *by_controller && record.is_abort();
+        let is_harmless = was_reverted || is_complete && !gates::is_open(self.view, record) && record.failure.is_none();
+        if finish || is_harmless || is_complete && record.is_abort() || self.view.head.meta.deleted.is_some() {
+            return at_once(record.clone());
+        }
+        let message = match is_complete {
+            true => format!("class {} has not passed the gates of {id}", record.target.template.class()),
+            false => format!("{id} is in mid-rollout, and the controller would finish it with no gates"),
+        };
+        Err(ways_out(Problem::new(message)).hint(format!("to release it all the same: `mcmctl release {id} --finish`")))
     }
+
+    /// Holds a stopped rollout at its new size, and notes the stop that it is to go back to.
+    pub(super) fn scale(&self, resize: &Resize) -> Decision {
+        let (id, view) = (self.view.id, self.view);
+        if view.desired() != resize.replicas {
+            resize.check(view)?;
+        }
+        let Some(Unfinished { record, .. }) = self.current.as_ref().filter(|_| stopped::is_stopped(view)) else {
+            return Err(
+                Problem::new(format!("the rollout of {id} has gone on meanwhile")).hint("run the command again")
+            );
+        };
+        let mut record = record.clone();
+        record.resizing = record.resizing.or(record.stop).or(Some(Stop::Operator));
+        if let Some(bare) = &mut record.bare {
+            bare.resize(resize.replicas);
+        }
+        hold(record)
+    }
+}
+
+/// Whether the flags ask for another canary or another soak than the one that may have passed.
+fn changes_canary(given: &Options, remembered: &Options) -> bool {
+    let other_size = given.canary.is_some() && given.canary != remembered.canary;
+    other_size || given.soak.is_some() && given.soak != remembered.soak
 }

@@ -19,23 +19,42 @@ impl Unfinished {
         let Some(deployment) = view.deployment else {
             return view.record.map(|record| Self { record: record.clone(), by_controller: false });
         };
-        let ours = view.record.filter(|record| record.target.template.same_machines(&deployment.template));
+        let ours = view.record.filter(|record| record.target.template.same_machines(view.template()));
         if let Some(record) = ours.filter(|_| view.state() != State::Released) {
             let mut record = record.clone();
-            record.target.template = deployment.template.clone();
+            // Someone may have edited the settings that replace no machine.
+            let live_side = if view.is_parked_on_source() { &mut record.source } else { &mut record.target };
+            live_side.template = deployment.template.clone();
             return Some(Self { record, by_controller: false });
         }
         if !view.is_mid_rollout() {
             return None;
         }
-        let source = view.old_sets().max_by_key(|old| (old.healthy() > 0, old.is_live(), old.set.revision()))?.set;
-        let source =
-            Side { template: source.template.with_label(keys::HASH, None), change_cause: source.change_cause() };
-        let target = Side { template: deployment.template.clone(), change_cause: deployment.change_cause() };
-        let source = ours.map_or(source, |record| record.source.clone());
-        let purpose = ours.map_or(Purpose::Update, |record| record.purpose);
-        Some(Self { record: Record::new(purpose, source, target), by_controller: true })
+        let target = Side::new(deployment.template.clone(), deployment.change_cause());
+        let record = match (ours, view.record) {
+            (Some(ours), _) => Record::new(ours.purpose, ours.source.clone(), target),
+            (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::Abort, left.target.clone(), target),
+            (None, _) => Record::new(Purpose::Update, source_of_controllers_rollout(view)?, target),
+        };
+        Some(Self { record, by_controller: true })
     }
+}
+
+/// Whether someone has put the source's template back by hand, while the rollout that left this record was unfinished.
+fn was_reverted(view: &PoolView, left: &Record) -> bool {
+    !left.is_abort() && left.source.template.same_machines(view.template())
+}
+
+/// The controller keeps no note of where it came from. That is the proven side of a rollout of ours which it has
+/// overtaken, as long as that has machines, or else the old set that the most healthy machines are in.
+fn source_of_controllers_rollout(view: &PoolView) -> Option<Side> {
+    let proven = view.record.map(|left| &left.proven_side().template);
+    let rank = |old: &SetView| {
+        let is_proven = old.healthy() > 0 && proven.is_some_and(|proven| old.set.template.same_machines(proven));
+        (is_proven, old.healthy(), old.is_live(), old.set.revision())
+    };
+    let set = view.old_sets().max_by_key(rank)?.set;
+    Some(Side::new(set.template.with_label(keys::HASH, None), set.change_cause()))
 }
 
 /// The rollout with its source and target swapped, and no gates.
