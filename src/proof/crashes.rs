@@ -188,3 +188,77 @@ fn a_rollback_after_a_failure_survives() {
         }
     }
 }
+
+#[test]
+fn scaling_a_stopped_rollout_survives() {
+    for (bare, size) in [(false, 6), (false, 2), (true, 6), (true, 2)] {
+        let at_canary = async || {
+            let world = if bare { World::bare(4).await } else { World::deployment(4, 1, 0).await };
+            world.run(&format!("{FORWARDS} --stop-after-canary")).await.exits(0);
+            // The old size may stay, or the new one come, at any write.
+            world.terms.borrow_mut().as_mut().unwrap().desired.insert(size.into());
+            world
+        };
+        let command = format!("scale pool --replicas {size} --current-replicas 4");
+        let writes = at_every_write(at_canary, &command, async |world, abort| {
+            let has_ended = world.run("status pool").await.out.contains("it stopped after its canary");
+            let has_size = world.run("get pool -o json").await.out.contains(&format!("\"desired\": {size}"));
+            // As in kubectl, a precondition that has been spent fails.
+            world.run(&command).await.exits(u8::from(has_ended && has_size));
+            tokio::time::sleep(secs(30)).await;
+            assert_eq!((world.running("v1"), world.running("v2")), (size.min(5) as usize, 1));
+            world.run(FORWARDS).await.exits(0).says("stays at its canary");
+            world.run(if abort { ABORT } else { "resume pool" }).await.exits(0);
+            world.assert_settled(if abort { "v1" } else { "v2" }, size as usize).await;
+        });
+        assert!(writes > 4, "only {writes} writes were tried");
+    }
+}
+
+#[test]
+fn a_release_survives() {
+    let command = "release pool --finish";
+    at_every_write(
+        async || killed_midway(false).await,
+        command,
+        async |world, abort| {
+            let is_released = world.pool()["metadata"]["annotations"][keys::RECORD].is_null();
+            let goes_back = abort && !is_released;
+            world.run(if goes_back { ABORT } else { command }).await.exits(0);
+            world.run("status pool --watch").await.exits(0);
+            world.assert_settled(if goes_back { "v1" } else { "v2" }, SIZE as usize).await;
+            assert_eq!(world.seen().floor, i64::from(SIZE));
+        },
+    );
+}
+
+#[test]
+fn a_gated_rollout_survives() {
+    let command = format!("{FORWARDS} --check passes --soak 5s --min-ready 3s");
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 0).await, &command, (2, 2));
+    rolls_or_aborts(async || World::bare(SIZE).await, &command, (1, 1));
+}
+
+#[test]
+fn no_crash_lets_a_rollout_past_a_gate() {
+    let commands = [("--check fails", 3, 0), ("--check passes --stop-after-canary", 0, 1)];
+    for (bare, (gates, code, canaries)) in [false, true].into_iter().flat_map(|bare| commands.map(|case| (bare, case)))
+    {
+        let command = format!("{FORWARDS} {gates}");
+        for (write, applied) in (1..).flat_map(|write| [(write, true), (write, false)]) {
+            let survived = simulate(async {
+                let world = if bare { World::bare(SIZE).await } else { World::deployment(SIZE, 1, 0).await };
+                let weather = Weather { crash: Some((write, applied)), ..Weather::default() };
+                let first = world.start_in(weather, &command).end().await;
+                world.run(&command).await.exits(code);
+                tokio::time::sleep(secs(60)).await;
+                assert_eq!((world.running("v1"), world.running("v2")), (SIZE as usize, canaries), "at write {write}");
+                assert_eq!(world.created_of("v1"), 0);
+                first.code.is_some()
+            });
+            if survived {
+                break;
+            }
+        }
+    }
+}
