@@ -61,7 +61,8 @@ fn growth_in_mid_rollout_goes_to_the_target() {
 fn a_stale_desired_replicas_is_corrected() {
     simulate(async {
         let world = World::deployment(3, 1, 0).await;
-        let client = world.midway("", 1).await;
+        // During the soak no step is due that would rewrite the annotation anyway.
+        let client = world.midway("--soak 10m", 1).await;
         for (class, stale) in [("v1", "7"), ("v2", "1")] {
             world.patch(
                 Kind::Set,
@@ -69,8 +70,11 @@ fn a_stale_desired_replicas_is_corrected() {
                 json!({"metadata": {"annotations": {keys::DESIRED_REPLICAS: stale}}}),
             );
         }
+        sleep(secs(5)).await;
+        for class in ["v1", "v2"] {
+            assert_eq!(annotation(&world.set_of(class), keys::DESIRED_REPLICAS), Some("3"));
+        }
         client.end().await.exits(0);
-        assert_eq!(annotation(&world.set_of("v2"), keys::DESIRED_REPLICAS), Some("3"));
         assert_eq!(world.seen(), seen(4, 3, 3, 3));
     });
 }
@@ -134,10 +138,14 @@ fn errors_long_cleared_are_no_failure() {
         let world = World::deployment(3, 1, 0).await;
         let stale =
             json!({"status": {"failedMachines": [{"name": "gone", "lastOperation": {"description": "old error"}}]}});
-        world.patch(Kind::Set, &name(&world.set_of("v1")), stale.clone());
         world.patch_pool(stale);
-        let run = world.run("rolling-update pool --class v2").await.exits(0);
-        assert!(!format!("{}{}", run.out, run.err).contains("old error"));
+        let recovered = json!({"status": {"lastOperation": {"state": "Failed", "description": "old error"}}});
+        world.patch(Kind::Machine, &world.names(Kind::Machine)[0], recovered);
+        assert_eq!(world.run_idle("status pool -o json").await.document()["waitingFor"], json!([]));
+        let client = world.midway("", 1).await;
+        // Gardener fails a Shoot's reconcile at once over anything in this list.
+        assert_eq!(world.pool()["status"]["failedMachines"], json!(null));
+        client.end().await.exits(0);
     });
 }
 
