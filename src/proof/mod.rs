@@ -18,6 +18,7 @@ mod referee;
 mod reruns;
 mod sandbox_server;
 mod sandbox_sets;
+mod sequences;
 mod serving;
 mod stopped;
 mod storage;
