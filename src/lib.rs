@@ -6,6 +6,7 @@
 mod cli;
 mod cluster;
 mod driver;
+mod manifest;
 mod model;
 mod plan;
 #[cfg(test)]

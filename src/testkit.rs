@@ -9,8 +9,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use crate::cluster::api::{Api, Settings};
+use crate::cluster::connection::Connection;
 use crate::cluster::kubeconfig::{self, Choice};
-use crate::cluster::link::Link;
 use crate::model::problem::Problem;
 use crate::sandbox::{cloud, controllers};
 
@@ -31,13 +31,13 @@ pub struct Model {
     thread: Option<JoinHandle<()>>,
 }
 
-async fn link(path: PathBuf) -> Result<Rc<Link>, Problem> {
+async fn connection(path: PathBuf) -> Result<Rc<Connection>, Problem> {
     let resolved = kubeconfig::resolve(&Choice { path: Some(path), ..Choice::default() }).await?;
     let settings =
         Settings { server: resolved.server(), config: resolved.config, timeout: None, notify: Box::new(drop) };
-    let link = Link::new(Rc::new(Api::new(settings)), 0, drop);
-    link.be_patient();
-    Ok(link)
+    let connection = Connection::new(Rc::new(Api::new(settings)), 0, drop);
+    connection.be_patient();
+    Ok(connection)
 }
 
 impl Model {
@@ -47,9 +47,9 @@ impl Model {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = std::thread::spawn(move || {
             let start = async {
-                let control = link(control).await?;
+                let control = connection(control).await?;
                 Ok(match climate {
-                    Some(climate) => cloud::start(&control, &link(target).await?, &namespace, climate).await?,
+                    Some(climate) => cloud::start(&control, &connection(target).await?, &namespace, climate).await?,
                     None => controllers::start(&control, &namespace, Duration::from_millis(10)).await?,
                 })
             };

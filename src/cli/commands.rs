@@ -22,10 +22,11 @@ use super::flags::Holding;
 use super::global::{Format, Global};
 use crate::cluster::mirror::Mirror;
 use crate::driver::fleet::{self, Job, Order};
-use crate::driver::{Session, locate};
-use crate::model::pool::{PoolId, PoolName};
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::problem::{Exit, Problem};
-use crate::model::record;
+use crate::model::stored::record;
 use crate::plan::goal::Goal;
 use crate::report::{Line, Mode, Ui};
 

@@ -12,12 +12,13 @@ use clap_complete::{CompleteEnv, CompletionCandidate};
 use super::global::Global;
 use super::{Cli, connect};
 use crate::cluster::{Scope, kubeconfig};
+use crate::driver::locate;
+use crate::driver::session::Session;
 use crate::driver::signals::Signals;
-use crate::driver::{Session, locate};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
+use crate::model::pool::view::{PoolView, all_pools};
 use crate::model::problem::Problem;
-use crate::model::text::inert;
-use crate::model::view::{PoolView, all_pools};
+use crate::model::values::text::inert;
 use crate::report::{Console, Mode, Ui};
 
 const VARIABLE: &str = "MCMCTL_COMPLETE";

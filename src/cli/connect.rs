@@ -10,20 +10,20 @@ use serde_json::json;
 use super::global::Global;
 use crate::cluster::Cluster;
 use crate::cluster::api::{Api, Notice, Settings};
+use crate::cluster::connection::Connection;
 use crate::cluster::kubeconfig::{self, Choice, Resolved};
-use crate::cluster::link::Link;
 use crate::cluster::task::Task;
+use crate::driver::session::{Reporter, Session};
 use crate::driver::signals::Signals;
-use crate::driver::{Reporter, Session};
+use crate::manifest::{self, Limits, Manifest};
 use crate::model::event::Event;
-use crate::model::kind::Kind;
-use crate::model::manifest::{self, Limits, Manifest};
-use crate::model::object::Object;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
 use crate::model::problem::{Exit, Problem};
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 use crate::report::{Line, Stream, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
-use crate::sandbox::store::Store;
+use crate::sandbox::server::store::Store;
 use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -32,13 +32,13 @@ const SANDBOX_SPEED: u32 = 70;
 /// A simulation that waits for something which never comes has to end some time.
 const SANDBOX_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub struct Connection {
+pub struct Connected {
     pub session: Session,
     /// The sandbox's controllers, cloud and pace.
     _simulation: Vec<Task>,
 }
 
-impl Connection {
+impl Connected {
     pub async fn bounded(&self, command: impl Future<Output = Result<Exit, Problem>>) -> Result<Exit, Problem> {
         let limit = if self.session.simulated { SANDBOX_LIMIT } else { Duration::MAX };
         let endless = |_| Err(Problem::new("a simulated week has passed, and this would never end").exit(Exit::Failed));
@@ -46,10 +46,10 @@ impl Connection {
     }
 }
 
-pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Connection, Problem> {
+pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Connected, Problem> {
     match &global.sandbox {
         Some(dump) => open_sandbox(global, dump.as_deref(), ui, signals).await,
-        None => Ok(Connection { session: open_real(global, ui, signals).await?, _simulation: Vec::new() }),
+        None => Ok(Connected { session: open_real(global, ui, signals).await?, _simulation: Vec::new() }),
     }
 }
 
@@ -57,10 +57,10 @@ pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Conn
 pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: u64) -> Session {
     let clock = Rc::downgrade(&cluster);
     ui.set_clock(move || clock.upgrade().map_or_else(|| SystemTime::now().into(), |cluster| cluster.now()));
-    let link = link(cluster, ui, seed);
+    let connection = connection(cluster, ui, seed);
     Session {
-        control: link.clone(),
-        target: link,
+        control: connection.clone(),
+        target: connection,
         context: "sandbox".to_owned(),
         server: "(simulated)".to_owned(),
         namespace: namespace.to_owned(),
@@ -72,9 +72,9 @@ pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: 
     }
 }
 
-fn link(cluster: Rc<dyn Cluster>, ui: &Rc<Ui>, seed: u64) -> Rc<Link> {
+fn connection(cluster: Rc<dyn Cluster>, ui: &Rc<Ui>, seed: u64) -> Rc<Connection> {
     let ui = ui.clone();
-    Link::new(cluster, seed, move |event| ui.event(None, event))
+    Connection::new(cluster, seed, move |event| ui.event(None, event))
 }
 
 async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Session, Problem> {
@@ -108,14 +108,14 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
         server,
         signals,
         simulated: false,
-        checker: Some(Rc::new(crate::driver::check::Shell)),
+        checker: Some(Rc::new(crate::driver::rollout::check::Shell)),
         ..session_on(api(control), &namespace, ui, fastrand::u64(..))
     };
     if global.target_kubeconfig.is_some() || global.target_context.is_some() {
         let path = global.target_kubeconfig.clone().or_else(|| global.kubeconfig.clone());
         let target =
             kubeconfig::resolve(&Choice { path, context: global.target_context.clone(), ..Choice::default() }).await?;
-        session.target = link(api(target), ui, fastrand::u64(..));
+        session.target = connection(api(target), ui, fastrand::u64(..));
     }
     Ok(session)
 }
@@ -125,7 +125,7 @@ async fn open_sandbox(
     dump: Option<&Path>,
     ui: &Rc<Ui>,
     signals: Signals,
-) -> Result<Connection, Problem> {
+) -> Result<Connected, Problem> {
     let now = Time::from(SystemTime::now());
     let (store, namespaces) = match dump {
         Some(path) => load_dump(path, global.namespace.as_deref().unwrap_or(fleet::NAMESPACE), now)?,
@@ -135,10 +135,10 @@ async fn open_sandbox(
     let namespace = global.namespace.as_ref().or(sole).map_or(fleet::NAMESPACE, String::as_str);
     let session =
         Session { signals, ..session_on(Rc::new(Sandbox::new(store, now)), namespace, ui, fastrand::u64(..)) };
-    let link = &session.control;
+    let connection = &session.control;
     let mut simulation = vec![
-        cloud::start(link, link, namespace, Climate::realistic()).await?,
-        controllers::start(link, namespace, CONTROLLER_DELAY).await?,
+        cloud::start(connection, connection, namespace, Climate::realistic()).await?,
+        controllers::start(connection, namespace, CONTROLLER_DELAY).await?,
     ];
     let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
     if ui.has_bars() {
@@ -146,7 +146,7 @@ async fn open_sandbox(
         notice = format!("{notice}; time runs {SANDBOX_SPEED} times as fast");
     }
     ui.console.err(&Line::new(Tone::Aside, notice));
-    Ok(Connection { session, _simulation: simulation })
+    Ok(Connected { session, _simulation: simulation })
 }
 
 /// The dump's objects, and the namespaces of its pools.

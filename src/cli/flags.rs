@@ -7,14 +7,15 @@ use clap_complete::ArgValueCandidates;
 
 use super::complete;
 use crate::driver::fleet::{Job, Order};
-use crate::driver::{Session, locate};
-use crate::model::bound::{Amount, parse_unsigned};
-use crate::model::duration;
-use crate::model::pool::{PoolId, PoolName};
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
-use crate::model::selector::Selector;
-use crate::model::snapshot::Snapshot;
+use crate::model::stored::record::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
+use crate::model::values::bound::{Amount, parse_unsigned};
+use crate::model::values::duration;
+use crate::model::values::selector::Selector;
 use crate::plan::goal::{Goal, Intent};
 
 const LONGEST_CAUSE: usize = 4096;

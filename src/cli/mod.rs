@@ -19,7 +19,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::commands::Command;
 use self::global::Global;
-use crate::driver::Session;
+use crate::driver::session::Session;
 use crate::driver::signals::Signals;
 use crate::model::problem::{Exit, Problem};
 use crate::report::{Console, Line, Mode, Stream, Tone, Ui};

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use clap::error::{ContextKind, ContextValue};
 
 use crate::model::problem::Exit;
-use crate::model::text::inert;
+use crate::model::values::text::inert;
 
 pub fn report(error: clap::Error) -> Exit {
     if error.use_stderr() {

@@ -21,11 +21,11 @@ use self::transport::{Outgoing, Transport, broken};
 use super::error::{ApiError, ApiResult, Fault};
 use super::mirror::unreadable;
 use super::{Change, Changes, Cluster, Page, Scope};
-use crate::model::kind::Kind;
-use crate::model::meta::{self, or_default};
-use crate::model::object::Object;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{self, or_default};
+use crate::model::objects::object::Object;
 use crate::model::request::{Request, Verb};
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 
 pub use self::transport::{Notice, Settings};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::meta::{items, text};
+use crate::model::objects::meta::{items, text};
 use crate::model::problem::Problem;
 
 pub type ApiResult<T> = Result<T, ApiError>;

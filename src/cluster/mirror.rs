@@ -10,24 +10,24 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::connection::Connection;
 use super::error::{ApiError, ApiResult, Fault};
-use super::link::Link;
 use super::task::Task;
 use super::{Change, Scope};
-use crate::model::kind::Kind;
-use crate::model::meta::Meta;
-use crate::model::object::Object;
-use crate::model::pool::{PoolId, PoolKind};
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::Meta;
+use crate::model::objects::object::Object;
+use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::PoolView;
 use crate::model::request::{Request, Verb};
-use crate::model::selector::Selector;
-use crate::model::snapshot::Snapshot;
-use crate::model::view::PoolView;
+use crate::model::values::selector::Selector;
 
 /// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
 const REWATCH_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Mirror {
-    pub link: Rc<Link>,
+    pub connection: Rc<Connection>,
     namespace: String,
     snapshot: RefCell<Snapshot>,
     /// What has been listed and is not watched yet, with the version to watch from.
@@ -39,9 +39,9 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    pub fn new(link: &Rc<Link>, namespace: &str) -> Rc<Self> {
+    pub fn new(connection: &Rc<Connection>, namespace: &str) -> Rc<Self> {
         Rc::new(Self {
-            link: link.clone(),
+            connection: connection.clone(),
             namespace: namespace.to_owned(),
             snapshot: RefCell::default(),
             loaded: RefCell::default(),
@@ -125,7 +125,7 @@ impl Mirror {
                 self.take(scope.kind, Change::Updated(object));
             }
         };
-        let version = self.link.list_pages(scope, take).await?;
+        let version = self.connection.list_pages(scope, take).await?;
         if self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named) {
             self.wake_all();
         }
@@ -135,7 +135,7 @@ impl Mirror {
     /// Reads one object afresh.
     pub async fn reread(&self, kind: Kind, name: &str) -> ApiResult<()> {
         let known = self.snapshot().meta(kind, name).map(|meta| meta.uid.clone());
-        match self.link.find(&Request::get(kind, &self.namespace, name)).await? {
+        match self.connection.find(&Request::get(kind, &self.namespace, name)).await? {
             Some(value) => self.take_reply(kind, &value)?,
             None => {
                 known.inspect(|uid| self.snapshot.borrow_mut().remove_for_good(kind, name, uid));
@@ -147,7 +147,7 @@ impl Mirror {
 
     /// Sends a write once. When it returns `Ok`, the snapshot is no older than that write.
     pub async fn write(&self, request: &Request) -> ApiResult<()> {
-        let reply = self.link.cluster.send(request).await.map_err(|error| error.during(request))?;
+        let reply = self.connection.cluster.send(request).await.map_err(|error| error.during(request))?;
         let is_object = reply["kind"] == request.kind.name() && !matches!(request.verb, Verb::Delete(_));
         // Removing the last finalizer deletes the object, and the reply does not say so.
         let may_be_gone = !reply["metadata"]["deletionTimestamp"].is_null() && request.kind == Kind::Set;
@@ -170,7 +170,7 @@ impl Mirror {
         let before = snapshot.meta(kind, &object.meta().name).map(|meta| audience(&snapshot, kind, meta));
         if matches!(change, Change::Deleted(_)) {
             snapshot.remove(kind, object.meta());
-        } else if !snapshot.update(kind, object.clone(), self.link.now()) {
+        } else if !snapshot.update(kind, object.clone(), self.connection.now()) {
             return;
         }
         let after = audience(&snapshot, kind, object.meta());
@@ -191,7 +191,7 @@ impl Mirror {
     }
 
     async fn keep_watching(&self, scope: &Scope, mut version: u64) -> ApiError {
-        let mut backoff = self.link.backoff();
+        let mut backoff = self.connection.backoff();
         loop {
             let (started, from) = (Instant::now(), version);
             let result = match self.watch_once(scope, &mut version).await {
@@ -213,7 +213,7 @@ impl Mirror {
     }
 
     async fn watch_once(&self, scope: &Scope, version: &mut u64) -> ApiResult<()> {
-        let mut changes = self.link.cluster.watch(scope, *version).await?;
+        let mut changes = self.connection.cluster.watch(scope, *version).await?;
         while let Some(change) = changes.next().await {
             let change = change?;
             *version = match &change {

@@ -1,9 +1,9 @@
 //! The one boundary to a cluster. The Kubernetes API is on one side of it; the sandbox implements the other.
 
 pub mod api;
+pub mod connection;
 pub mod error;
 pub mod kubeconfig;
-pub mod link;
 pub mod mirror;
 pub mod task;
 
@@ -12,11 +12,11 @@ use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
 use self::error::ApiResult;
-use crate::model::kind::Kind;
-use crate::model::object::Object;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
 use crate::model::request::Request;
-use crate::model::selector::Selector;
-use crate::model::time::Time;
+use crate::model::values::selector::Selector;
+use crate::model::values::time::Time;
 
 /// Each call is one attempt. Retrying is left to callers, who know what a write means.
 #[async_trait(?Send)]

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::cluster::Scope;
+use crate::cluster::connection::Connection;
 use crate::cluster::error::ApiResult;
-use crate::cluster::link::Link;
-use crate::model::kind::Kind;
-use crate::model::meta::{count, items, text};
-use crate::model::object::Object;
-use crate::model::selector::Selector;
-use crate::model::time::Time;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{count, items, text};
+use crate::model::objects::object::Object;
+use crate::model::values::selector::Selector;
+use crate::model::values::time::Time;
 use crate::plan::diagnose::{Budget, Budgets};
 
 /// How long a budget may wait for a Pod to become ready before it is said to block.
@@ -19,7 +19,7 @@ const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);
 const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 
 /// The budgets that allow no disruption. Only their Pods are listed.
-pub async fn exhausted(target: &Link) -> ApiResult<Budgets> {
+pub async fn exhausted(target: &Connection) -> ApiResult<Budgets> {
     let mut by_node = Budgets::new();
     for object in target.list(&Scope::all(Kind::Budget, "")).await? {
         let (meta, json) = (object.meta(), object.json());

@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use super::Session;
+use super::session::Session;
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
-use crate::model::history::History;
-use crate::model::kind::Kind;
-use crate::model::pool::{PoolId, PoolKind, PoolName};
+use crate::model::objects::kind::Kind;
+use crate::model::pool::id::{PoolId, PoolKind, PoolName};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::{PoolView, SetView, all_pools};
 use crate::model::problem::Problem;
-use crate::model::selector::Selector;
-use crate::model::snapshot::Snapshot;
-use crate::model::view::{PoolView, SetView, all_pools};
+use crate::model::stored::history::History;
+use crate::model::values::selector::Selector;
 
 /// Lists the namespace's deployments and sets.
 pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {

@@ -1,83 +1,11 @@
 //! Carries out what the planner decides, and everything else that takes I/O: leases, signals, checks, several pools.
 
-mod budgets;
-pub mod check;
-mod classes;
-mod cluster_events;
+pub mod budgets;
 pub mod fleet;
 pub mod inspect;
-mod lane;
-pub mod lease;
 pub mod locate;
-mod preflight;
-mod preview;
-mod rights;
-mod rival;
-mod runner;
+pub mod observer;
+pub mod rollout;
 pub mod scale;
-pub mod scene;
+pub mod session;
 pub mod signals;
-pub mod watch;
-
-use std::rc::Rc;
-use std::time::Duration;
-
-use self::check::Checker;
-use self::signals::Signals;
-use crate::cluster::link::Link;
-use crate::model::bound::Bounds;
-use crate::model::event::Event;
-use crate::model::pool::PoolId;
-use crate::model::view::Counts;
-
-/// Where events go. The report layer turns them into bars, lines or JSON.
-pub trait Reporter {
-    fn event(&self, pool: Option<&PoolId>, event: Event);
-
-    /// Called every [`Self::heartbeat`] while a pool is waited for.
-    fn progress(&self, pool: &PoolId, progress: Progress);
-
-    fn heartbeat(&self) -> Duration;
-
-    /// Called as each wait begins, with its reason if the run waits by choice and not for the cluster.
-    fn waiting(&self, _by_choice: Option<&str>) {}
-}
-
-pub struct Progress {
-    pub counts: Counts,
-    pub bounds: Bounds,
-    pub awaited: String,
-    /// Changes when something has gone wrong that is worth a line of its own.
-    pub trouble: Option<String>,
-    pub time_left: Option<Duration>,
-}
-
-/// One command's connection to the world.
-#[derive(Clone)]
-pub struct Session {
-    pub control: Rc<Link>,
-    /// The cluster that the Nodes are in, which may be the same.
-    pub target: Rc<Link>,
-    pub context: String,
-    pub server: String,
-    pub namespace: String,
-    pub reporter: Rc<dyn Reporter>,
-    pub signals: Signals,
-    /// Names this run in records and fences.
-    pub run: String,
-    pub simulated: bool,
-    /// A simulation has none, since the operator's check must not run for machines that do not exist.
-    pub checker: Option<Rc<dyn Checker>>,
-}
-
-impl Session {
-    /// States where the run is about to write.
-    fn announce(&self) {
-        let (context, server, namespace) = (self.context.clone(), self.server.clone(), self.namespace.clone());
-        self.reporter.event(None, Event::Connected { context, server, namespace });
-    }
-
-    pub fn warn(&self, pool: Option<&PoolId>, message: String) {
-        self.reporter.event(pool, Event::Warning { message });
-    }
-}

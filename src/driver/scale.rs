@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::lease::{self, Lease, Standing};
-use super::runner::Runner;
-use super::scene::Scene;
-use super::{Session, locate, rival, watch};
+use super::inspect::watch;
+use super::locate;
+use super::observer::Observer;
+use super::rollout::lease::{self, Lease, Standing};
+use super::rollout::rival;
+use super::rollout::runner::Runner;
+use super::session::Session;
 use crate::cluster::mirror::Mirror;
 use crate::model::event::{Event, Outcome, Report, Verdict};
-use crate::model::pool::{PoolId, PoolKind, PoolName};
+use crate::model::pool::id::{PoolId, PoolKind, PoolName};
+use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
-use crate::model::view::PoolView;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::rules::Rules;
 use crate::plan::stopped::is_stopped;
@@ -65,19 +68,19 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
             break;
         }
     }
-    let mut scene = None;
+    let mut observer = None;
     if scaling.wait && !scaling.dry_run {
-        let waited = scene.insert(Scene::new(session, locate::load_pools(session).await?));
+        let waited = observer.insert(Observer::new(session, locate::load_pools(session).await?));
         locate::load_machines(&waited.pools, ids).await?;
         waited.follow(false);
     }
     let conclude = async |(id, mut outcome): (&PoolId, Outcome)| {
         if outcome.exit == Exit::Done {
             let blocked = why_blocked(session, pools, id).await;
-            outcome = match (blocked, &scene) {
+            outcome = match (blocked, &observer) {
                 (Some(problem), Some(_)) => Outcome::of(Verdict::Paused, problem),
-                (None, Some(scene)) => {
-                    watch::until(scene, id, scaling.timeout, |view| resize.reached(view, &outcome)).await.outcome
+                (None, Some(observer)) => {
+                    watch::until(observer, id, scaling.timeout, |view| resize.reached(view, &outcome)).await.outcome
                 }
                 (blocked, None) => {
                     blocked.inspect(|why| session.warn(Some(id), format!("{}; {}", why.message, why.hints.join("; "))));
@@ -126,7 +129,7 @@ async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<P
 
 /// Retries a conflict, but never a precondition that has failed. Returns what there is to say of a stopped rollout.
 async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) -> Result<Vec<String>, Problem> {
-    let mut backoff = pools.link.backoff();
+    let mut backoff = pools.connection.backoff();
     loop {
         if pools.view(id, |view| resize.needs_hold(view)) == Some(true) {
             let hints = resize_stopped_rollout(session, resize, id).await?;
@@ -143,7 +146,7 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
         let Some((request, in_rollout)) = next.ok_or_else(|| Problem::deleted(id))?? else {
             return Ok(Vec::new());
         };
-        match pools.link.cluster.send(&request).await {
+        match pools.connection.cluster.send(&request).await {
             Ok(_) => return Ok(Vec::new()),
             Err(error) => backoff.after_write(error.during(&request)).await?,
         }
@@ -153,11 +156,11 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
 
 /// Takes hold, resizes the sets by the rules of a running rollout, and leaves the pool stopped as it was.
 async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId) -> Result<Vec<String>, Problem> {
-    let scene = Scene::new(session, locate::load_pools(session).await?);
-    locate::load_machines(&scene.pools, std::slice::from_ref(id)).await?;
+    let observer = Observer::new(session, locate::load_pools(session).await?);
+    locate::load_machines(&observer.pools, std::slice::from_ref(id)).await?;
     let goal = Goal { run: session.run.clone(), ..Goal::new(Intent::Scale(resize.clone())) };
-    let identity = scene.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
-    let abandoned = match rival::standing(&scene, id, &identity, &goal).await? {
+    let identity = observer.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
+    let abandoned = match rival::standing(&observer, id, &identity, &goal).await? {
         Standing::Free => None,
         Standing::Abandoned(seen) => Some(seen),
         Standing::Live(seen) => {
@@ -166,9 +169,9 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
         }
     };
     let _orderly = session.signals.guard();
-    scene.follow(false);
+    observer.follow(false);
     let lease = Lease::acquire(session, &identity, abandoned, false).await?;
-    let (outcome, _) = Runner::new(&scene, id, &goal, None, Some(lease.hold.clone())).run().await;
+    let (outcome, _) = Runner::new(&observer, id, &goal, None, Some(lease.state.clone())).run().await;
     lease.release(Duration::from_secs(1)).await;
     match outcome {
         Outcome { exit: Exit::Done, hints, .. } => Ok(hints),

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::keys;
-use super::meta::{items, text};
+use super::objects::keys;
+use super::objects::meta::{items, text};
+use super::objects::workload::Workload;
 use super::request::{Request, Verb};
-use super::workload::Workload;
 
 pub struct Edit<'a> {
     before: &'a Workload,

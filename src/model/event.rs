@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::bound::Bounds;
-use super::pool::PoolId;
+use super::pool::id::PoolId;
+use super::pool::view::{Counts, State};
 use super::problem::{Exit, Problem};
-use super::view::{Counts, State};
+use super::values::bound::Bounds;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::kind::Kind;
-use super::meta::{Meta, text};
+use super::objects::kind::Kind;
+use super::objects::meta::{Meta, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verb {

@@ -1,26 +1,23 @@
 //! The parsers and the stored formats.
 
-mod manifests;
-
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::bound::{Amount, Bounds, parse_replicas};
-use super::duration;
-use super::history::History;
-use super::kind::Kind;
-use super::manifest::yaml;
-use super::object::Object;
-use super::pool::{PoolId, PoolKind, PoolName};
-use super::record::{self, Options, Record, Unreadable};
-use super::selector::Selector;
-use super::snapshot::Snapshot;
-use super::template::{Template, hashed_name};
-use super::text::{inert, inert_json};
-use super::time::Time;
+use super::objects::kind::Kind;
+use super::objects::object::Object;
+use super::objects::template::{Template, hashed_name};
+use super::pool::id::{PoolId, PoolKind, PoolName};
+use super::pool::snapshot::Snapshot;
+use super::stored::history::History;
+use super::stored::record::{self, Options, Record, Unreadable};
+use super::values::bound::{Amount, Bounds, parse_replicas};
+use super::values::selector::Selector;
+use super::values::text::{inert, inert_json};
+use super::values::time::Time;
+use super::values::{duration, yaml};
 
 /// What version 1 writes, with every field in use. Later releases must go on reading these files as they are.
 const DEPLOYMENT_RECORD: &str = include_str!("../../tests/stored/v1-deployment-record.json");

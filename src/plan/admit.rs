@@ -4,20 +4,19 @@ mod ongoing;
 mod refusals;
 mod unfinished;
 
-use crate::model::bound::Amount;
-use crate::model::event::{Outcome, Verdict};
-use crate::model::history;
-use crate::model::problem::Problem;
-use crate::model::record::{Options, Purpose, Record, Side, Stop};
-use crate::model::template::Template;
-use crate::model::time::Time;
-use crate::model::view::PoolView;
-
 use self::refusals::{check_options, check_pool};
 use self::unfinished::Unfinished;
 use super::goal::{Goal, Intent};
 use super::rules::Rules;
 use super::{storage, successor};
+use crate::model::event::{Outcome, Verdict};
+use crate::model::objects::template::Template;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::model::stored::history;
+use crate::model::stored::record::{Options, Purpose, Record, Side, Stop};
+use crate::model::values::bound::Amount;
+use crate::model::values::time::Time;
 
 pub use self::refusals::refuse_if_managed;
 pub use self::unfinished::{check_stored_data, own_strategy, reversed};

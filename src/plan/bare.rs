@@ -10,13 +10,13 @@ use super::release::close;
 use super::successor::labelled;
 use super::{Closing, Next, Run, rename, storage};
 use crate::model::edit::{Edit, set_entry};
-use crate::model::history::{History, Revision};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::workload::{Set, Workload};
 use crate::model::problem::Problem;
-use crate::model::record::{Bare, Cleanup, Purpose, UnknownFields};
 use crate::model::request::Request;
-use crate::model::workload::{Set, Workload};
+use crate::model::stored::history::{History, Revision};
+use crate::model::stored::record::{Bare, Cleanup, Purpose, UnknownFields};
 
 /// The next chore that has to come before any scaling.
 pub fn prepare(run: &Run, memory: &mut Memory) -> Option<Next> {

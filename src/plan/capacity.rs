@@ -8,12 +8,12 @@ use super::gates::fingerprint;
 use super::memory::Memory;
 use super::priority::put_before;
 use super::{Next, Run};
-use crate::model::bound::Bounds;
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Scaled};
-use crate::model::keys;
-use crate::model::machine::Machine;
-use crate::model::view::{PoolView, SetView};
+use crate::model::objects::keys;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::values::bound::Bounds;
 
 /// Whether the controller has acted on the current spec of every set that it looks after.
 pub fn all_observed(view: &PoolView) -> bool {

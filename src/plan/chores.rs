@@ -6,14 +6,14 @@ use super::memory::Memory;
 use super::narrow::narrow;
 use super::{Next, Run, marks};
 use crate::model::edit::Edit;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::meta::{Labels, count};
-use crate::model::record::Cleanup;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{Labels, count};
+use crate::model::objects::template::{Template, hashed_name};
+use crate::model::objects::workload::{Deployment, Set};
+use crate::model::pool::view::SetView;
 use crate::model::request::Request;
-use crate::model::template::{Template, hashed_name};
-use crate::model::view::SetView;
-use crate::model::workload::{Deployment, Set};
+use crate::model::stored::record::Cleanup;
 
 /// The fields of a deployment's spec that its target set mirrors.
 const MIRRORED: [&str; 2] = ["minReadySeconds", "autoPreserveFailedMachineMax"];

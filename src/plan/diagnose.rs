@@ -14,11 +14,11 @@ pub use self::silence::{LONGEST_SILENCE, excused_until};
 use self::symptom::Symptom;
 use super::node_template;
 use super::rules::Rules;
-use crate::model::machine::Machine;
-use crate::model::node::Node;
-use crate::model::snapshot::Snapshot;
-use crate::model::time::Time;
-use crate::model::view::{PoolView, SetView};
+use crate::model::objects::machine::Machine;
+use crate::model::objects::node::Node;
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::values::time::Time;
 
 /// How long the controller may take to act on a set before it is said not to be running.
 pub const PATIENCE: Duration = Duration::from_secs(10);

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::memory::Memory;
 use super::{Next, Run};
 use crate::model::edit::Edit;
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::objects::workload::Set;
+use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
-use crate::model::view::PoolView;
-use crate::model::workload::Set;
 
 fn fence_of(set: &Set) -> Option<&str> {
     set.meta.annotation(keys::FENCE)

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::hold::write_record;
 use super::memory::{Memory, Timer};
 use super::{Next, Run, node_template};
-use crate::model::duration;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::machine::Machine;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::template::stable_hash;
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::{Exit, Problem, machines};
-use crate::model::record::{Record, Stop};
-use crate::model::template::stable_hash;
-use crate::model::view::{PoolView, SetView};
+use crate::model::stored::record::{Record, Stop};
+use crate::model::values::duration;
 
 /// Keeps the check's environment variables under the system's limit on one string.
 const LARGEST_BATCH: usize = 400;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::model::record::Options;
-use crate::model::template::Template;
+use crate::model::objects::template::Template;
+use crate::model::stored::record::Options;
 
 #[derive(Clone, Debug)]
 pub struct Goal {

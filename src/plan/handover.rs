@@ -11,10 +11,10 @@ use super::hold::{self, with_record};
 use super::memory::{Halt, Memory, Timer};
 use super::{Closing, Next, Run, chores, fence, release, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::pool::view::{SetView, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::record::{OnFailure, Park, Record, Stop};
-use crate::model::view::{SetView, State};
+use crate::model::stored::record::{OnFailure, Park, Record, Stop};
 
 /// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
 pub const CATCH_UP: Duration = Duration::from_millis(1100);

@@ -7,11 +7,11 @@ use super::rules::Rules;
 use super::{Next, storage};
 use crate::model::edit::Edit;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::keys;
-use crate::model::record::{Purpose, Record};
+use crate::model::objects::keys;
+use crate::model::objects::workload::{Deployment, Workload};
+use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
-use crate::model::view::PoolView;
-use crate::model::workload::{Deployment, Workload};
+use crate::model::stored::record::{Purpose, Record};
 
 /// The one write that starts, continues or reverses a rollout.
 pub fn take(goal: &Goal, view: &PoolView, record: &Record) -> Next {

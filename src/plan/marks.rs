@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
-use crate::model::node::Node;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::node::Node;
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
-use crate::model::snapshot::Snapshot;
-use crate::model::view::{PoolView, SetView};
 
 /// Taints the old Nodes and shields them all. The target's come first, so that a rollback untaints them at once.
 pub fn during<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {

@@ -8,8 +8,8 @@ use super::gates::{Batch, fingerprint};
 use super::progress::Clock;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::problem::{Exit, Problem};
-use crate::model::record::{Record, Stop};
-use crate::model::time::Time;
+use crate::model::stored::record::{Record, Stop};
+use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Memory {

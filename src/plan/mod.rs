@@ -34,19 +34,18 @@ mod successor;
 #[cfg(test)]
 mod tests;
 
-use crate::model::edit::Edit;
-use crate::model::event::{Event, Outcome, Verdict};
-use crate::model::problem::{Exit, Problem};
-use crate::model::record::Record;
-use crate::model::request::Request;
-use crate::model::time::Time;
-use crate::model::view::PoolView;
-
 use self::admit::Admission;
 use self::diagnose::Surroundings;
 use self::goal::{Goal, Intent};
 use self::memory::{Ending, Memory};
 use self::rules::Rules;
+use crate::model::edit::Edit;
+use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::pool::view::PoolView;
+use crate::model::problem::{Exit, Problem};
+use crate::model::request::Request;
+use crate::model::stored::record::Record;
+use crate::model::values::time::Time;
 
 pub use self::gates::Batch;
 pub use self::hold::write_record;

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::Next;
 use crate::model::edit::Edit;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
-use crate::model::meta::count;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::meta::count;
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
-use crate::model::view::{PoolView, SetView};
 
 /// The next step: the template, then the Machines, then the selector. MCM replaces a Machine that stops matching.
 pub fn narrow(pool: &PoolView, SetView { set, members }: SetView, key: &str, value: &str) -> Next {

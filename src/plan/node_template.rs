@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::diagnose::Surroundings;
 use super::gates::fingerprint;
-use crate::model::machine::Machine;
-use crate::model::meta::items;
-use crate::model::time::Time;
-use crate::model::view::PoolView;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::meta::items;
+use crate::model::pool::view::PoolView;
+use crate::model::values::time::Time;
 
 /// How long the controller gets when the Node cannot be seen: three of its steps.
 const BLIND_WAIT: Duration = Duration::from_secs(15);

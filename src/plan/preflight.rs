@@ -3,10 +3,10 @@
 use super::chores::history_limit;
 use super::diagnose::Budgets;
 use crate::model::event::Finding;
-use crate::model::machine::Machine;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::list_some;
-use crate::model::record::Record;
-use crate::model::view::{PoolView, SetView};
+use crate::model::stored::record::Record;
 
 const NAMES_SHOWN: usize = 5;
 

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::Next;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
-use crate::model::view::PoolView;
 
 /// Has MCM delete the machines before any of the given priority. It takes preserved ones last in any case.
 pub fn put_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Option<Next> {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::diagnose::{diagnose, excused_until};
 use super::memory::{Memory, Timer};
 use super::{Next, Run, node_template};
-use crate::model::duration;
-use crate::model::time::Time;
-use crate::model::view::SetView;
+use crate::model::pool::view::SetView;
+use crate::model::values::duration;
+use crate::model::values::time::Time;
 
 /// Measures the time since the last progress, leaving out waits by choice and drains.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -8,14 +8,14 @@ use super::handover::let_controller_catch_up;
 use super::memory::{Ending, Memory, Timer};
 use super::priority::restore_priorities;
 use super::{Closing, Next, Run, chores, gates, marks};
-use crate::model::bound::{Amount, Bounds};
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Outcome, Scaled, Verdict};
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::objects::workload::{Set, StrategySpec};
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::{Exit, Problem, machines};
-use crate::model::record::Purpose;
-use crate::model::view::{PoolView, SetView};
-use crate::model::workload::{Set, Strategy};
+use crate::model::stored::record::Purpose;
+use crate::model::values::bound::{Amount, Bounds};
 
 const TRIM_WAIT: Duration = Duration::from_secs(2);
 
@@ -76,7 +76,7 @@ fn restore(run: &Run) -> Next {
 /// Leaves a deployment as the controller would have left it.
 pub fn finished(run: &Run, memory: &mut Memory) -> Next {
     let view = run.view;
-    let own_surge = Strategy(&run.record.strategy).amount("maxSurge").ok().filter(|_| !run.rules.recreate);
+    let own_surge = StrategySpec(&run.record.strategy).amount("maxSurge").ok().filter(|_| !run.rules.recreate);
     let own = Bounds::new(run.rules.bounds.desired, own_surge.unwrap_or(Amount::Count(0)), Amount::Count(0));
     let went_back = matches!(run.record.purpose, Purpose::Abort | Purpose::Rollback);
     let tidy = |set: SetView<'_>| -> Option<Next> {

@@ -12,13 +12,13 @@ use super::memory::{Memory, Timer};
 use super::successor::derived_name;
 use super::{Next, Run};
 use crate::model::edit::Edit;
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::workload::Set;
+use crate::model::pool::view::SetView;
 use crate::model::problem::Problem;
-use crate::model::record::{Bare, BareSide, Purpose, Record};
 use crate::model::request::Request;
-use crate::model::view::SetView;
-use crate::model::workload::Set;
+use crate::model::stored::record::{Bare, BareSide, Purpose, Record};
 
 /// How long the controller is given to end a reconcile of the set, and later to see the moved Machines.
 const CATCH_UP: Duration = Duration::from_millis(500);

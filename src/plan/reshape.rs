@@ -10,8 +10,8 @@ use super::handover::CATCH_UP;
 use super::memory::{Memory, Timer};
 use super::priority::restore_priorities;
 use super::{Next, Run, chores, step};
-use crate::model::record::{OnFailure, Park, Stop};
-use crate::model::view::SetView;
+use crate::model::pool::view::SetView;
+use crate::model::stored::record::{OnFailure, Park, Stop};
 
 /// The next change to the sets, until there is none to make.
 pub fn next(run: &Run, memory: &mut Memory, stop: Stop) -> Option<Next> {

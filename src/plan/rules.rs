@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::model::bound::{Amount, Bounds};
+use crate::model::objects::workload::StrategySpec;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::record::{Options, Record, ReplaceWhen};
-use crate::model::view::PoolView;
-use crate::model::workload::Strategy;
+use crate::model::stored::record::{Options, Record, ReplaceWhen};
+use crate::model::values::bound::{Amount, Bounds};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -32,8 +32,9 @@ impl Rules {
     pub fn new(view: &PoolView, record: Option<&Record>) -> Result<Self, Problem> {
         let none = Options::default();
         let options = record.map_or(&none, |record| &record.options);
-        let strategy = view.deployment.map(|live| record.map_or(live.strategy(), |record| Strategy(&record.strategy)));
-        let recreate = strategy.is_some_and(Strategy::is_recreate);
+        let strategy =
+            view.deployment.map(|live| record.map_or(live.strategy(), |record| StrategySpec(&record.strategy)));
+        let recreate = strategy.is_some_and(StrategySpec::is_recreate);
         let amount = |flag: Option<Amount>, field: &str, bare: u32| match (flag, strategy) {
             (Some(amount), _) => Ok(amount),
             (None, Some(strategy)) => strategy.amount(field).map_err(Problem::new),

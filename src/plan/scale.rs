@@ -8,10 +8,10 @@ use super::hold::write_record;
 use super::rules::Rules;
 use super::stopped::is_stopped;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
-use crate::model::view::{PoolView, State};
 
 impl Resize {
     /// Refuses a pool that does not meet the preconditions, or may not be scaled.

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::Closing;
 use super::rules::Rules;
-use crate::model::kind::Kind;
-use crate::model::meta::{count, items};
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{count, items};
+use crate::model::objects::workload::Deployment;
+use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
-use crate::model::time::Time;
-use crate::model::view::PoolView;
-use crate::model::workload::Deployment;
+use crate::model::values::time::Time;
 
 /// Where the rollout stands, for the `Progressing` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

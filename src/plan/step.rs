@@ -7,10 +7,10 @@ use super::capacity::{Victims, all_observed};
 use super::memory::{Memory, Timer};
 use super::priority::set_priority;
 use super::{Next, Run};
-use crate::model::keys;
-use crate::model::machine::Machine;
-use crate::model::record::Cleanup;
-use crate::model::view::SetView;
+use crate::model::objects::keys;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
+use crate::model::stored::record::Cleanup;
 
 /// How long an abort waits for the abandoned machines to go. A bare set is deleted afterwards, so it gets longer.
 const DRAIN_GRACE: Duration = Duration::from_secs(5);

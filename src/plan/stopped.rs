@@ -1,7 +1,7 @@
 //! What an operator has to know about a paused rollout: what the controller will do to it, and what it has done.
 
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::machines;
-use crate::model::view::{PoolView, State};
 
 pub fn notes(view: &PoolView) -> Vec<String> {
     let is_paused_deployment = view.deployment.is_some() && view.state() == State::Paused;

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::goal::Goal;
-use crate::model::keys;
-use crate::model::meta::Meta;
+use crate::model::objects::keys;
+use crate::model::objects::meta::Meta;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::record::Record;
-use crate::model::view::PoolView;
+use crate::model::stored::record::Record;
 
 const LIMIT: usize = 256 * 1024;
 /// Room for what is added on the way: the text of a failure, the paused strategy, fences and revision numbers.

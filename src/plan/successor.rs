@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::goal::{Goal, Intent, Wanted};
 use crate::model::edit::Edit;
-use crate::model::history::History;
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::objects::template::{Template, hashed_name};
+use crate::model::objects::workload::Set;
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::Problem;
-use crate::model::record::{Bare, BareSide, Cleanup, Record, UnknownFields};
-use crate::model::selector::Selector;
-use crate::model::template::{Template, hashed_name};
-use crate::model::view::{PoolView, SetView};
-use crate::model::workload::Set;
+use crate::model::stored::history::History;
+use crate::model::stored::record::{Bare, BareSide, Cleanup, Record, UnknownFields};
+use crate::model::values::selector::Selector;
 
 pub fn label_key(goal: &Goal, view: &PoolView) -> String {
     let remembered = || view.history().ok()?.label_key;

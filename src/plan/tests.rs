@@ -10,16 +10,16 @@ use super::diagnose::Surroundings;
 use super::goal::{Goal, Intent};
 use super::memory::Memory;
 use super::{Next, plan};
-use crate::model::bound::{Amount, Bounds};
 use crate::model::event::{Event, Scaled};
-use crate::model::kind::Kind;
-use crate::model::object::Object;
-use crate::model::pool::{PoolId, PoolKind};
-use crate::model::snapshot::Snapshot;
-use crate::model::time::Time;
-use crate::model::view::PoolView;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
+use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::PoolView;
+use crate::model::values::bound::{Amount, Bounds};
+use crate::model::values::time::Time;
 use crate::sandbox::fleet::{Builder, Stage, rolling};
-use crate::sandbox::store::Store;
+use crate::sandbox::server::store::Store;
 
 /// The old set keeps its size in this round.
 const STAYS: u32 = u32::MAX;

@@ -5,8 +5,8 @@ use tokio::time::Instant;
 
 use super::referee::name;
 use super::world::{World, annotation, file, secs, seen, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::fleet::pool_spec;
 
 fn manifest(metadata: serde_json::Value, spec: serde_json::Value) -> tempfile::TempPath {

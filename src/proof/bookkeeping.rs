@@ -5,8 +5,8 @@ use tokio::time::sleep;
 
 use super::referee::{name, replicas};
 use super::world::{World, annotation, file, secs, seen, simulate, stage};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::model::request::Request;
 use crate::sandbox::fleet::{NAMESPACE, pool_spec, rolling};
 

@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep};
 use super::size;
 use super::world::{Client, World, annotation, epoch, secs, simulate, stage};
 use crate::cluster::Cluster;
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::faults::{Trouble, Weather};
 use crate::sandbox::fleet::{Builder, rolling};
 

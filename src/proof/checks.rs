@@ -5,9 +5,9 @@ use tokio::time::sleep;
 
 use super::referee::class;
 use super::world::secs;
-use crate::driver::check::{Checked, Checker, Shell};
-use crate::model::kind::Kind;
-use crate::model::pool::PoolId;
+use crate::driver::rollout::check::{Checked, Checker, Shell};
+use crate::model::objects::kind::Kind;
+use crate::model::pool::id::PoolId;
 use crate::model::request::Request;
 use crate::plan::Batch;
 use crate::sandbox::Sandbox;

@@ -5,9 +5,9 @@ use tokio::time::sleep;
 
 use super::referee::name;
 use super::world::{World, epoch, secs, seen, simulate, stage};
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::manifest::yaml;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::values::yaml;
 use crate::sandbox::cloud::phase_patch;
 use crate::sandbox::fleet::{built_in, rolling};
 
@@ -132,7 +132,7 @@ fn a_pipe_gets_a_line_at_least_every_minute() {
         let events = world.run("rolling-update pool --class never-ready --timeout 10m -o json").await.exits(3).events();
         let times: Vec<_> = events
             .iter()
-            .map(|event| crate::model::time::Time::parse(event["time"].as_str().unwrap()).unwrap())
+            .map(|event| crate::model::values::time::Time::parse(event["time"].as_str().unwrap()).unwrap())
             .collect();
         assert!(times.len() > 10 && times.windows(2).all(|pair| pair[1].since(pair[0]) <= secs(60)));
     });

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::world::{World, secs, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::faults::Weather;
 
 const SIZE: u32 = 3;

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::world::{World, secs, simulate};
 use crate::cluster::Cluster;
-use crate::model::kind::Kind;
-use crate::model::meta::text;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::text;
 use crate::model::request::Request;
 use crate::sandbox::cloud::{QUOTA_MESSAGE, phase_patch};
 use crate::sandbox::fleet::NAMESPACE;

@@ -15,23 +15,23 @@ use super::referee::{self, Terms, class};
 use super::size;
 use super::world::{epoch, stage};
 use crate::model::event::Verdict;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
-use crate::model::object::Object;
-use crate::model::pool::{PoolId, PoolKind};
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::object::Object;
+use crate::model::objects::workload::Workload;
+use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::PoolView;
 use crate::model::request::{Request, Verb};
-use crate::model::snapshot::Snapshot;
-use crate::model::view::PoolView;
-use crate::model::workload::Workload;
 use crate::plan::diagnose::Surroundings;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::memory::Memory;
 use crate::plan::{Next, plan};
 use crate::sandbox::cloud::phase_patch;
+use crate::sandbox::controllers::{deployment_controller, set_controller};
 use crate::sandbox::fleet::{Builder, rolling};
-use crate::sandbox::store::Store;
-use crate::sandbox::{deployment_controller, set_controller};
+use crate::sandbox::server::store::Store;
 
 const KINDS: [Kind; 3] = [Kind::Deployment, Kind::Set, Kind::Machine];
 
@@ -258,7 +258,7 @@ impl State {
             for object @ Workload { meta, replicas, kind, .. } in workloads {
                 // The first fence lands only on the very version that it was planned from.
                 let awaits_fence = *kind == Kind::Set && meta.annotation(keys::FENCE).is_none();
-                let is_current = |truth: &crate::model::meta::Meta| {
+                let is_current = |truth: &crate::model::objects::meta::Meta| {
                     (truth.generation == meta.generation, awaits_fence && truth.version == meta.version)
                 };
                 let current = self.truth.meta(*kind, &meta.name).map(is_current);

@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep};
 
 use super::world::{World, secs, seen, simulate, stage};
 use crate::cluster::error::ApiError;
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::faults::{Trouble, Weather};
 use crate::sandbox::fleet::rolling;
 

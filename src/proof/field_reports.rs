@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::referee::{name, replicas};
 use super::world::{World, annotation, secs, seen, simulate, stage};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::model::request::Request;
 use crate::sandbox::cloud::QUOTA_MESSAGE;
 use crate::sandbox::faults::{Trouble, Weather};

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use super::referee::{class, name, replicas};
 use super::world::{World, annotation, file, secs, seen, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::faults::Weather;
 
 /// The virtual clock races ahead while a real process runs, so these tests give the check no time limit.

@@ -5,8 +5,8 @@ use tokio::time::{Instant, sleep};
 
 use super::referee::replicas;
 use super::world::{World, secs, seen, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 
 #[test]
 fn a_rollout_restores_the_strategy_and_is_then_a_no_op() {

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::referee::name;
 use super::world::{World, epoch, secs, simulate, stage};
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::meta::{items, text};
-use crate::model::time::Time;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{items, text};
+use crate::model::values::time::Time;
 use crate::sandbox::cloud::phase_patch;
 use crate::sandbox::fleet::{Builder, NAMESPACE, rolling};
 

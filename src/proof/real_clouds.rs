@@ -8,8 +8,8 @@ use tokio::time::sleep;
 use super::referee::{class, name};
 use super::world::{Run, World, annotation, file, secs, simulate, stage};
 use crate::cluster::error::{ApiError, Fault};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::fleet::rolling;
 
 fn is_tainted(node: &Value) -> bool {

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::kind::Kind;
-use crate::sandbox::store::Store;
+use crate::model::objects::kind::Kind;
+use crate::sandbox::server::store::Store;
 
 /// What the bounds are, and how much of the truth the client cannot have seen yet.
 #[derive(Clone, Debug)]

@@ -4,8 +4,8 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::world::{World, file, secs, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::fleet::pool_spec;
 
 const FAIL: &str = "rolling-update pool --class never-ready --timeout 10s";

@@ -6,15 +6,15 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::world::{epoch, simulate};
+use crate::cluster::connection::Connection;
 use crate::cluster::error::Fault;
-use crate::cluster::link::Link;
 use crate::cluster::{Cluster, Page, Scope};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::model::request::{Request, Verb};
 use crate::sandbox::Sandbox;
 use crate::sandbox::faults::{Faulty, Trouble, Weather};
-use crate::sandbox::pages::TOKEN_LIFE;
-use crate::sandbox::store::Store;
+use crate::sandbox::server::pages::TOKEN_LIFE;
+use crate::sandbox::server::store::Store;
 
 fn create_node(name: &str) -> Request {
     Request::create(Kind::Node, "", json!({"metadata": {"name": name}}))
@@ -78,10 +78,10 @@ fn a_list_whose_token_expires_starts_again_and_names_each_object_once() {
         let weather = Weather { seed: 1, troubles: vec![Trouble::Expired], rate: 0.6, ..Weather::default() };
         let client = Rc::new(client(&with_nodes(&all), weather));
         let (mut starts, mut listed) = (0, Vec::new());
-        let link = Link::new(client, 0, drop);
-        link.list_pages(&nodes(), |is_first, _| starts += u32::from(is_first)).await.unwrap();
+        let connection = Connection::new(client, 0, drop);
+        connection.list_pages(&nodes(), |is_first, _| starts += u32::from(is_first)).await.unwrap();
         assert!(starts > 1, "no token expired");
-        for object in link.list(&nodes()).await.unwrap() {
+        for object in connection.list(&nodes()).await.unwrap() {
             listed.push(object.meta().name.clone());
         }
         assert_eq!(listed, all);

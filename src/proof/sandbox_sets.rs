@@ -6,17 +6,17 @@ use serde_json::json;
 
 use super::world::epoch;
 use crate::cluster::Change;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
-use crate::model::object::Object;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::object::Object;
+use crate::model::objects::workload::Set;
+use crate::model::pool::snapshot::Snapshot;
 use crate::model::request::{Request, Verb};
-use crate::model::snapshot::Snapshot;
-use crate::model::workload::Set;
+use crate::sandbox::controllers::set_controller;
 use crate::sandbox::fleet::{Builder, NAMESPACE};
-use crate::sandbox::label_index::LabelIndex;
-use crate::sandbox::set_controller;
-use crate::sandbox::store::Store;
+use crate::sandbox::server::label_index::LabelIndex;
+use crate::sandbox::server::store::Store;
 
 /// One bare set, as the controller sees it.
 struct Controller {

@@ -17,7 +17,7 @@ use self::judge::Judge;
 use self::script::{Command, Fate, Pool, Script, Step};
 use super::size;
 use super::world::{Client, Run, World, epoch, secs, simulate, stage};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::sandbox::faults::Weather;
 use crate::sandbox::fleet::{Builder, rolling};
 

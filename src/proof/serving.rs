@@ -5,8 +5,8 @@ use tokio::time::{Instant, sleep};
 
 use super::referee::{name, replicas};
 use super::world::{World, annotation, secs, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 use crate::model::request::Verb;
 use crate::sandbox::faults::Weather;
 

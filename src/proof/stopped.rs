@@ -5,8 +5,8 @@ use tokio::time::sleep;
 
 use super::referee::{class, name};
 use super::world::{World, secs, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 
 const FAIL: &str = "rolling-update pool --class never-ready --timeout 10s";
 

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::world::{World, annotation, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 
 fn template_of(bytes: usize) -> Value {
     json!({"spec": {"template": {"spec": {"nodeTemplate": {"metadata": {"annotations": {"blob": "x".repeat(bytes)}}}}}}})

@@ -5,8 +5,8 @@ use tokio::time::sleep;
 
 use super::referee::class;
 use super::world::{World, secs, simulate};
-use crate::model::keys;
-use crate::model::kind::Kind;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
 
 #[test]
 fn a_retried_command_that_stops_at_a_canary_stays_there() {

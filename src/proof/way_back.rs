@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::world::{World, secs, simulate};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 
 async fn at_a_canary_of_v2() -> Rc<World> {
     let world = World::deployment(8, 1, 0).await;

@@ -14,19 +14,19 @@ use super::referee::{self, Terms, class, is_running, name, replicas};
 use crate::cli::Cli;
 use crate::cli::connect::session_on;
 use crate::cluster::Cluster;
+use crate::cluster::connection::Connection;
 use crate::cluster::error::{ApiError, ApiResult};
-use crate::cluster::link::Link;
 use crate::cluster::task::Task;
-use crate::driver::Session;
+use crate::driver::session::Session;
 use crate::driver::signals::Signals;
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::model::request::{Request, Verb};
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 use crate::report::Console;
 use crate::sandbox::cloud::{self, Climate, phase_patch};
 use crate::sandbox::faults::{Faulty, Weather};
 use crate::sandbox::fleet::{Builder, NAMESPACE, Stage, rolling};
-use crate::sandbox::store::{Entry, Store};
+use crate::sandbox::server::store::{Entry, Store};
 use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers};
 
 pub fn simulate<T>(test: impl Future<Output = T>) -> T {
@@ -75,7 +75,7 @@ pub struct World {
     pub writes: RefCell<Vec<Request>>,
     pub refuse: RefCell<Option<Refusal>>,
     pub controllers: RefCell<Option<Task>>,
-    link: Rc<Link>,
+    connection: Rc<Connection>,
     clients: Cell<u64>,
     /// Taking it stops the machine controller.
     pub cloud: RefCell<Option<Task>>,
@@ -170,7 +170,7 @@ impl World {
                 noted.borrow_mut().insert(name(after), Instant::now());
             }
         });
-        let link = Link::new(Rc::new(sandbox.clone()), 0, drop);
+        let connection = Connection::new(Rc::new(sandbox.clone()), 0, drop);
         let climate = Climate {
             seed,
             boot: (secs(3), secs(6)),
@@ -179,9 +179,9 @@ impl World {
             ..Climate::realistic()
         };
         let world = Rc::new(Self {
-            cloud: RefCell::new(Some(cloud::start(&link, &link, NAMESPACE, climate).await.unwrap())),
+            cloud: RefCell::new(Some(cloud::start(&connection, &connection, NAMESPACE, climate).await.unwrap())),
             controllers: RefCell::default(),
-            link,
+            connection,
             sandbox,
             terms: RefCell::default(),
             blind_for: Cell::new(Duration::from_millis(1)),
@@ -198,7 +198,7 @@ impl World {
     }
 
     pub async fn start_controllers(&self) {
-        let task = controllers::start(&self.link, NAMESPACE, CONTROLLER_DELAY).await.unwrap();
+        let task = controllers::start(&self.connection, NAMESPACE, CONTROLLER_DELAY).await.unwrap();
         self.controllers.replace(Some(task));
     }
 

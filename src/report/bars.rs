@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use console::{Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::driver::Progress;
-use crate::model::duration;
+use crate::driver::session::Progress;
 use crate::model::event::Event;
-use crate::model::pool::PoolId;
-use crate::model::text::inert;
+use crate::model::pool::id::PoolId;
+use crate::model::values::duration;
+use crate::model::values::text::inert;
 
 /// Each row's name and colour.
 const ROWS: [(&str, &str); 4] = [("new", "green"), ("booting", "yellow"), ("old", "blue"), ("draining", "magenta")];

@@ -14,8 +14,8 @@ use serde_json::Value;
 use super::invocation::Invocation;
 use super::outlet::Outlet;
 use super::screen::Screen;
-use crate::model::manifest::yaml;
-use crate::model::text::{inert, inert_json};
+use crate::model::values::text::{inert, inert_json};
+use crate::model::values::yaml;
 
 /// How far a reader may fall behind before lines of progress are left out.
 const BACKLOG_LIMIT_BYTES: usize = 4 * 1024 * 1024;

@@ -3,9 +3,9 @@
 use super::console::{Line, Tone};
 use super::preview;
 use super::tables::table;
-use crate::model::bound::Bounds;
 use crate::model::event::{Event, Finding, PoolSummary, Report, Scaled, Verdict};
 use crate::model::problem::list_some;
+use crate::model::values::bound::Bounds;
 
 #[derive(Clone, Copy)]
 pub struct Style {

@@ -20,11 +20,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use self::bars::Bars;
-use crate::driver::{Progress, Reporter};
+use crate::driver::session::{Progress, Reporter};
 use crate::model::event::{Event, Outcome, Report};
-use crate::model::pool::PoolId;
+use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 
 pub use self::console::{Console, Line, Stream, Tone};
 pub use self::invocation::Invocation;

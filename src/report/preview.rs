@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::console::{Line, Tone};
 use super::lines::scaled;
 use super::tables::diff_lines;
-use crate::model::duration;
 use crate::model::event::{Preview, PreviewStep};
+use crate::model::values::duration;
 
 const STEPS_SHOWN: usize = 24;
 const MACHINES_SHOWN: usize = 3;

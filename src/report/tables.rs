@@ -2,11 +2,11 @@
 
 use super::console::{Line, Tone};
 use crate::driver::inspect::{SetStatus, Status, Summary};
-use crate::model::duration;
-use crate::model::history::Revision;
-use crate::model::text::inert;
-use crate::model::time::Time;
-use crate::model::view::State;
+use crate::model::pool::view::State;
+use crate::model::stored::history::Revision;
+use crate::model::values::duration;
+use crate::model::values::text::inert;
+use crate::model::values::time::Time;
 
 /// Columns three spaces apart, as kubectl prints them.
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Line> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::outlet::Outlet;
 use super::{Console, Invocation, Mode, Stream, Ui};
-use crate::driver::Reporter;
+use crate::driver::session::Reporter;
 use crate::model::event::Event;
 use crate::model::problem::Problem;
 

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 pub use self::machine_controller::{apply_node_template, node_conditions};
 use crate::cluster::Change;
+use crate::cluster::connection::Connection;
 use crate::cluster::error::ApiResult;
-use crate::cluster::link::Link;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
-use crate::model::kind::Kind;
-use crate::model::object::Object;
-use crate::model::selector::Selector;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
+use crate::model::values::selector::Selector;
 
 pub const QUOTA_MESSAGE: &str =
     "Cloud provider message - machine codes error: code = [ResourceExhausted] message = [quota exceeded]";
@@ -86,16 +86,21 @@ enum Stage {
 }
 
 struct Cloud {
-    control: Rc<Link>,
+    control: Rc<Connection>,
     /// The cluster that the Nodes join.
-    target: Rc<Link>,
+    target: Rc<Connection>,
     /// The Machines and their sets.
     mirror: Rc<Mirror>,
     climate: Climate,
 }
 
 /// Starts the cloud for one namespace. It runs until the task is dropped.
-pub async fn start(control: &Rc<Link>, target: &Rc<Link>, namespace: &str, climate: Climate) -> ApiResult<Task> {
+pub async fn start(
+    control: &Rc<Connection>,
+    target: &Rc<Connection>,
+    namespace: &str,
+    climate: Climate,
+) -> ApiResult<Task> {
     let mirror = Mirror::new(control, namespace);
     let mut changes = mirror.tap();
     mirror.load(Kind::Set, Selector::default()).await?;

@@ -14,9 +14,9 @@ use super::Sandbox;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::task::Task;
 use crate::cluster::{Changes, Cluster, Page, Scope};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::model::request::{Request, Verb};
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 
 /// The real client's limits on a request and on a watch.
 const REQUEST_LIMIT: Duration = Duration::from_secs(20);

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::cloud::{
     Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
 };
-use super::store::Store;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::meta::{count, text};
-use crate::model::template::{Template, hashed_name, stable_hash};
-use crate::model::time::Time;
+use super::server::store::Store;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{count, text};
+use crate::model::objects::template::{Template, hashed_name, stable_hash};
+use crate::model::values::time::Time;
 
 pub const NAMESPACE: &str = "default";
 pub const CLASSES: [&str; 8] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain"];

@@ -5,14 +5,10 @@
 
 pub mod cloud;
 pub mod controllers;
-pub mod deployment_controller;
 #[cfg(test)]
 pub mod faults;
 pub mod fleet;
-pub mod label_index;
-pub mod pages;
-pub mod set_controller;
-pub mod store;
+pub mod server;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,15 +20,15 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::pages::OpenLists;
-use self::store::{Entry, Store};
+use self::server::pages::OpenLists;
+use self::server::store::{Entry, Store};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::mirror::unreadable;
 use crate::cluster::{Change, Changes, Cluster, Page, Scope};
-use crate::model::kind::Kind;
-use crate::model::object::Object;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
 use crate::model::request::Request;
-use crate::model::time::Time;
+use crate::model::values::time::Time;
 
 /// How long the simulated controllers take to react.
 pub const CONTROLLER_DELAY: Duration = Duration::from_millis(100);

@@ -6,10 +6,11 @@ use serde_json::json;
 use super::print;
 use crate::cli::complete;
 use crate::cli::global::Format;
-use crate::driver::{Session, inspect};
-use crate::model::pool::PoolName;
+use crate::driver::inspect;
+use crate::driver::session::Session;
+use crate::model::pool::id::PoolName;
 use crate::model::problem::{Exit, Problem};
-use crate::model::selector::Selector;
+use crate::model::values::selector::Selector;
 use crate::report::{Line, Tone, Ui, tables};
 
 /// List pools, one row each

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use super::print;
 use crate::cli::complete;
 use crate::cli::global::Format;
-use crate::driver::{Session, locate};
-use crate::model::bound::parse_unsigned;
-use crate::model::history::{self, Revision};
-use crate::model::manifest::yaml;
-use crate::model::pool::PoolName;
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::pool::id::PoolName;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
-use crate::model::view::PoolView;
+use crate::model::stored::history::{self, Revision};
+use crate::model::values::bound::parse_unsigned;
+use crate::model::values::yaml;
 use crate::report::{Line, Tone, Ui, tables};
 
 /// List a pool's revisions, or show one

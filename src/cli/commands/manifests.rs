@@ -4,17 +4,17 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::driver::Session;
+use crate::driver::session::Session;
+use crate::manifest::schema::{self, Unknown};
+use crate::manifest::{self, Limits, Manifest};
 use crate::model::edit::set_entry;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::manifest::schema::{self, Unknown};
-use crate::model::manifest::{self, Limits, Manifest};
-use crate::model::meta::count;
-use crate::model::pool::{PoolId, PoolKind, PoolName, parse_name};
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::count;
+use crate::model::objects::template::{Template, canonical};
+use crate::model::pool::id::{PoolId, PoolKind, PoolName, parse_name};
+use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::Problem;
-use crate::model::snapshot::Snapshot;
-use crate::model::template::{Template, canonical};
 use crate::plan::goal::Wanted;
 
 #[derive(Default)]
@@ -66,9 +66,10 @@ impl Files {
         if self.unknown.is_empty() {
             return Ok(());
         }
-        let link = &session.control;
+        let connection = &session.control;
         let path = format!("/openapi/v3/apis/{}", keys::API_VERSION);
-        let openapi = link.retrying("read the server's schema", async || link.cluster.document(&path).await).await;
+        let openapi =
+            connection.retrying("read the server's schema", async || connection.cluster.document(&path).await).await;
         let openapi = openapi.unwrap_or_default();
         self.unknown.iter().find(|field| !field.is_in(&openapi)).map_or(Ok(()), |field| Err(field.problem.clone()))
     }

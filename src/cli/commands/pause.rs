@@ -3,10 +3,11 @@
 use super::{carry_out, pursue};
 use crate::cli::flags::Holding;
 use crate::driver::fleet::{Job, Order};
-use crate::driver::{Session, locate};
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::record::Park;
-use crate::model::view::{PoolView, State};
+use crate::model::stored::record::Park;
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 

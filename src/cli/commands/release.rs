@@ -2,7 +2,7 @@
 
 use super::pursue;
 use crate::cli::flags::Holding;
-use crate::driver::Session;
+use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;

@@ -5,9 +5,9 @@ use clap_complete::ArgValueCandidates;
 use super::pursue;
 use crate::cli::complete;
 use crate::cli::flags::Rolling;
-use crate::driver::Session;
-use crate::model::bound::parse_unsigned;
+use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
+use crate::model::values::bound::parse_unsigned;
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 

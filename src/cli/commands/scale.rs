@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use crate::cli::flags::{Pools, Writing};
+use crate::driver::locate;
 use crate::driver::scale::{self, Scaling};
-use crate::driver::{Session, locate};
-use crate::model::bound::{parse_replicas, parse_unsigned};
-use crate::model::duration;
+use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
+use crate::model::values::bound::{parse_replicas, parse_unsigned};
+use crate::model::values::duration;
 use crate::plan::goal::Resize;
 use crate::report::Ui;
 

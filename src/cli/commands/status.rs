@@ -7,12 +7,13 @@ use clap_complete::ArgValueCandidates;
 use super::print;
 use crate::cli::complete;
 use crate::cli::global::Format;
-use crate::driver::watch::{self, Watched};
-use crate::driver::{Session, inspect};
-use crate::model::duration;
+use crate::driver::inspect;
+use crate::driver::inspect::watch::{self, Watched};
+use crate::driver::session::Session;
 use crate::model::event::{Event, Report};
-use crate::model::pool::PoolName;
+use crate::model::pool::id::PoolName;
 use crate::model::problem::{Exit, Problem};
+use crate::model::values::duration;
 use crate::report::{Ui, tables};
 
 /// Show a pool's sets and machines, who drives it, and what it is waiting for
@@ -40,13 +41,13 @@ pub struct Args {
 
 impl Args {
     pub async fn run(&self, output: Option<Format>, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        let (scene, mut id) = inspect::open(session, &self.pool).await?;
-        inspect::load_surroundings(&scene, &id).await;
+        let (observer, mut id) = inspect::open(session, &self.pool).await?;
+        inspect::load_surroundings(&observer, &id).await;
         let limit = self.timeout.filter(|limit| !limit.is_zero());
         let mut exit = Exit::Done;
         if self.watch || limit.is_some() {
-            scene.follow(true);
-            let Watched { outcome, id: last } = watch::until(&scene, &id, limit, watch::rollout_ended).await;
+            observer.follow(true);
+            let Watched { outcome, id: last } = watch::until(&observer, &id, limit, watch::rollout_ended).await;
             exit = outcome.exit;
             session.reporter.event(Some(&id), Event::Result(Box::new(Report::new(outcome, None, None))));
             if output.is_none() {
@@ -54,7 +55,7 @@ impl Args {
             }
             id = last;
         }
-        let status = inspect::status(&scene, &id).await?;
+        let status = inspect::status(&observer, &id).await?;
         print(ui, output, &status, || tables::status(&status, session.control.now()));
         Ok(exit)
     }

@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use super::{client, plugin};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::model::duration;
-use crate::model::time::Time;
+use crate::model::values::duration;
+use crate::model::values::time::Time;
 
 /// How long before its end a credential from an exec plugin is renewed, at most.
 const RENEW_EARLY: Duration = Duration::from_secs(30);

@@ -9,9 +9,9 @@ use kube::config::Kubeconfig;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::model::manifest::yaml::{self, Document};
-use crate::model::manifest::{self, Limits};
+use crate::manifest::{self, Limits};
 use crate::model::problem::Problem;
+use crate::model::values::yaml::{self, Document};
 
 const BOOLEANS: [&str; 4] = ["insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "colors"];
 const BASE64: [&str; 3] = ["certificate-authority-data", "client-certificate-data", "client-key-data"];

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::unfinished::{Unfinished, reversed};
 use super::{Admission, Asking, Decision, hold, imply_canary, is_aborting, settled};
 use crate::model::event::{Outcome, Verdict};
+use crate::model::pool::view::State;
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, Options, Park, Record, Stop};
-use crate::model::view::State;
+use crate::model::stored::record::{Cleanup, Options, Park, Record, Stop};
 use crate::plan::goal::Resize;
 use crate::plan::{gates, stopped};
 

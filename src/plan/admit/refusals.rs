@@ -1,11 +1,11 @@
 //! Pools and flags that no rollout can start with.
 
-use crate::model::bound::{Amount, MAX_REPLICAS};
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::objects::workload::StrategySpec;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, Options, Record};
-use crate::model::view::PoolView;
-use crate::model::workload::Strategy;
+use crate::model::stored::record::{Cleanup, Options, Record};
+use crate::model::values::bound::{Amount, MAX_REPLICAS};
 use crate::plan::goal::Goal;
 use crate::plan::rules::Rules;
 
@@ -67,7 +67,7 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
             .hint("raise --max-surge or --max-unavailable"));
     }
-    let own_surge = Strategy(&record.strategy).amount("maxSurge").ok().filter(|_| view.deployment.is_some());
+    let own_surge = StrategySpec(&record.strategy).amount("maxSurge").ok().filter(|_| view.deployment.is_some());
     let surge = |amount: Amount| amount.rounded_up(rules.bounds.desired);
     if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(Amount::Count(1)))) {
         refuse_if_managed(view, goal.allow_managed, "a higher surge")?;

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::model::keys;
+use crate::model::objects::keys;
+use crate::model::objects::workload::StrategySpec;
+use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
-use crate::model::record::{Cleanup, Purpose, Record, Side};
-use crate::model::view::{PoolView, SetView, State};
-use crate::model::workload::Strategy;
+use crate::model::stored::record::{Cleanup, Purpose, Record, Side};
 
 pub struct Unfinished {
     pub record: Record,
@@ -96,7 +96,7 @@ pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
         _ => {}
     }
     let id = view.id;
-    match Strategy(&own).kind() {
+    match StrategySpec(&own).kind() {
         "RollingUpdate" | "Recreate" => Ok(own),
         "InPlaceUpdate" => Err(Problem::new(format!("{id} has the InPlaceUpdate strategy, which replaces no machine"))),
         other => {

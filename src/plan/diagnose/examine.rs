@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::silence::{LONGEST_SILENCE, has_lost_its_controller, last_sign_of_life, quick_step_due};
 use super::symptom::Symptom;
 use super::{ClassFault, PATIENCE, Surroundings};
-use crate::model::keys;
-use crate::model::machine::{DeletionStep, Machine};
-use crate::model::time::Time;
-use crate::model::view::PoolView;
+use crate::model::objects::keys;
+use crate::model::objects::machine::{DeletionStep, Machine};
+use crate::model::pool::view::PoolView;
+use crate::model::values::time::Time;
 
 const LONGEST_QUOTE: usize = 400;
 

@@ -6,9 +6,9 @@
 use std::time::Duration;
 
 use super::Surroundings;
-use crate::model::machine::{DeletionStep, Machine};
-use crate::model::time::Time;
-use crate::model::view::PoolView;
+use crate::model::objects::machine::{DeletionStep, Machine};
+use crate::model::pool::view::PoolView;
+use crate::model::values::time::Time;
 
 /// How long the machine controller may leave a quick step untaken. It takes them 5 s apart.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{Cause, Reason};
-use crate::model::duration::age;
-use crate::model::keys::CRITICAL_COMPONENTS;
-use crate::model::machine::Machine;
+use crate::model::objects::keys::CRITICAL_COMPONENTS;
+use crate::model::objects::machine::Machine;
 use crate::model::problem::list_some;
-use crate::model::time::Time;
+use crate::model::values::duration::age;
+use crate::model::values::time::Time;
 use crate::plan::node_template::Lag;
 
 const NAMES_SHOWN: usize = 3;

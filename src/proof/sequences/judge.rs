@@ -11,10 +11,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::script::{LARGEST_CANARY, bounds_as_flags};
-use crate::model::kind::Kind;
+use crate::model::objects::kind::Kind;
 use crate::proof::referee::{class, is_running, name, replicas};
 use crate::proof::world::{Run, World, annotation, secs};
-use crate::sandbox::store::Entry;
+use crate::sandbox::server::store::Entry;
 
 const BAD_CLASSES: [&str; 3] = ["v3", "never-ready", "flaps"];
 

@@ -7,12 +7,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Cloud, QUOTA_MESSAGE, Stage, node_provider_id, phase_patch, provider_id};
 use crate::cluster::error::ApiResult;
-use crate::model::keys;
-use crate::model::kind::Kind;
-use crate::model::machine::Machine;
-use crate::model::meta::items;
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::meta::items;
+use crate::model::objects::workload::Set;
 use crate::model::request::{Request, Verb};
-use crate::model::workload::Set;
 
 const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);

@@ -1,0 +1,85 @@
+//! Everything that is checked before a rollout's first write.
+
+use super::classes;
+use super::rights::{self, Right};
+use crate::driver::observer::Observer;
+use crate::manifest::Manifest;
+use crate::model::event::{Event, Finding};
+use crate::model::pool::id::PoolId;
+use crate::model::problem::Problem;
+use crate::model::stored::record::Record;
+use crate::plan::diagnose::Budgets;
+use crate::plan::preflight::findings;
+
+/// A pool that is about to be held.
+pub struct Candidate<'a> {
+    pub id: &'a PoolId,
+    pub record: &'a Record,
+    /// False for a pause or a release, which replace no machine.
+    pub rolls: bool,
+}
+
+/// Reports the findings. Returns the first that stops the run, with the pool that it is about.
+///
+/// A dry run needs only read rights, so there a missing right is reported and stops nothing.
+pub async fn run(
+    observer: &Observer,
+    pools: &[Candidate<'_>],
+    classes: &[&Manifest],
+    dry_run: bool,
+) -> Result<(), (PoolId, Problem)> {
+    let session = &observer.session;
+    let Some(first) = pools.first().map(|first| first.id) else { return Ok(()) };
+    let report = |id: Option<&PoolId>, findings: Vec<Finding>, may_stop: bool| {
+        let stopping = || findings.iter().filter(|finding| finding.stops && may_stop);
+        let message = stopping().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join("; ");
+        let problem = stopping().fold(Problem::new(message), |problem, finding| problem.hint(&finding.hint));
+        for finding in findings {
+            let finding = Finding { ends_run: finding.stops && may_stop, ..finding };
+            session.reporter.event(id, Event::Finding(finding));
+        }
+        if problem.hints.is_empty() { Ok(()) } else { Err((id.unwrap_or(first).clone(), problem)) }
+    };
+    for pool in pools.iter().filter(|pool| pool.rolls) {
+        let finding =
+            classes::check_target(session, pool.record, classes).await.map_err(|error| (pool.id.clone(), error))?;
+        report(Some(pool.id), finding.into_iter().collect(), true)?;
+    }
+
+    let mut needed: Vec<Right> = classes.first().map(|_| Right::CLASSES).into_iter().collect();
+    for right in pools.iter().flat_map(|pool| Right::to_roll(pool.id.kind)) {
+        if !needed.contains(&right) {
+            needed.push(right);
+        }
+    }
+    let ids: Vec<PoolId> = pools.iter().map(|pool| pool.id.clone()).collect();
+    let (denied, nodes) =
+        tokio::join!(rights::missing(&session.control, &session.namespace, &needed), nodes(observer, &ids));
+    report(None, denied, !dry_run)?;
+    report(None, nodes, false)?;
+
+    for pool in pools.iter().filter(|pool| pool.rolls) {
+        let none = Budgets::new();
+        let found =
+            observer.look(pool.id, |view, around| Some(findings(view?, pool.record, around.budgets.unwrap_or(&none))));
+        report(Some(pool.id), found.unwrap_or_default(), true)?;
+    }
+    Ok(())
+}
+
+/// Loads the Nodes and the budgets. Whatever is wrong with them, the rollout goes on without.
+async fn nodes(observer: &Observer, pools: &[PoolId]) -> Vec<Finding> {
+    let without = |why: String| {
+        let hint = "if the Nodes are in another cluster, pass --target-kubeconfig or --target-context";
+        vec![Finding::warning("nodes", format!("going on without Node taints and annotations: {why}"), hint)]
+    };
+    match observer.load_nodes(pools).await {
+        Ok(true) => {}
+        Ok(false) => return without("no Node matches a Machine's name and providerID".to_owned()),
+        Err(error) => return without(error.message),
+    }
+    let (denied, ()) =
+        tokio::join!(rights::missing(&observer.session.target, "", &[Right::NODES]), observer.load_budgets());
+    observer.marks_nodes.set(denied.is_empty());
+    denied
+}

@@ -1,0 +1,189 @@
+//! `--dry-run`: loads the live pool into the sandbox, and runs the real planner on it.
+
+mod drains;
+mod gauge;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tokio::time::{Instant, sleep};
+
+use self::drains::{BudgetLoad, Drain};
+use self::gauge::{Gauge, Readings};
+use crate::cluster::connection::Connection;
+use crate::driver::locate;
+use crate::driver::observer::Observer;
+use crate::driver::rollout::runner::Runner;
+use crate::driver::session::Session;
+use crate::driver::signals::Signals;
+use crate::model::event::{Outcome, Preview, Report, Verdict};
+use crate::model::objects::kind::Kind;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::model::stored::record::{Record, ReplaceWhen};
+use crate::model::values::time::Time;
+use crate::plan::goal::Goal;
+use crate::sandbox::cloud::{self, Climate};
+use crate::sandbox::server::store::Store;
+use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers, simulate};
+
+/// The machine controller takes its steps 5 s apart, so even a machine with no Pods needs this long to go.
+const SHORTEST_TEARDOWN: Duration = Duration::from_secs(35);
+/// A simulated rollout that has no timeout is given up when it has taken no step for this long.
+const LONGEST_STALL: Duration = Duration::from_secs(60 * 24 * 3600);
+
+/// The previews of one command, which read the cluster's budgets once between them.
+#[derive(Default)]
+pub struct Previews {
+    /// Holds `None` if the Nodes, the budgets or their Pods cannot be read.
+    budgets: OnceCell<Option<Vec<BudgetLoad>>>,
+}
+
+/// What the simulation starts from.
+struct Input {
+    objects: Vec<(Kind, Value)>,
+    namespace: String,
+    id: PoolId,
+    goal: Goal,
+    boot: Duration,
+    teardown: Duration,
+    now: Time,
+}
+
+struct Rehearsal {
+    report: Report,
+    readings: Readings,
+    took: Duration,
+}
+
+impl Previews {
+    pub async fn run(&self, observer: &Observer, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
+        let copy = |view: &PoolView| {
+            let boot = view.boot_time();
+            let input = Input::new(view, id, goal, boot, observer.session.control.now());
+            (input, boot.is_some(), template_diff(view, record), possible_drains(view))
+        };
+        let (input, knows_boot_time, template_diff, possible_drains) =
+            observer.pools.view(id, copy).ok_or_else(|| Problem::deleted(id))?;
+        let teardown = input.teardown;
+        // The simulation needs a clock of its own, and so a thread.
+        let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
+        let Rehearsal { report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
+
+        let mut preview = Preview { template_diff, ..readings.preview };
+        if knows_boot_time {
+            let budgets = self.budgets(observer).await;
+            let removed = readings.removed.iter();
+            let drains: Vec<Drain> = removed.filter_map(|machine| possible_drains.get(machine)).cloned().collect();
+            let mut rounds = readings.time_draining.div_duration_f64(teardown);
+            if record.options.replace_when == Some(ReplaceWhen::Terminating) {
+                // Such a run waits for no drain but the last.
+                rounds = rounds.min(1.0);
+            }
+            let delay = drains::delay(budgets.unwrap_or_default(), &drains, rounds);
+            preview.estimated_seconds = Some((took + delay.likely).as_secs());
+            preview.slow_estimate_seconds = Some((took + delay.slow).as_secs());
+            preview.budgets_counted = budgets.is_some();
+        }
+        Ok(Report { preview: Some(preview), ..report })
+    }
+
+    async fn budgets(&self, observer: &Observer) -> Option<&[BudgetLoad]> {
+        let read = async || {
+            // Unless the pool's Nodes are in the target cluster, its Pods are not there either.
+            observer.nodes()?;
+            drains::read_budgets(&observer.session.target).await.ok()
+        };
+        self.budgets.get_or_init(read).await.as_deref()
+    }
+}
+
+impl Input {
+    fn new(view: &PoolView, id: &PoolId, goal: &Goal, boot: Option<Duration>, now: Time) -> Self {
+        let deployment = view.deployment.map(|live| &live.0);
+        let workloads = deployment.into_iter().chain(view.sets.iter().map(|set| &set.set.0));
+        let machines = view.machines().map(|machine| (Kind::Machine, machine.to_json()));
+        let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines).collect();
+        let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
+        // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
+        let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
+        Self {
+            objects,
+            namespace: view.namespace().to_owned(),
+            id: id.clone(),
+            goal: goal.clone(),
+            boot,
+            teardown,
+            now,
+        }
+    }
+}
+
+fn template_diff(view: &PoolView, record: &Record) -> String {
+    let continuing = view.template().same_entirely(&record.target.template);
+    let from = if continuing { &record.source.template } else { view.template() };
+    from.diff(&record.target.template, ["current", "target"])
+}
+
+/// The drain that each machine with a Node would need, by the machine's name.
+fn possible_drains(view: &PoolView) -> HashMap<String, Drain> {
+    let with_nodes = view.machines().filter_map(|machine| {
+        let drain = Drain { node: machine.node()?.to_owned(), limit: machine.drain_timeout };
+        Some((machine.name().to_owned(), drain))
+    });
+    with_nodes.collect()
+}
+
+async fn rehearse(Input { objects, namespace, id, goal, boot, teardown, now }: Input) -> Result<Rehearsal, Problem> {
+    let mut store = Store::default();
+    objects.into_iter().for_each(|(kind, object)| store.load(kind, object, now));
+    let sandbox = Sandbox::new(store, now);
+    let connection = Connection::new(Rc::new(sandbox.clone()), 0, drop);
+    let gauge = Rc::new(Gauge::default());
+    let session = Session {
+        control: connection.clone(),
+        target: connection.clone(),
+        context: String::new(),
+        server: String::new(),
+        namespace,
+        reporter: gauge.clone(),
+        signals: Signals::default(),
+        run: goal.run.clone(),
+        simulated: true,
+        checker: None,
+    };
+    let observer = Observer::new(&session, locate::load_pools(&session).await?);
+    locate::load_machines(&observer.pools, &[]).await?;
+    observer.follow(false);
+    observer.pools.view(&id, |view| gauge.start_from(view.counts()));
+    let shared_gauge = gauge.clone();
+    sandbox.observe(move |entry| shared_gauge.observe(entry));
+
+    let climate =
+        Climate { boot: (boot, boot), teardown: (teardown, teardown), flaps_after: None, ..Climate::realistic() };
+    let _cloud = cloud::start(&connection, &connection, &session.namespace, climate).await?;
+    let _controllers = controllers::start(&connection, &session.namespace, CONTROLLER_DELAY).await?;
+    let started = Instant::now();
+    let (outcome, last) = tokio::select! {
+        biased;
+        ended = Runner::new(&observer, &id, &goal, None, None).run() => ended,
+        () = stalled(&gauge) => (Outcome::of(Verdict::Failed, Problem::new("the rollout would not end")), id.clone()),
+    };
+    let (state, revision) = observer.pools.view(&last, |view| (view.state(), view.revision())).unzip();
+    Ok(Rehearsal { report: Report::new(outcome, state, revision), readings: gauge.finish(), took: started.elapsed() })
+}
+
+/// Ends when the rollout has stopped taking steps. A large pool may go on taking them for months.
+async fn stalled(gauge: &Gauge) {
+    loop {
+        let steps_before = gauge.steps_taken();
+        sleep(LONGEST_STALL).await;
+        if gauge.steps_taken() == steps_before {
+            return;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Waits, with read rights only, until a pool stands as wanted.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::read_lease;
+use crate::cluster::error::ApiResult;
+use crate::driver::observer::Observer;
+use crate::driver::rollout::lease;
+use crate::model::event::{Outcome, Verdict};
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::{PoolView, State};
+use crate::model::problem::{Exit, Problem, machines};
+use crate::model::values::duration;
+use crate::model::values::time::Time;
+
+const LEASE_PERIOD: Duration = Duration::from_secs(2);
+
+pub struct Watched {
+    pub outcome: Outcome,
+    /// The name that the pool has by now.
+    pub id: PoolId,
+}
+
+/// Whether the rollout, whoever drives it, has ended or come to a stop.
+pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
+    let id = view.id;
+    let observed = view.is_observed();
+    let pending = view.state() == State::Held || !view.head.spec()["rollbackTo"].is_null();
+    let stopped = view.record.is_some_and(|record| record.stop.is_some()) && view.state() != State::Released;
+    if view.is_complete() && observed && !pending && !stopped {
+        let size = machines(view.desired() as usize);
+        let message =
+            format!("{id} is rolled out: {size} of class {}, revision {}", view.template().class(), view.revision());
+        return Some(Outcome::ok(Verdict::Succeeded, message));
+    }
+    (stopped || view.state() == State::Paused && (view.is_mid_rollout() || observed)).then(|| {
+        let problem = Problem::new(format!("the rollout of {id} is paused ({})", view.counts().describe()));
+        Outcome::of(Verdict::Paused, problem.exit(Exit::Overruled).hint(format!("see why: `mcmctl status {id}`")))
+    })
+}
+
+/// Follows the pool until `ended` gives an outcome, the time is up, or a hold turns out to be abandoned.
+pub async fn until(
+    observer: &Observer,
+    label: &PoolId,
+    limit: Option<Duration>,
+    ended: impl Fn(&PoolView) -> Option<Outcome>,
+) -> Watched {
+    let mut id = label.clone();
+    let following = follow(observer, label, &mut id, &ended);
+    let outcome = match tokio::time::timeout(limit.unwrap_or(Duration::MAX), following).await {
+        Ok(result) => result.unwrap_or_else(|error| Outcome::of(Verdict::Failed, error.into())),
+        Err(_) => {
+            // The watch may have gone silent.
+            tokio::time::timeout(Duration::from_secs(1), observer.pools.refresh(&id)).await.ok();
+            observer.pools.view(&id, &ended).flatten().unwrap_or_else(|| {
+                let counts = observer.pools.view(&id, |view| view.counts()).unwrap_or_default().describe();
+                let causes: String =
+                    observer.causes(&id, true).iter().map(|cause| format!("; {}", cause.message)).collect();
+                let after = duration::brief(limit.unwrap_or_default());
+                let problem = Problem::new(format!("timed out after {after} waiting for {label} ({counts}){causes}"));
+                Outcome::of(Verdict::Failed, problem.exit(Exit::Failed).hint(format!("see `mcmctl status {label}`")))
+            })
+        }
+    };
+    Watched { outcome, id }
+}
+
+async fn follow(
+    observer: &Observer,
+    label: &PoolId,
+    id: &mut PoolId,
+    ended: &impl Fn(&PoolView) -> Option<Outcome>,
+) -> ApiResult<Outcome> {
+    let Observer { session, pools, .. } = observer;
+    let mut changes = pools.subscribe(Some(label));
+    let (mut heartbeat, mut lease_due) = (Instant::now(), Instant::now());
+    let mut renewal: Option<(Option<Time>, Instant)> = None;
+    loop {
+        pools.broken().map_or(Ok(()), Err)?;
+        let Some((outcome, lasting, identity)) =
+            pools.view(id, |view| (ended(view), view.lasting_id(), view.held_as()))
+        else {
+            return Ok(Outcome::of(Verdict::Superseded, Problem::deleted(label).exit(Exit::Overruled)));
+        };
+        *id = lasting;
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
+        }
+        if identity.is_none() {
+            renewal = None;
+        } else if Instant::now() >= lease_due {
+            lease_due = Instant::now() + LEASE_PERIOD;
+            let seen = read_lease(session, identity).await.map(|seen| seen.map(|seen| seen.renewed));
+            renewal = seen.ok().map(|seen| renewal.filter(|(last, _)| *last == seen).unwrap_or((seen, Instant::now())));
+            if renewal
+                .is_some_and(|(_, since)| since.elapsed() >= lease::DURATION && !session.control.failed_since(since))
+            {
+                let message = format!("the rollout of {label} is abandoned: it is held, and no run drives it");
+                return Ok(Outcome::of(Verdict::Paused, lease::abandoned(label, message)));
+            }
+        }
+        if Instant::now() >= heartbeat {
+            heartbeat = Instant::now() + session.reporter.heartbeat();
+            observer.look_into_delays(id).await;
+            observer.progress(id, None).into_iter().for_each(|progress| session.reporter.progress(label, progress));
+        }
+        timeout_at(heartbeat.min(Instant::now() + LEASE_PERIOD), changes.changed()).await.ok();
+    }
+}

@@ -1,0 +1,222 @@
+//! What a command can see: the pools, their Nodes, and what explains a machine that is slow to come or go.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::budgets;
+use super::fleet::classes;
+use super::session::{Progress, Session};
+use crate::cluster::error::ApiResult;
+use crate::cluster::mirror::Mirror;
+use crate::cluster::task::Task;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::{DeletionStep, Machine};
+use crate::model::objects::meta::text;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
+use crate::model::request::Request;
+use crate::model::values::selector::Selector;
+use crate::model::values::time::Time;
+use crate::plan::diagnose::{
+    Budgets, Cause, ClassFaults, LONGEST_SILENCE, PATIENCE, Reason, Surroundings, diagnose, is_neglected,
+};
+use crate::plan::rules::Rules;
+
+/// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.
+const BUDGET_PERIOD: Duration = Duration::from_secs(30);
+/// The Lease by which the machine controller elects its leader, in the namespace of its Machines.
+const LEADER_LEASE: &str = "machine-controller";
+
+pub struct Observer {
+    pub session: Session,
+    pub pools: Rc<Mirror>,
+    nodes: RefCell<Option<Rc<Mirror>>>,
+    /// The pools are watched and the Nodes are not, so what is known of the Nodes falls behind.
+    nodes_are_stale: Cell<bool>,
+    /// Whether this run may mark the Nodes.
+    pub marks_nodes: Cell<bool>,
+    /// How many pools this run is driving at the moment.
+    pub pools_in_progress: Cell<u32>,
+    budgets: RefCell<Budgets>,
+    budgets_read: Cell<Option<Instant>>,
+    class_faults: RefCell<ClassFaults>,
+    leader_lost: Cell<Option<Time>>,
+    /// When the machine controller was last looked into for each pool.
+    controller_read: RefCell<BTreeMap<PoolId, Instant>>,
+    neglected: RefCell<BTreeMap<PoolId, (u64, Instant)>>,
+    watches: RefCell<Vec<Task>>,
+}
+
+impl Observer {
+    pub fn new(session: &Session, pools: Rc<Mirror>) -> Rc<Self> {
+        Rc::new(Self {
+            session: session.clone(),
+            pools,
+            nodes: RefCell::default(),
+            nodes_are_stale: Cell::new(false),
+            marks_nodes: Cell::new(false),
+            pools_in_progress: Cell::new(0),
+            budgets: RefCell::default(),
+            budgets_read: Cell::new(None),
+            class_faults: RefCell::default(),
+            leader_lost: Cell::new(None),
+            controller_read: RefCell::default(),
+            neglected: RefCell::default(),
+            watches: RefCell::default(),
+        })
+    }
+
+    pub fn nodes(&self) -> Option<Rc<Mirror>> {
+        self.nodes.borrow().clone()
+    }
+
+    /// Lists the Nodes, and keeps them if they are these pools'. Returns whether they are.
+    pub async fn load_nodes(&self, pools: &[PoolId]) -> ApiResult<bool> {
+        let nodes = Mirror::new(&self.session.target, "");
+        nodes.load(Kind::Node, Selector::default()).await?;
+        let (mut joined, mut matched) = (false, false);
+        for id in pools {
+            self.pools.view(id, |view| {
+                joined |= view.counts().available > 0;
+                matched |= view.machines().any(|machine| nodes.snapshot().node_of(machine).is_some());
+            });
+        }
+        // With no healthy machine there is nothing to tell by.
+        let ours = matched || !joined;
+        self.nodes.replace(ours.then_some(nodes));
+        Ok(ours)
+    }
+
+    /// Starts watching what has been loaded, and sits out outages from now on.
+    pub fn follow(&self, nodes_too: bool) {
+        self.session.control.be_patient();
+        self.session.target.be_patient();
+        let nodes = self.nodes().filter(|_| nodes_too);
+        // A later call cannot stop the watch that an earlier one began.
+        if nodes_too || self.watches.borrow().is_empty() {
+            self.nodes_are_stale.set(!nodes_too);
+        }
+        self.watches.borrow_mut().extend(self.pools.follow().into_iter().chain(nodes.iter().flat_map(Mirror::follow)));
+    }
+
+    /// Reads the budgets if the Nodes are known. Without the right to, causes go unnamed.
+    pub async fn load_budgets(&self) {
+        self.budgets_read.set(Some(Instant::now()));
+        if self.nodes().is_some()
+            && let Ok(budgets) = budgets::exhausted(&self.session.target).await
+        {
+            self.budgets.replace(budgets);
+        }
+    }
+
+    /// Reads what could explain the pool's slow machines, unless that has just been done.
+    pub async fn look_into_delays(&self, id: &PoolId) {
+        self.load_budgets_for_slow_drains(id).await;
+        if self.controller_read.borrow().get(id).is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
+            self.look_into_machine_controller(id).await;
+        }
+    }
+
+    /// Reads the machine controller's Lease if a machine is slow, and the class of each that it has not touched.
+    pub async fn look_into_machine_controller(&self, id: &PoolId) {
+        let control = &self.session.control;
+        let waited = |machine: &Machine| control.now().since(machine.meta.deleted.unwrap_or(machine.meta.created));
+        let is_untouched = |machine: &Machine| match machine.deletion_step() {
+            Some(step) => step == DeletionStep::NotBegun,
+            None => machine.phase.is_empty() && machine.provider_id.is_empty(),
+        };
+        let (mut is_any_slow, mut suspects) = (false, BTreeSet::new());
+        self.pools.view(id, |view| {
+            for machine in view.sets.iter().flat_map(|set| set.members.unhealthy().chain(set.members.leaving())) {
+                is_any_slow |= waited(machine) >= LONGEST_SILENCE;
+                if waited(machine) >= PATIENCE && is_untouched(machine) {
+                    suspects.insert(machine.class.clone());
+                }
+            }
+            // A fault that was found earlier may have been mended since.
+            let classes = view.sets.iter().map(|set| set.set.template.class());
+            suspects.extend(classes.filter(|class| self.class_faults.borrow().contains_key(*class)).map(str::to_owned));
+        });
+        if !is_any_slow && suspects.is_empty() && self.leader_lost.get().is_none() {
+            return;
+        }
+        self.controller_read.borrow_mut().insert(id.clone(), Instant::now());
+        for class in suspects {
+            match classes::fault(&self.session, &class).await {
+                Some(fault) => self.class_faults.borrow_mut().insert(class, fault),
+                None => self.class_faults.borrow_mut().remove(&class),
+            };
+        }
+        let lease = control.find(&Request::get(Kind::Lease, &self.session.namespace, LEADER_LEASE)).await;
+        let renewed = lease.ok().flatten().and_then(|lease| Time::parse(text(&lease["spec"]["renewTime"])));
+        self.leader_lost.set(renewed.filter(|renewed| control.now().since(*renewed) >= LONGEST_SILENCE));
+    }
+
+    async fn load_budgets_for_slow_drains(&self, id: &PoolId) {
+        let now = self.session.control.now();
+        let slow = self.pools.view(id, |view| {
+            let mut began =
+                view.sets.iter().flat_map(|set| set.members.leaving()).filter_map(|machine| machine.meta.deleted);
+            began.any(|began| now.since(began) >= BUDGET_PERIOD)
+        });
+        if slow == Some(true) && self.budgets_read.get().is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
+            self.load_budgets().await;
+        }
+    }
+
+    /// Reads the pool, or `None` if it is gone, together with its surroundings.
+    pub fn look<T>(&self, id: &PoolId, read: impl FnOnce(Option<&PoolView>, Surroundings) -> T) -> T {
+        let (pools, budgets, class_faults) = (self.pools.snapshot(), self.budgets.borrow(), self.class_faults.borrow());
+        let current_nodes = self.nodes().filter(|nodes| !self.nodes_are_stale.get() && nodes.broken().is_none());
+        let nodes = current_nodes.as_ref().map(|nodes| nodes.snapshot());
+        let around = Surroundings {
+            nodes: nodes.as_deref(),
+            budgets: Some(&budgets),
+            class_faults: Some(&class_faults),
+            leader_lost: self.leader_lost.get(),
+        };
+        read(PoolView::of(&pools, id).as_ref(), around)
+    }
+
+    /// What the pool is waiting for. `overdue` says that the controller has had time to act.
+    pub fn causes(&self, id: &PoolId, overdue: bool) -> Vec<Cause> {
+        let causes = self.look(id, |view, around| {
+            let rules = Rules::new(view?, view?.record).ok()?;
+            Some(diagnose(view?, &rules, around, overdue, self.session.control.now()))
+        });
+        causes.unwrap_or_default()
+    }
+
+    /// Whether the controller has left the pool unattended, without a sign of life, for longer than it ever needs.
+    fn is_overdue(&self, id: &PoolId) -> bool {
+        let signs_of_life = self.pools.view(id, |view| {
+            let unseen = view.deployment.is_some_and(|live| !live.is_held() && !live.is_observed());
+            let observed = view.sets.iter().filter_map(|set| set.set.status()["observedGeneration"].as_u64());
+            (unseen || view.sets.iter().copied().any(is_neglected)).then(|| observed.sum::<u64>())
+        });
+        let mut neglected = self.neglected.borrow_mut();
+        let before = neglected.remove(id);
+        let Some(signs) = signs_of_life.flatten() else { return false };
+        let since = before.filter(|(earlier, _)| *earlier == signs).map_or_else(Instant::now, |(_, since)| since);
+        neglected.insert(id.clone(), (signs, since));
+        since.elapsed() >= PATIENCE
+    }
+
+    pub fn progress(&self, id: &PoolId, by_choice: Option<&str>) -> Option<Progress> {
+        let (counts, bounds) =
+            self.pools.view(id, |view| Some((view.counts(), Rules::new(view, view.record).ok()?.bounds)))??;
+        let causes = self.causes(id, self.is_overdue(id));
+        let grave = causes.first().filter(|cause| cause.reason < Reason::NodeNotReady);
+        let trouble = grave.map(|cause| format!("{:?} {:?}", cause.reason, cause.machines));
+        let awaited = match (grave, by_choice, causes.first()) {
+            (Some(cause), ..) | (None, None, Some(cause)) => cause.message.clone(),
+            (None, Some(choice), _) => choice.to_owned(),
+            (None, None, None) => "waiting for the controller".to_owned(),
+        };
+        Some(Progress { counts, bounds, awaited, trouble, time_left: None })
+    }
+}

@@ -1,0 +1,263 @@
+//! The second lane of writes: Node marks, Events and status. It is coalesced, and never delays a scaling step.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::cluster_events;
+use super::lease::LeaseState;
+use crate::cluster::Scope;
+use crate::cluster::error::ApiError;
+use crate::cluster::mirror::Mirror;
+use crate::cluster::task::Task;
+use crate::driver::observer::Observer;
+use crate::model::event::Scaled;
+use crate::model::objects::kind::Kind;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
+use crate::model::request::Request;
+use crate::plan::status::{self, Stage};
+use crate::plan::{Closing, marks};
+
+const MARKS_A_PASS: usize = 256;
+const MARKS_AT_ONCE: usize = 4;
+/// Any Node's change wakes every lane, so each other lane makes a lane wait this much longer before it looks.
+const NODE_DELAY: Duration = Duration::from_millis(50);
+const EVENT_PERIOD: Duration = Duration::from_secs(5);
+/// How long a stop waits for the lane, twice over; it has 5 s in all.
+const HURRY: Duration = Duration::from_millis(700);
+/// How long the end of a rollout tries to write the last status and Events.
+const LEISURE: Duration = Duration::from_secs(5);
+
+pub struct BackgroundWriter {
+    shared: Rc<Shared>,
+    work: Option<Task>,
+}
+
+struct Shared {
+    observer: Rc<Observer>,
+    lease_state: Rc<LeaseState>,
+    label: PoolId,
+    id: RefCell<PoolId>,
+    stage: Cell<Stage>,
+    scaled: RefCell<Vec<Scaled>>,
+    stop: watch::Sender<bool>,
+    /// A patch may have landed that the Nodes' snapshot does not show.
+    doubt: Cell<bool>,
+}
+
+impl BackgroundWriter {
+    pub fn new(observer: &Rc<Observer>, lease_state: &Rc<LeaseState>, id: &PoolId) -> Self {
+        observer.pools_in_progress.update(|pools_in_progress| pools_in_progress + 1);
+        let shared = Shared {
+            observer: observer.clone(),
+            lease_state: lease_state.clone(),
+            label: id.clone(),
+            id: RefCell::new(id.clone()),
+            stage: Cell::new(Stage::Rolling),
+            scaled: RefCell::default(),
+            stop: watch::Sender::default(),
+            doubt: Cell::new(false),
+        };
+        Self { shared: Rc::new(shared), work: None }
+    }
+
+    pub fn follow(&self, id: &PoolId) {
+        self.shared.id.replace(id.clone());
+    }
+
+    pub fn start(&mut self, created: bool) {
+        self.shared.stage.set(Stage::Started { created });
+        if self.work.is_none() {
+            self.shared.stop.send_replace(false);
+            let shared = self.shared.clone();
+            self.work = Some(Task::spawn(async move {
+                tokio::join!(shared.keep_marks(), shared.keep_status());
+            }));
+        }
+    }
+
+    /// Notes a step for the next Event. Steps of one set in one direction share an Event.
+    pub fn scaled(&self, step: &Scaled) {
+        let mut pending = self.shared.scaled.borrow_mut();
+        let same_way = |earlier: &&mut Scaled| {
+            earlier.machine_set == step.machine_set && (earlier.to > earlier.from) == (step.to > step.from)
+        };
+        match pending.iter_mut().rev().find(same_way) {
+            Some(earlier) => earlier.to = step.to,
+            None => pending.push(step.clone()),
+        }
+    }
+
+    /// Ends the lane with a last status. The marks come off unless the pool is only being paused.
+    pub async fn close(&mut self, closing: Closing) {
+        let shared = &self.shared;
+        let pausing = matches!(closing, Closing::Paused | Closing::Failed);
+        let limit = if pausing { HURRY } else { LEISURE };
+        shared.stop.send_replace(true);
+        if let Some(mut work) = self.work.take()
+            && timeout(limit, work.join()).await.is_err()
+        {
+            shared.doubt.set(true);
+        }
+        if !pausing {
+            shared.unmark().await;
+        }
+        shared.stage.set(Stage::Closing(closing));
+        timeout(limit, async { tokio::join!(shared.write_status(), shared.write_events()) }).await.ok();
+    }
+
+    /// Takes the marks off at a stop, which after a signal has only a moment for it.
+    pub async fn unmark_briefly(&self) {
+        let is_signalled = self.shared.observer.session.signals.first().is_some();
+        timeout(if is_signalled { HURRY } else { LEISURE }, self.shared.unmark()).await.ok();
+    }
+}
+
+impl Drop for BackgroundWriter {
+    fn drop(&mut self) {
+        self.shared.observer.pools_in_progress.update(|pools_in_progress| pools_in_progress - 1);
+    }
+}
+
+impl Shared {
+    fn id(&self) -> PoolId {
+        self.id.borrow().clone()
+    }
+
+    /// A pause that grows with the pool and with the number of pools, so that the lanes' share of the work does not.
+    fn pause(&self, least: Duration, per_machine: Duration) -> Duration {
+        let size = self.observer.pools.view(&self.id(), |view| view.desired()).unwrap_or(0);
+        (per_machine * size * self.observer.pools_in_progress.get()).clamp(least, Duration::from_secs(10))
+    }
+
+    /// Returns false if the lane was stopped first.
+    async fn unless_stopped(&self, work: impl Future) -> bool {
+        let mut stop = self.stop.subscribe();
+        tokio::select! {
+            biased;
+            _ = stop.wait_for(|stop| *stop) => false,
+            _ = work => true,
+        }
+    }
+
+    async fn keep_marks(&self) {
+        let Some(nodes) = self.observer.nodes() else { return };
+        let (mut pool_changes, mut node_changes) =
+            (self.observer.pools.subscribe(Some(&self.label)), nodes.subscribe(None));
+        while self.observer.marks_nodes.get() {
+            let wanted = |view: &PoolView| marks::during(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
+            let requests: Vec<Request> = self.observer.pools.view(&self.id(), wanted).unwrap_or_default();
+            let landed = self.lease_state.is_valid() && self.mark(&nodes, &requests, true).await.is_none();
+            let rest = async {
+                if !landed || requests.len() < MARKS_A_PASS {
+                    sleep(self.pause(Duration::from_millis(100), Duration::from_micros(500))).await;
+                }
+                if !landed {
+                    sleep(Duration::from_secs(1)).await;
+                } else if requests.is_empty() {
+                    let any_node = async {
+                        sleep(NODE_DELAY * self.observer.pools_in_progress.get().saturating_sub(1)).await;
+                        node_changes.changed().await
+                    };
+                    tokio::select! { biased; _ = pool_changes.changed() => {}, _ = any_node => {} }
+                }
+            };
+            if !self.unless_stopped(rest).await {
+                return;
+            }
+        }
+    }
+
+    /// Sends the patches, and returns an error if any did not land.
+    async fn mark(&self, nodes: &Mirror, requests: &[Request], stoppable: bool) -> Option<ApiError> {
+        let send = async |request: &Request| {
+            if !self.observer.marks_nodes.get() || stoppable && *self.stop.borrow() {
+                return None;
+            }
+            let error = nodes.write(request).await.err()?;
+            if error.is_stale() {
+                nodes.reread(Kind::Node, &request.name).await.ok();
+            } else if error.may_pass() {
+                self.doubt.set(true);
+            } else if self.observer.marks_nodes.replace(false) {
+                self.observer.session.warn(Some(&self.label), format!("going on without Node marks: {error}"));
+            }
+            Some(error)
+        };
+        let results = stream::iter(requests).map(send).buffer_unordered(MARKS_AT_ONCE);
+        results.fold(None, async |first, error| first.or(error)).await
+    }
+
+    async fn unmark(&self) {
+        let Some(nodes) = self.observer.nodes() else { return };
+        let mut backoff = nodes.connection.backoff();
+        while self.observer.marks_nodes.get() {
+            let listed =
+                if self.doubt.take() { nodes.relist(&Scope::all(Kind::Node, "")).await.map(drop) } else { Ok(()) };
+            let left = |view: &PoolView| marks::undone(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
+            let requests: Vec<Request> = self.observer.pools.view(&self.id(), left).unwrap_or_default();
+            let result = match listed {
+                Ok(()) if requests.is_empty() => return,
+                Ok(()) => match self.mark(&nodes, &requests, false).await {
+                    Some(error) => backoff.after_write(error).await,
+                    None => {
+                        backoff.reset();
+                        Ok(())
+                    }
+                },
+                failed => failed,
+            };
+            if let Err(error) = result {
+                let message = format!("some Nodes keep the rollout's marks: {error}");
+                return self.observer.session.warn(Some(&self.label), message);
+            }
+        }
+    }
+
+    async fn keep_status(&self) {
+        let mut changes = self.observer.pools.subscribe(Some(&self.label));
+        let mut events_due = Instant::now();
+        loop {
+            changes.mark_unchanged();
+            let mut settled = self.lease_state.is_valid() && self.write_status().await;
+            if settled {
+                self.stage.set(Stage::Rolling);
+            }
+            if self.lease_state.is_valid() && Instant::now() >= events_due && !self.scaled.borrow().is_empty() {
+                events_due = Instant::now() + EVENT_PERIOD;
+                self.write_events().await;
+            }
+            settled &= self.scaled.borrow().is_empty();
+            let rest = async {
+                sleep(self.pause(Duration::from_millis(500), Duration::from_millis(30))).await;
+                self.observer.look_into_delays(&self.id()).await;
+                if settled {
+                    timeout(Duration::from_secs(15), changes.changed()).await.ok();
+                }
+            };
+            if !self.unless_stopped(rest).await {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the status is true now.
+    async fn write_status(&self) -> bool {
+        let pools = &self.observer.pools;
+        match pools.view(&self.id(), |view| status::patch(view, self.stage.get(), pools.connection.now())).flatten() {
+            Some(request) => pools.write(&request).await.is_ok(),
+            None => true,
+        }
+    }
+
+    async fn write_events(&self) {
+        for step in self.scaled.take() {
+            cluster_events::scaled(&self.observer, &self.id(), &step).await;
+        }
+    }
+}

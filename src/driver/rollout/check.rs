@@ -1,0 +1,105 @@
+//! Runs the operator's `--check` command.
+
+use std::collections::VecDeque;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::model::pool::id::PoolId;
+use crate::model::problem::list_some;
+use crate::model::values::duration;
+use crate::plan::Batch;
+
+/// How much of the end of the output is kept.
+const OUTPUT_KEPT: usize = 16 * 1024;
+
+pub struct Checked {
+    pub result: Result<(), String>,
+    pub output: String,
+}
+
+/// Ends the check's whole process group, also when the run is dropped.
+struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(id) = self.0 {
+            // The group is gone already if the check left no child.
+            killpg(Pid::from_raw(id as i32), Signal::SIGKILL).ok();
+        }
+    }
+}
+
+/// Whatever carries out a check.
+#[async_trait(?Send)]
+pub trait Checker {
+    async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked;
+}
+
+/// Runs the command through `/bin/sh`.
+pub struct Shell;
+
+#[async_trait(?Send)]
+impl Checker for Shell {
+    async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
+        let mut output = VecDeque::new();
+        let limit = batch.timeout.unwrap_or(Duration::MAX);
+        let failure = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
+            Ok(Ok(status)) if status.success() => None,
+            Ok(Ok(status)) => Some(format!("failed ({status})")),
+            Ok(Err(error)) => Some(format!("could not be run ({error})")),
+            Err(_) => Some(format!("did not end within {}", duration::brief(limit))),
+        };
+        let machines = list_some(batch.machines.iter().map(String::as_str), 3);
+        Checked {
+            result: failure.map_or(Ok(()), |failure| Err(format!("the check of {machines} {failure}"))),
+            output: String::from_utf8_lossy(output.make_contiguous()).into_owned(),
+        }
+    }
+}
+
+async fn execute(
+    command: &str,
+    namespace: &str,
+    pool: &PoolId,
+    batch: &Batch,
+    output: &mut VecDeque<u8>,
+) -> std::io::Result<ExitStatus> {
+    let (reader, writer) = std::io::pipe()?;
+    // What comes from the cluster reaches the command only through its environment.
+    let mut child = Command::new("/bin/sh")
+        .args(["-c", command])
+        .env("MCMCTL_NAMESPACE", namespace)
+        .env("MCMCTL_POOL", pool.to_string())
+        .env("MCMCTL_MACHINES", batch.machines.join(" "))
+        .env("MCMCTL_NODES", batch.nodes.join(" "))
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .process_group(0)
+        .spawn()?;
+    let group = Group(child.id());
+    let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let mut collect = async || {
+        let mut chunk = [0; 4096];
+        while let Ok(length @ 1..) = reader.read(&mut chunk).await {
+            output.extend(&chunk[..length]);
+            output.drain(..output.len().saturating_sub(OUTPUT_KEPT));
+        }
+    };
+    // A child of the check may keep the pipe open, so its end is not waited for.
+    let status = tokio::select! {
+        status = child.wait() => status,
+        () = collect() => child.wait().await,
+    };
+    drop(group);
+    timeout(Duration::from_millis(200), collect()).await.ok();
+    status
+}

@@ -1,0 +1,67 @@
+//! The Kubernetes Events that MCM would have recorded. Like any Event, one may be lost.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::timeout;
+
+use crate::driver::observer::Observer;
+use crate::driver::session::Session;
+use crate::model::event::{Scaled, Verdict};
+use crate::model::objects::kind::Kind;
+use crate::model::objects::workload::Workload;
+use crate::model::pool::id::PoolId;
+use crate::model::problem::Problem;
+use crate::model::request::Request;
+use crate::model::stored::history;
+use crate::plan::admit::Admission;
+
+const LIMIT: Duration = Duration::from_secs(5);
+
+pub async fn scaled(observer: &Observer, id: &PoolId, Scaled { machine_set, from, to }: &Scaled) {
+    let message = format!("Scaled {} machine set {machine_set} to {to}", if to > from { "up" } else { "down" });
+    record(observer, id, "Normal", "ScalingMachineSet", &message).await;
+}
+
+pub async fn rolled_back(observer: &Observer, id: &PoolId, machine_set: &str) {
+    let message = format!("Rolled back {} to the template of machine set {machine_set}", id.name);
+    record(observer, id, "Normal", "DeploymentRollback", &message).await;
+}
+
+/// Tells of a rollback that will not happen, because its revision is unknown or changes nothing.
+pub async fn not_rolled_back(
+    observer: &Observer,
+    id: &PoolId,
+    number: Option<u64>,
+    admission: &Result<Admission, Problem>,
+) {
+    let known = observer.pools.view(id, |view| view.revisions().ok()).flatten();
+    let unknown =
+        known.is_some_and(|known| number.map_or(known.len() < 2, |number| history::find(&known, number).is_err()));
+    let (reason, message) = match admission {
+        Err(problem) if unknown => ("DeploymentRollbackRevisionNotFound", &problem.message),
+        Ok(Admission::Settled(outcome)) if outcome.verdict == Verdict::Unchanged => {
+            ("DeploymentRollbackTemplateUnchanged", &outcome.message)
+        }
+        _ => return,
+    };
+    record(observer, id, "Warning", reason, message).await;
+}
+
+async fn record(observer: &Observer, id: &PoolId, severity: &str, reason: &str, message: &str) {
+    let Session { control, namespace, .. } = &observer.session;
+    let event = |Workload { kind, meta, .. }: &Workload| {
+        let about = json!({
+            "apiVersion": kind.api_version(), "kind": kind.name(),
+            "namespace": namespace, "name": meta.name, "uid": meta.uid,
+        });
+        json!({
+            "metadata": {"generateName": format!("{}-", meta.name)}, "involvedObject": about, "type": severity,
+            "reason": reason, "message": message, "source": {"component": "mcmctl"}, "count": 1,
+            "firstTimestamp": control.now(), "lastTimestamp": control.now(),
+        })
+    };
+    if let Some(event) = observer.pools.view(id, |view| event(view.head)) {
+        timeout(LIMIT, control.cluster.send(&Request::create(Kind::Event, namespace, event))).await.ok();
+    }
+}

@@ -1,0 +1,256 @@
+//! The Lease that keeps two runs off one pool.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::cluster::connection::Connection;
+use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::task::Task;
+use crate::driver::fleet::rights::Right;
+use crate::driver::session::Session;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{Meta, text};
+use crate::model::objects::template::{hashed_name, stable_hash};
+use crate::model::pool::id::PoolId;
+use crate::model::problem::{Exit, Problem};
+use crate::model::request::Request;
+use crate::model::values::time::Time;
+
+/// A Lease that has not changed for this long is abandoned.
+pub const DURATION: Duration = Duration::from_secs(10);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// How long after sending a renewal its holder may write. The rest of [`DURATION`] is for writes in flight.
+const VALID_FOR: Duration = Duration::from_secs(7);
+/// Two missed renewals. Enough to call a hold abandoned, though not to take it.
+pub const OVERDUE: Duration = Duration::from_secs(5);
+const REQUEST_LIMIT: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_millis(400);
+
+pub fn name(pool: &PoolId) -> String {
+    let name = format!("mcmctl-{}-{}", pool.kind.short(), pool.name);
+    if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
+}
+
+/// A Lease as it was read.
+#[derive(Clone, Debug)]
+pub struct SeenLease {
+    meta: Meta,
+    pub holder: String,
+    /// By the cluster's clock, which holders write it in.
+    pub renewed: Time,
+}
+
+impl SeenLease {
+    pub fn of(lease: &Value) -> Self {
+        Self {
+            meta: Meta::deserialize(&lease["metadata"]).unwrap_or_default(),
+            holder: text(&lease["spec"]["holderIdentity"]).to_owned(),
+            renewed: Time::parse(text(&lease["spec"]["renewTime"])).unwrap_or_default(),
+        }
+    }
+
+    pub fn busy(&self, pool: &PoolId) -> Problem {
+        Problem::new(format!("another mcmctl is driving {pool}: {}", self.holder))
+            .exit(Exit::Busy)
+            .hint(format!("to follow it: `mcmctl status {pool} --watch`; to stop it: `mcmctl pause {pool}`"))
+            .hint("to take its place, repeat this command with --take-over")
+    }
+}
+
+pub enum Standing {
+    Free,
+    Abandoned(SeenLease),
+    Live(SeenLease),
+}
+
+pub async fn read(session: &Session, pool: &PoolId) -> ApiResult<Option<SeenLease>> {
+    let lease = session.control.find(&Request::get(Kind::Lease, &session.namespace, &name(pool))).await?;
+    Ok(lease.as_ref().map(SeenLease::of))
+}
+
+/// What ends a wait for a pool that is held with no live run.
+pub fn abandoned(pool: &PoolId, message: String) -> Problem {
+    Problem::new(message).exit(Exit::Overruled).hint(format!("run `mcmctl resume {pool}` or `mcmctl pause {pool}`"))
+}
+
+/// Names the RBAC rule if that is what is missing.
+pub fn explain(session: &Session, error: ApiError) -> Problem {
+    match error.fault {
+        Fault::Forbidden => Problem::new(error.message).hint(Right::LEASES.rule(&session.namespace)),
+        _ => error.into(),
+    }
+}
+
+/// Watches the Lease until it is renewed, or has stood still for `patience`. No two clocks are compared.
+pub async fn judge(session: &Session, pool: &PoolId, patience: Duration) -> ApiResult<Standing> {
+    let Some(first) = read(session, pool).await? else { return Ok(Standing::Free) };
+    let since = Instant::now();
+    loop {
+        sleep(LOOK_EVERY).await;
+        let asked = Instant::now();
+        match read(session, pool).await? {
+            None => return Ok(Standing::Free),
+            Some(seen) if seen.meta.version != first.meta.version => return Ok(Standing::Live(seen)),
+            Some(seen) if asked >= since + patience => return Ok(Standing::Abandoned(seen)),
+            Some(_) => {}
+        }
+    }
+}
+
+/// A Lease that this run holds and keeps renewing.
+pub struct Lease {
+    pub state: Rc<LeaseState>,
+    renewal: Task,
+}
+
+pub struct LeaseState {
+    session: Session,
+    pool: PoolId,
+    holder: String,
+    meta: RefCell<Option<Meta>>,
+    /// When the last renewal was sent. The wall clock notices a suspended computer, which the other may not.
+    renewed: Cell<(Instant, SystemTime)>,
+    lapses: Cell<u32>,
+    lost: RefCell<Option<Problem>>,
+    /// Fires when the Lease is lost, or renewed after it had run out.
+    pub changed: Notify,
+}
+
+impl Lease {
+    /// `replaces` is a Lease that was judged abandoned. With `take_over` any is replaced.
+    pub async fn acquire(
+        session: &Session,
+        pool: &PoolId,
+        replaces: Option<SeenLease>,
+        take_over: bool,
+    ) -> Result<Self, Problem> {
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        let user = std::env::var("USER").map(|user| format!("{user}@")).unwrap_or_default();
+        let state = Rc::new(LeaseState {
+            session: session.clone(),
+            pool: pool.clone(),
+            holder: format!("{user}{}, pid {}, run {}", host.display(), std::process::id(), session.run),
+            meta: RefCell::new(replaces.map(|seen| seen.meta)),
+            renewed: Cell::new((Instant::now(), SystemTime::now())),
+            lapses: Cell::new(0),
+            lost: RefCell::default(),
+            changed: Notify::new(),
+        });
+        let mut backoff = session.control.backoff();
+        while let Some(error) = state.claim(take_over).await? {
+            backoff.after_write(error).await.map_err(|error| explain(session, error))?;
+        }
+        let renewal = Task::spawn(state.clone().keep());
+        Ok(Self { state, renewal })
+    }
+
+    /// Deletes the Lease, so that the next run need not wait. If that fails it expires by itself.
+    pub async fn release(self, limit: Duration) {
+        let Self { state, renewal } = self;
+        drop(renewal);
+        let connection: &Connection = &state.session.control;
+        let delete = async {
+            let mut meta = state.meta.take().filter(|_| state.lost().is_none());
+            while let Some(known) = meta {
+                match connection.send(&Request::delete(Kind::Lease, &known, "Background")).await {
+                    // A renewal was still on its way.
+                    Err(error) if error.fault == Fault::Conflict => {
+                        let seen = read(&state.session, &state.pool).await.ok().flatten();
+                        meta = seen.filter(|seen| seen.holder == state.holder).map(|seen| seen.meta);
+                    }
+                    _ => break,
+                }
+            }
+        };
+        timeout(limit, delete).await.ok();
+    }
+}
+
+impl LeaseState {
+    pub fn is_valid(&self) -> bool {
+        let (monotonic, wall) = self.renewed.get();
+        let elapsed = monotonic.elapsed().max(wall.elapsed().unwrap_or_default());
+        elapsed < VALID_FOR && self.lost.borrow().is_none()
+    }
+
+    /// How often the Lease has been renewed only after it had run out.
+    pub fn lapses(&self) -> u32 {
+        self.lapses.get()
+    }
+
+    pub fn lost(&self) -> Option<Problem> {
+        self.lost.borrow().clone()
+    }
+
+    /// One attempt to write our name on the Lease. Returns what failed if another attempt may do.
+    async fn claim(&self, take_over: bool) -> Result<Option<ApiError>, Problem> {
+        let Session { control, namespace, .. } = &self.session;
+        let sent = (Instant::now(), SystemTime::now());
+        let spec = json!({
+            "holderIdentity": self.holder,
+            "leaseDurationSeconds": DURATION.as_secs(),
+            "renewTime": control.now().with_micros(),
+        });
+        let request = match &*self.meta.borrow() {
+            Some(meta) => Request::merge_if_unchanged(Kind::Lease, meta, json!({"spec": spec})),
+            None => {
+                Request::create(Kind::Lease, namespace, json!({"metadata": {"name": name(&self.pool)}, "spec": spec}))
+            }
+        };
+        let send = async |request: &Request| {
+            let silent = || Err(ApiError::new(Fault::Unreachable, "no answer"));
+            let answer = timeout(REQUEST_LIMIT, control.cluster.send(request)).await.unwrap_or_else(|_| silent());
+            answer.map(|lease| SeenLease::of(&lease)).map_err(|error| error.during(request))
+        };
+        let error = match send(&request).await {
+            Ok(lease) => {
+                if !self.is_valid() {
+                    self.lapses.update(|lapses| lapses + 1);
+                    self.changed.notify_one();
+                }
+                self.meta.replace(Some(lease.meta));
+                self.renewed.set(sent);
+                return Ok(None);
+            }
+            Err(error) if error.is_stale() => error,
+            Err(error) => return Ok(Some(error)),
+        };
+        // Either an earlier attempt of ours landed unheard, or someone else has it.
+        match send(&Request::get(Kind::Lease, namespace, &name(&self.pool))).await {
+            Ok(seen) if seen.holder == self.holder || take_over => self.meta.replace(Some(seen.meta)),
+            Ok(seen) if self.meta.borrow().as_ref().is_some_and(|known| known.version == seen.meta.version) => None,
+            Ok(seen) => return Err(seen.busy(&self.pool)),
+            Err(error) if error.fault == Fault::NotFound => self.meta.take(),
+            Err(error) => return Ok(Some(error)),
+        };
+        Ok(Some(error))
+    }
+
+    async fn keep(self: Rc<Self>) {
+        let mut backoff = self.session.control.backoff();
+        let mut delay = RENEW_EVERY;
+        let problem = loop {
+            sleep(delay).await;
+            delay = match self.claim(false).await {
+                Ok(None) => {
+                    backoff.reset();
+                    RENEW_EVERY
+                }
+                Ok(Some(error)) if error.is_stale() => backoff.next_delay().min(RENEW_EVERY),
+                Ok(Some(error)) => match backoff.after(error).await {
+                    Ok(()) => Duration::ZERO,
+                    Err(error) => break explain(&self.session, error),
+                },
+                Err(problem) => break problem,
+            };
+        };
+        self.lost.replace(Some(problem));
+        self.changed.notify_one();
+    }
+}

@@ -1,0 +1,66 @@
+//! Another run that may be driving the pool: telling whether it is alive, and asking it to stop.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::lease::{self, Standing};
+use crate::cluster::error::ApiResult;
+use crate::cluster::mirror::Mirror;
+use crate::driver::observer::Observer;
+use crate::model::event::Event;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::State;
+use crate::model::problem::Problem;
+use crate::model::stored::record::Record;
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::write_record;
+
+/// How long `pause` waits for a live run to hand over.
+const PAUSE_LIMIT: Duration = Duration::from_secs(30);
+
+/// How the Lease of the name `identity` stands. A person's pause asks a live run to stop, and waits for it.
+pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal: &Goal) -> Result<Standing, Problem> {
+    let Observer { session, pools, .. } = observer;
+    let explain = |error| lease::explain(session, error);
+    let seen = match lease::read(session, identity).await.map_err(explain)? {
+        Some(seen) if goal.take_over => return Ok(Standing::Abandoned(seen)),
+        seen => seen,
+    };
+    let (pausing, began) = (matches!(goal.intent, Intent::Pause { stale: false }), Instant::now());
+    if pausing {
+        ask_for_pause(pools, id, goal).await?;
+    }
+    let Some(seen) = seen else { return Ok(Standing::Free) };
+    let seconds = lease::DURATION.as_secs();
+    let message = format!("{} holds the Lease; watching it for up to {seconds}s to see if it is alive", seen.holder);
+    session.reporter.event(Some(id), Event::Step { message });
+    loop {
+        let standing = lease::judge(session, identity, lease::DURATION).await.map_err(explain)?;
+        pools.refresh(id).await?;
+        if !pausing || !matches!(standing, Standing::Live(_)) || began.elapsed() >= PAUSE_LIMIT {
+            return Ok(standing);
+        }
+        // The run may have written its record only now.
+        ask_for_pause(pools, id, goal).await?;
+    }
+}
+
+/// Notes the pause in the record, where a live run sees it and a later one finds it.
+async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()> {
+    let mut backoff = pools.connection.backoff();
+    loop {
+        let request = pools.view(id, |view| {
+            let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
+            write_record(
+                view,
+                &Record { pause_asked: true, options: goal.options.over(&record.options), ..record.clone() },
+            )
+        });
+        let Some(request) = request.flatten() else { return Ok(()) };
+        if let Err(error) = pools.write(&request).await {
+            backoff.after_write(error).await?;
+            pools.refresh(id).await?;
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What every part of a command shares: its connections, its namespace and where it reports to.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::rollout::check::Checker;
+use super::signals::Signals;
+use crate::cluster::connection::Connection;
+use crate::model::event::Event;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::Counts;
+use crate::model::values::bound::Bounds;
+
+/// Where events go. The report layer turns them into bars, lines or JSON.
+pub trait Reporter {
+    fn event(&self, pool: Option<&PoolId>, event: Event);
+
+    /// Called every [`Self::heartbeat`] while a pool is waited for.
+    fn progress(&self, pool: &PoolId, progress: Progress);
+
+    fn heartbeat(&self) -> Duration;
+
+    /// Called as each wait begins, with its reason if the run waits by choice and not for the cluster.
+    fn waiting(&self, _by_choice: Option<&str>) {}
+}
+
+pub struct Progress {
+    pub counts: Counts,
+    pub bounds: Bounds,
+    pub awaited: String,
+    /// Changes when something has gone wrong that is worth a line of its own.
+    pub trouble: Option<String>,
+    pub time_left: Option<Duration>,
+}
+
+/// One command's connection to the world.
+#[derive(Clone)]
+pub struct Session {
+    pub control: Rc<Connection>,
+    /// The cluster that the Nodes are in, which may be the same.
+    pub target: Rc<Connection>,
+    pub context: String,
+    pub server: String,
+    pub namespace: String,
+    pub reporter: Rc<dyn Reporter>,
+    pub signals: Signals,
+    /// Names this run in records and fences.
+    pub run: String,
+    pub simulated: bool,
+    /// A simulation has none, since the operator's check must not run for machines that do not exist.
+    pub checker: Option<Rc<dyn Checker>>,
+}
+
+impl Session {
+    /// States where the run is about to write.
+    pub fn announce(&self) {
+        let (context, server, namespace) = (self.context.clone(), self.server.clone(), self.namespace.clone());
+        self.reporter.event(None, Event::Connected { context, server, namespace });
+    }
+
+    pub fn warn(&self, pool: Option<&PoolId>, message: String) {
+        self.reporter.event(pool, Event::Warning { message });
+    }
+}

@@ -1,0 +1,10 @@
+//! The objects of Kubernetes and MCM that mcmctl reads, cut down to the fields in use.
+
+pub mod keys;
+pub mod kind;
+pub mod machine;
+pub mod meta;
+pub mod node;
+pub mod object;
+pub mod template;
+pub mod workload;

@@ -1,0 +1,163 @@
+//! Machine templates, kept as JSON so that the fields of newer MCM releases survive a copy.
+
+use std::hash::Hasher;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::keys;
+use super::meta::{Labels, text};
+use crate::model::values::{duration, yaml};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Value", into = "Value")]
+pub struct Template {
+    json: Value,
+    /// The fields whose change replaces machines, in one canonical spelling.
+    identity: String,
+}
+
+impl From<Value> for Template {
+    fn from(json: Value) -> Self {
+        // The CRD takes anything under `metadata`; the edits below need maps where they write.
+        let mut json = if json.is_object() { json } else { json!({}) };
+        for path in ["/metadata", "/metadata/labels", "/metadata/annotations", "/spec", "/spec/class"] {
+            if let Some(odd) = json.pointer_mut(path).filter(|value| !value.is_object()) {
+                *odd = json!({});
+            }
+        }
+        let mut metadata = json["metadata"].clone();
+        if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
+            labels.remove(keys::HASH);
+        }
+        let (spec, class) = (&json["spec"], &json["spec"]["class"]);
+        let replacing = [&class["name"], &class["apiGroup"], &spec["providerID"]].map(text);
+        let identity = json!([canonical(&metadata), replacing]).to_string();
+        Self { json, identity }
+    }
+}
+
+impl From<Template> for Value {
+    fn from(template: Template) -> Self {
+        template.json
+    }
+}
+
+impl Template {
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    pub fn class(&self) -> &str {
+        text(&self.json["spec"]["class"]["name"])
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.json["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn labels(&self) -> Labels {
+        Labels::deserialize(&self.json["metadata"]["labels"]).unwrap_or_default()
+    }
+
+    pub fn restart_id(&self) -> Option<&str> {
+        self.json["metadata"]["annotations"][keys::RESTART].as_str()
+    }
+
+    /// Equal as MCM compares templates: the hash label, `class.kind` and the settings that it updates in place
+    /// (`nodeTemplate`, the timeouts) do not count.
+    pub fn same_machines(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+
+    /// Equal in the settings that MCM updates in place, too.
+    pub fn same_entirely(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.json["spec"], &other.json["spec"]);
+        // Every plan asks, and the first comparison copies nothing.
+        self.same_machines(other) && (ours == theirs || canonical(ours) == canonical(theirs))
+    }
+
+    /// The template without the hash label and the empty fields that Go writes, for people to read.
+    pub fn readable(&self) -> Value {
+        canonical(&self.with_label(keys::HASH, None).json)
+    }
+
+    pub fn with_class(&self, class: &str) -> Self {
+        self.changed(|json| json["spec"]["class"]["name"] = json!(class))
+    }
+
+    pub fn with_restart(&self, id: &str) -> Self {
+        self.changed(|json| json["metadata"]["annotations"][keys::RESTART] = json!(id))
+    }
+
+    pub fn with_label(&self, key: &str, value: Option<&str>) -> Self {
+        self.changed(|json| crate::model::edit::set_entry(json, "labels", key, value))
+    }
+
+    /// A unified diff from this template to another, with the two sides named.
+    pub fn diff(&self, other: &Self, names: [&str; 2]) -> String {
+        let (from, to) = (yaml::print(&self.readable()), yaml::print(&other.readable()));
+        similar::TextDiff::from_lines(&from, &to).unified_diff().header(names[0], names[1]).to_string()
+    }
+
+    /// This template's labels and annotations with another's settings.
+    pub fn with_settings_of(&self, other: &Self) -> Self {
+        self.changed(|json| json["spec"] = other.json["spec"].clone())
+    }
+
+    /// A hash of what [`Self::same_machines`] compares. Names in clusters depend on it, so it must not change.
+    pub fn hash(&self, salt: &str) -> u32 {
+        stable_hash(&[&self.identity, salt])
+    }
+
+    fn changed(&self, change: impl FnOnce(&mut Value)) -> Self {
+        let mut json = self.json.clone();
+        change(&mut json);
+        Self::from(json)
+    }
+}
+
+pub fn stable_hash(parts: &[&str]) -> u32 {
+    let mut hasher = fnv::FnvHasher::default();
+    parts.iter().for_each(|part| hasher.write(part.as_bytes()));
+    let hash = hasher.finish();
+    (hash ^ (hash >> 32)) as u32
+}
+
+/// `<base>-<five characters>`, in the vowel-free alphabet of Kubernetes' generated names.
+pub fn hashed_name(base: &str, hash: u32) -> String {
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let radix = ALPHABET.len() as u32;
+    let suffix: String = (0..5).map(|place| char::from(ALPHABET[(hash / radix.pow(place) % radix) as usize])).collect();
+    format!("{}-{suffix}", base[..base.floor_char_boundary(247)].trim_end_matches(['.', '-']))
+}
+
+/// Undoes what a round trip through Go changes: it adds empty fields, and respells `5m` as `5m0s`.
+pub fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let kept = fields.iter().filter_map(|(key, value)| {
+                let value = match (key.as_str(), value) {
+                    ("labels" | "annotations", Value::Object(map)) if !map.is_empty() => value.clone(),
+                    (_, Value::String(span)) if key.ends_with("Timeout") => {
+                        duration::parse(span).map_or_else(|_| value.clone(), spell)
+                    }
+                    _ => canonical(value),
+                };
+                (!value.is_null()).then(|| (key.clone(), value))
+            });
+            Some(kept.collect::<serde_json::Map<_, _>>())
+                .filter(|map| !map.is_empty())
+                .map_or(Value::Null, Value::Object)
+        }
+        Value::Array(list) if !list.is_empty() => list.iter().map(canonical).collect(),
+        Value::Array(_) => Value::Null,
+        Value::String(string) if string.is_empty() => Value::Null,
+        other => other.clone(),
+    }
+}
+
+fn spell(span: Duration) -> Value {
+    json!(humantime::format_duration(span).to_string().replace(' ', ""))
+}

@@ -1,0 +1,6 @@
+//! A pool: its name, what is known of its namespace, and the view of it that every other layer reads.
+
+pub mod id;
+pub mod members;
+pub mod snapshot;
+pub mod view;

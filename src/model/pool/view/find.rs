@@ -1,0 +1,87 @@
+//! Finds a pool's sets among those of the namespace.
+
+use super::{PoolView, SetView};
+use crate::model::objects::template::Template;
+use crate::model::objects::workload::{Deployment, Set};
+use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::stored::record::{Bare, Record};
+
+impl<'a> PoolView<'a> {
+    /// `None` if there is no such pool.
+    pub fn of(snapshot: &'a Snapshot, id: &'a PoolId) -> Option<Self> {
+        match id.kind {
+            PoolKind::Deployment => Some(Self::of_deployment(snapshot, id, snapshot.deployments.get(&id.name)?)),
+            PoolKind::Bare => Self::of_bare(snapshot, id),
+        }
+    }
+
+    fn of_deployment(snapshot: &'a Snapshot, id: &'a PoolId, deployment: &'a Deployment) -> Self {
+        let adoptable = snapshot.ownerless_sets().filter(|set| set.meta.deleted.is_none());
+        let mut sets: Vec<SetView> = (snapshot.sets_of(deployment).chain(adoptable))
+            .filter(|set| !deployment.selector.is_empty() && deployment.selector.matches(&set.meta.labels))
+            .map(|set| SetView::new(snapshot, set))
+            .collect();
+        sets.sort_by_key(|view| (view.set.meta.created, view.set.name()));
+        let record = deployment.readable_record().filter(|record| record.bare.is_none());
+        let head = &deployment.0;
+        let mut pool =
+            Self { id, snapshot, deployment: Some(deployment), head, record, sets, target: None, destination: None };
+        pool.target = pool.set_with(pool.template());
+        pool
+    }
+
+    /// The set whose machines have this template, unless it is being deleted.
+    pub fn set_with(&self, template: &Template) -> Option<SetView<'a>> {
+        self.sets
+            .iter()
+            .copied()
+            .find(|view| view.set.meta.deleted.is_none() && view.set.template.same_machines(template))
+    }
+
+    /// A bare pool in mid-rollout is found by the name of either of its sets.
+    fn of_bare(snapshot: &'a Snapshot, id: &'a PoolId) -> Option<Self> {
+        let view = |set: &'a Set| SetView::new(snapshot, set);
+        let named = |name: &str| snapshot.sets.get(name).map(|set| &**set);
+        let copy_on = |set: &'a Set| -> Option<(&'a Set, &'a Record, &'a Bare)> {
+            let record = set.readable_record()?;
+            let bare = record.bare.as_ref()?;
+            // A clone of a set has its annotations too, but is no part of the rollout.
+            [&bare.source.name, &bare.target.name].contains(&&set.meta.name).then_some((set, record, bare))
+        };
+        let is_part = |set: &'a Set, bare: &Bare| {
+            [&bare.source.uid, &bare.target.uid].iter().any(|uid| uid.as_ref() == Some(&set.meta.uid))
+                || copy_on(set).is_some_and(|(.., own)| own.id == bare.id)
+        };
+        let asked = named(&id.name);
+        let newest = (snapshot.sets.values().filter_map(|set| copy_on(set)))
+            .filter(|(.., bare)| [&bare.source.name, &bare.target.name].contains(&&id.name))
+            .filter(|(.., bare)| asked.is_none_or(|set| is_part(set, bare)))
+            .max_by_key(|(set, _, bare)| (bare.sequence, set.name() == bare.target.name));
+        let Some((head, record, bare)) = newest else {
+            let only = view(asked?);
+            let (head, target) = (&only.set.0, Some(only));
+            let sets = vec![only];
+            return Some(Self { id, snapshot, deployment: None, head, record: None, sets, target, destination: None });
+        };
+        let part = |name: &str| named(name).filter(|set| is_part(set, bare)).map(view);
+        let target = part(&bare.target.name);
+        let other = part(&bare.source.name).filter(|_| bare.source.name != bare.target.name);
+        let destination = other.filter(|other| bare.cleaning && bare.source.uid.as_ref() != Some(&other.set.meta.uid));
+        let sets = other.into_iter().chain(target).collect();
+        Some(Self { id, snapshot, deployment: None, head, record: Some(record), sets, target, destination })
+    }
+}
+
+/// Every pool of a namespace, by name. A bare pool in mid-rollout appears once.
+pub fn all_pools(snapshot: &Snapshot) -> Vec<PoolId> {
+    let deployments = snapshot.deployments.keys().map(|name| PoolId::new(PoolKind::Deployment, name));
+    let bare = snapshot.ownerless_sets().map(|set| {
+        let id = PoolId::new(PoolKind::Bare, set.name());
+        PoolView::of(snapshot, &id).map_or_else(|| id.clone(), |view| view.identity())
+    });
+    let mut pools: Vec<PoolId> = deployments.chain(bare).collect();
+    pools.sort();
+    pools.dedup();
+    pools
+}

@@ -1,0 +1,4 @@
+//! What mcmctl keeps in a cluster. `docs/stored-data.md` gives the formats.
+
+pub mod history;
+pub mod record;

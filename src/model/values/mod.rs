@@ -1,0 +1,8 @@
+//! Small values, and how people and objects spell them.
+
+pub mod bound;
+pub mod duration;
+pub mod selector;
+pub mod text;
+pub mod time;
+pub mod yaml;

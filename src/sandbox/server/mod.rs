@@ -1,0 +1,5 @@
+//! The simulated API server.
+
+pub mod label_index;
+pub mod pages;
+pub mod store;
