@@ -9,8 +9,6 @@ mod driver;
 mod manifest;
 mod model;
 mod plan;
-#[cfg(test)]
-mod proof;
 mod report;
 mod sandbox;
 #[cfg(feature = "testkit")]

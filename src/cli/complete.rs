@@ -95,7 +95,7 @@ fn candidates(names: impl IntoIterator<Item = String>) -> Vec<CompletionCandidat
 /// Any failure just means no candidates.
 fn from_cluster(read: impl AsyncFnOnce(&Session) -> Result<Vec<String>, Problem>) -> Vec<CompletionCandidate> {
     let work = async {
-        let ui = Rc::new(Ui::new(Console::capturing(), Mode::Human, false));
+        let ui = Rc::new(Ui::new(Console::direct(std::io::sink(), std::io::sink()), Mode::Human, false));
         read(&connect::open(&typed_global(), &ui, Signals::default()).await?.session).await
     };
     let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() else { return Vec::new() };

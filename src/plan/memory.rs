@@ -171,13 +171,13 @@ impl Memory {
     }
 
     /// Lets every timer run out, for an explorer whose clock stands still.
-    #[cfg(test)]
+    #[cfg(feature = "testkit")]
     pub fn expire_timers(&mut self) {
         self.course.timers.values_mut().for_each(|end| *end = Time::default());
     }
 
     /// This memory with only what it knows of each fence: that there is none, or whether it is the present run's.
-    #[cfg(test)]
+    #[cfg(feature = "testkit")]
     pub fn without_names(&self, is_ours: impl Fn(&str) -> bool) -> Self {
         let anonymous = |(index, fence): (usize, &Option<String>)| {
             (index.to_string(), fence.as_deref().map(|fence| is_ours(fence).to_string()))
@@ -186,7 +186,7 @@ impl Memory {
     }
 
     /// Forgets what decides nothing in a run without a timeout.
-    #[cfg(test)]
+    #[cfg(feature = "testkit")]
     pub fn forget_progress(&mut self) {
         (self.course.announced, self.course.created_target, self.course.desired) = (true, false, 0);
         self.course.clock = Clock::default();

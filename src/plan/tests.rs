@@ -71,7 +71,7 @@ impl Desk {
     }
 
     fn change(&mut self, kind: Kind, mut edit: impl FnMut(&mut Value)) {
-        for mut object in self.store.all(kind).cloned().collect::<Vec<_>>() {
+        for mut object in self.store.shared(kind).map(|object| (**object).clone()).collect::<Vec<_>>() {
             edit(&mut object);
             self.store.load(kind, object, self.now);
         }
@@ -83,7 +83,7 @@ impl Desk {
         let mut snapshot = Snapshot::default();
         loop {
             for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
-                for object in self.store.all(kind) {
+                for object in self.store.shared(kind).map(|object| &**object) {
                     snapshot.update(kind, Object::decode(kind, object).unwrap(), self.now);
                 }
             }

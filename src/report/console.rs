@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -72,7 +72,8 @@ pub struct Console {
 /// Standard output and standard error, in that order.
 enum Sink {
     Streams([Outlet; 2]),
-    Captured(RefCell<[String; 2]>),
+    /// Writers that never block, and so need no threads.
+    Direct(RefCell<[Box<dyn Write>; 2]>),
 }
 
 impl Console {
@@ -97,19 +98,11 @@ impl Console {
         Self { invocation: invocation.into(), live: None, sink: Sink::Streams(outlets), left_out: Cell::new(0) }
     }
 
-    /// A console that prints nothing.
-    pub fn capturing() -> Self {
-        let (invocation, sink) = (Invocation::bare("mcmctl").into(), Sink::Captured(RefCell::default()));
+    /// A console that hands plain text straight to two writers, which must neither block nor fail.
+    pub fn direct(out: impl Write + 'static, err: impl Write + 'static) -> Self {
+        let invocation = Invocation::bare("mcmctl").into();
+        let sink = Sink::Direct(RefCell::new([Box::new(out), Box::new(err)]));
         Self { invocation, live: None, sink, left_out: Cell::new(0) }
-    }
-
-    /// Standard output and standard error so far.
-    #[cfg(test)]
-    pub fn captured(&self) -> [String; 2] {
-        match &self.sink {
-            Sink::Captured(streams) => streams.borrow().clone(),
-            Sink::Streams(_) => Default::default(),
-        }
     }
 
     pub(super) fn live(&self) -> Option<MultiProgress> {
@@ -187,7 +180,7 @@ impl Console {
     fn outlet(&self, stream: Stream) -> Option<&Outlet> {
         match &self.sink {
             Sink::Streams(outlets) => Some(&outlets[stream as usize]),
-            Sink::Captured(_) => None,
+            Sink::Direct(_) => None,
         }
     }
 
@@ -198,7 +191,7 @@ impl Console {
 
     fn styled(&self, line: &Line, style: Style) -> String {
         let text = inert(&self.invocation.borrow().complete(&line.text));
-        let style = if matches!(self.sink, Sink::Captured(_)) { style.force_styling(false) } else { style };
+        let style = if matches!(self.sink, Sink::Direct(_)) { style.force_styling(false) } else { style };
         let (label, style) = match line.tone {
             Tone::Plain => return text,
             Tone::Heading => ("", style.bold()),
@@ -216,7 +209,7 @@ impl Console {
         let text = format!("{text}\n");
         let write = || match &self.sink {
             Sink::Streams(outlets) => outlets[stream as usize].push(&text),
-            Sink::Captured(streams) => streams.borrow_mut()[stream as usize].push_str(&text),
+            Sink::Direct(writers) => drop(writers.borrow_mut()[stream as usize].write_all(text.as_bytes())),
         };
         self.live.as_ref().map_or_else(write, |live| live.suspend(write));
     }

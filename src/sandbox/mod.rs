@@ -5,12 +5,10 @@
 
 pub mod cloud;
 pub mod controllers;
-#[cfg(test)]
-pub mod faults;
 pub mod fleet;
 pub mod server;
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -81,8 +79,7 @@ impl Sandbox {
         self.0.observers.borrow_mut().push(Box::new(observer));
     }
 
-    #[cfg(test)]
-    pub fn store(&self) -> std::cell::Ref<'_, Store> {
+    pub fn store(&self) -> Ref<'_, Store> {
         self.0.store.borrow()
     }
 
@@ -103,7 +100,7 @@ impl Sandbox {
         let page = match after {
             Some(token) => open_lists.next_page(token, limit)?,
             None => {
-                let store = self.0.store.borrow();
+                let store = self.store();
                 let covered = store.shared(scope.kind).filter(|object| covers(scope, object));
                 open_lists.first_page(covered.cloned().collect(), store.version(), limit)
             }
@@ -159,7 +156,7 @@ impl Cluster for Sandbox {
         let state = (self.clone(), scope.clone(), self.0.changed.subscribe(), version);
         let changes = stream::try_unfold(state, |(sandbox, scope, mut changed, mut version)| async move {
             loop {
-                let next = sandbox.0.store.borrow().change_after(version)?.map(|entry| change_in(&scope, entry));
+                let next = sandbox.store().change_after(version)?.map(|entry| change_in(&scope, entry));
                 match next {
                     Some(Some(change)) => return Ok(Some((change?, (sandbox, scope, changed, version + 1)))),
                     Some(None) => version += 1,

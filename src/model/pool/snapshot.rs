@@ -109,12 +109,6 @@ impl Snapshot {
         }
     }
 
-    /// Takes another snapshot's sets, for an explorer that holds back one kind's watch.
-    #[cfg(test)]
-    pub fn copy_sets(&mut self, other: &Self) {
-        (self.sets, self.owned_sets) = (other.sets.clone(), other.owned_sets.clone());
-    }
-
     fn update_machine(&mut self, mut machine: Rc<Machine>, now: Time) {
         let before = self.take_machine(machine.name());
         if machine.is_healthy() {

@@ -19,12 +19,6 @@ pub fn update(object: &Workload, patch: Value) -> Request {
     Request::merge_if_unchanged(object.kind, &object.meta, patch)
 }
 
-/// A reconcile that remembers nothing of earlier ones, for an explorer that jumps between states.
-#[cfg(test)]
-pub fn reconcile(world: &Snapshot, set: &Set) -> Vec<Request> {
-    reconcile_suspecting(world, set, &world.members(set).all().collect::<Vec<_>>())
-}
-
 /// The writes of one reconcile, in order. Of the set's Machines, only the `suspects` may have the wrong labels.
 pub fn reconcile_suspecting(world: &Snapshot, set: &Set, suspects: &[&Machine]) -> Vec<Request> {
     if set.template.class().is_empty() {

@@ -1,6 +1,7 @@
 //! An in-memory API server: versions, generations, finalizers, subresources, preconditions and a log to watch.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroUsize;
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use crate::model::request::{Request, Verb};
 use crate::model::values::time::Time;
 
 /// A watch that falls further behind than this gets a 410, as from a real server.
-const LOG_LENGTH: usize = 4096;
+const LOG_LENGTH: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// The most bytes that the keys and values of one object's annotations may have together.
 const ANNOTATIONS_LIMIT: usize = 256 * 1024;
@@ -31,10 +32,11 @@ pub struct Entry {
     pub removed: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Store {
     objects: BTreeMap<Key, Rc<Value>>,
     log: VecDeque<Entry>,
+    log_length: NonZeroUsize,
     version: u64,
 }
 
@@ -73,14 +75,20 @@ fn check_annotations(kind: Kind, object: &Value) -> ApiResult<()> {
     Err(ApiError::from_status(422, &json!({"message": message, "details": {"causes": [{"field": field}]}})))
 }
 
+impl Default for Store {
+    fn default() -> Self {
+        Self::with_log_length(LOG_LENGTH)
+    }
+}
+
 impl Store {
-    pub fn version(&self) -> u64 {
-        self.version
+    /// An empty store that keeps this many of its latest changes for watches.
+    pub fn with_log_length(log_length: NonZeroUsize) -> Self {
+        Self { objects: BTreeMap::new(), log: VecDeque::new(), log_length, version: 0 }
     }
 
-    #[cfg(test)]
-    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
-        self.shared(kind).map(Rc::as_ref)
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     /// The objects of a kind. A change replaces an object, so whoever keeps one keeps it as it is now.
@@ -95,12 +103,6 @@ impl Store {
         index
             .map(|index| self.log.get(index))
             .ok_or_else(|| ApiError::new(Fault::Expired, "too old a resource version"))
-    }
-
-    /// Drops the log, for an explorer that keeps many stores.
-    #[cfg(test)]
-    pub fn forget_log(&mut self) {
-        self.log = VecDeque::new();
     }
 
     /// Stores an object as it is, with its UID, age and status.
@@ -128,7 +130,7 @@ impl Store {
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
         let (kind, after) = (key.0, Rc::new(object));
         let before = if removed { self.objects.remove(&key) } else { self.objects.insert(key, after.clone()) };
-        if self.log.len() == LOG_LENGTH {
+        if self.log.len() == self.log_length.get() {
             self.log.pop_front();
         }
         self.log.push_back(Entry { kind, before, after: after.clone(), removed });

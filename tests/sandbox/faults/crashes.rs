@@ -1,0 +1,272 @@
+//! Kills the client at every one of its writes, applied and not applied. Then runs it again, or aborts.
+
+use std::rc::Rc;
+
+use mcmctl::testkit::model::objects::keys;
+use mcmctl::testkit::model::objects::kind::Kind;
+
+use crate::world::network::Weather;
+use crate::world::{World, secs, simulate};
+
+const SIZE: u32 = 3;
+const FORWARDS: &str = "rolling-update pool --class v2";
+const ABORT: &str = "rolling-update pool --rollback";
+
+/// Calls `after` for each way that `command` can die, once for each of its choices. Returns the number of writes.
+fn at_every_write(setup: impl AsyncFn() -> Rc<World>, command: &str, after: impl AsyncFn(Rc<World>, bool)) -> u32 {
+    for write in 1.. {
+        for (applied, abort) in [(true, false), (true, true), (false, false), (false, true)] {
+            let survived = simulate(async {
+                let world = setup().await;
+                let run = world
+                    .start_in(Weather { crash: Some((write, applied)), ..Weather::default() }, command)
+                    .end()
+                    .await;
+                if run.code.is_some() {
+                    run.exits(0);
+                    return true;
+                }
+                println!("`{command}` died at write {write}, applied: {applied}; abort: {abort}");
+                after(world, abort).await;
+                false
+            });
+            if survived {
+                return write - 1;
+            }
+        }
+    }
+    unreachable!()
+}
+
+/// Whether the killed run had made its last write to the pool, after which there is nothing to abort.
+fn had_finished(world: &World) -> bool {
+    let objects = [Kind::Deployment, Kind::Set].into_iter().flat_map(|kind| world.all(kind));
+    world.running("v2") > 0
+        && objects.into_iter().all(|object| object["metadata"]["annotations"][keys::RECORD].is_null())
+}
+
+/// `sets` is how many a finished rollout leaves, and how many an abort may.
+fn rolls_or_aborts(setup: impl AsyncFn() -> Rc<World>, command: &str, sets: (usize, usize)) {
+    let writes = at_every_write(&setup, command, async |world, abort| {
+        if abort && !had_finished(&world) {
+            let built = world.seen().created;
+            let old_ones_kept = world.set_replicas("v1");
+            world.run(ABORT).await.exits(0);
+            world.assert_settled("v1", SIZE as usize).await;
+            assert!(world.names(Kind::Set).len() <= sets.1, "{:?}", world.names(Kind::Set));
+            let rebuilt = world.created_of("v1");
+            assert!(
+                rebuilt <= i64::from(SIZE) - old_ones_kept,
+                "{rebuilt} old machines were built, after {built} new ones"
+            );
+        } else {
+            world.run(command).await.exits(0);
+            world.assert_settled("v2", SIZE as usize).await;
+            assert_eq!((world.seen().created, world.names(Kind::Set).len()), (SIZE.into(), sets.0));
+        }
+    });
+    assert!(writes > 10, "only {writes} writes were tried");
+}
+
+impl World {
+    fn set_replicas(&self, class: &str) -> i64 {
+        self.all(Kind::Set)
+            .iter()
+            .filter(|set| crate::world::referee::class(set) == class)
+            .map(crate::world::referee::replicas)
+            .sum()
+    }
+
+    /// The machines of the class that are younger than the world.
+    fn created_of(&self, class: &str) -> i64 {
+        let start = crate::world::epoch().to_string();
+        let young =
+            |machine: &&serde_json::Value| machine["metadata"]["creationTimestamp"].as_str().unwrap() >= start.as_str();
+        self.all(Kind::Machine)
+            .iter()
+            .filter(young)
+            .filter(|machine| crate::world::referee::class(machine) == class)
+            .count() as i64
+    }
+}
+
+#[test]
+fn a_deployment_survives() {
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 1).await, FORWARDS, (2, 2));
+}
+
+#[test]
+fn a_deployment_that_keeps_no_history_survives() {
+    rolls_or_aborts(async || World::deployment(SIZE, 2, 0).await, &format!("{FORWARDS} --cleanup=delete"), (1, 1));
+}
+
+#[test]
+fn a_recreate_survives() {
+    rolls_or_aborts(async || World::recreate("v1", SIZE).await, FORWARDS, (2, 2));
+}
+
+#[test]
+fn a_renamed_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, FORWARDS, (1, 1));
+}
+
+#[test]
+fn a_deleted_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, "rolling-update pool next --class v2", (1, 1));
+}
+
+#[test]
+fn a_preserved_bare_set_survives() {
+    rolls_or_aborts(async || World::bare(SIZE).await, &format!("{FORWARDS} --cleanup=preserve"), (2, 1));
+}
+
+async fn killed_midway(bare: bool) -> Rc<World> {
+    let world = if bare { World::bare(SIZE).await } else { World::deployment(SIZE, 1, 0).await };
+    world.midway("", 2).await.kill();
+    world
+}
+
+/// Aborting an abort continues it, so that a retry can never swing the pool back to the bad template.
+#[test]
+fn an_abort_and_an_abort_of_it_survive() {
+    for bare in [false, true] {
+        at_every_write(
+            async || killed_midway(bare).await,
+            ABORT,
+            async |world, by_other_command| {
+                let unfinished = world
+                    .all(Kind::Set)
+                    .iter()
+                    .chain(&world.all(Kind::Deployment))
+                    .any(|object| object.to_string().contains(keys::RECORD));
+                world.run(if by_other_command && unfinished { "rollback pool" } else { ABORT }).await.exits(0);
+                world.assert_settled("v1", SIZE as usize).await;
+                assert!(world.seen().created <= 4, "{:?}", world.seen());
+            },
+        );
+    }
+}
+
+#[test]
+fn a_pause_survives() {
+    for bare in [false, true] {
+        at_every_write(
+            async || killed_midway(bare).await,
+            "pause pool",
+            async |world, abort| {
+                world.run(if abort { ABORT } else { "pause pool" }).await.exits(0);
+                if !abort {
+                    tokio::time::sleep(secs(30)).await;
+                    world.run_idle(FORWARDS).await.exits(5);
+                    world.run("resume pool").await.exits(0);
+                }
+                world.assert_settled(if abort { "v1" } else { "v2" }, SIZE as usize).await;
+                assert!(world.seen().created <= 3 + i64::from(abort), "{:?}", world.seen());
+            },
+        );
+    }
+}
+
+#[test]
+fn a_resume_survives() {
+    for bare in [false, true] {
+        let paused = async || {
+            let world = killed_midway(bare).await;
+            world.run("pause pool").await.exits(0);
+            world
+        };
+        rolls_or_aborts(paused, "resume pool", if bare { (1, 1) } else { (2, 2) });
+    }
+}
+
+#[test]
+fn a_rollback_after_a_failure_survives() {
+    let command = "rolling-update pool --class never-ready --timeout 10s --on-failure=rollback";
+    for write in 1.. {
+        let survived = simulate(async {
+            let world = World::deployment(SIZE, 1, 1).await;
+            let run = world.start_in(Weather { crash: Some((write, true)), ..Weather::default() }, command).end().await;
+            let code = run.code.unwrap_or(0);
+            if run.code.is_some() { run } else { world.run(command).await }.exits(4);
+            world.assert_settled("v1", SIZE as usize).await;
+            code == 4
+        });
+        if survived {
+            break;
+        }
+    }
+}
+
+#[test]
+fn scaling_a_stopped_rollout_survives() {
+    for (bare, size) in [(false, 6), (false, 2), (true, 6), (true, 2)] {
+        let at_canary = async || {
+            let world = if bare { World::bare(4).await } else { World::deployment(4, 1, 0).await };
+            world.run(&format!("{FORWARDS} --stop-after-canary")).await.exits(0);
+            // The old size may stay, or the new one come, at any write.
+            world.terms.borrow_mut().as_mut().unwrap().desired.insert(size.into());
+            world
+        };
+        let command = format!("scale pool --replicas {size} --current-replicas 4");
+        let writes = at_every_write(at_canary, &command, async |world, abort| {
+            let has_ended = world.run("status pool").await.out.contains("it stopped after its canary");
+            let has_size = world.run("get pool -o json").await.out.contains(&format!("\"desired\": {size}"));
+            // As in kubectl, a precondition that has been spent fails.
+            world.run(&command).await.exits(u8::from(has_ended && has_size));
+            tokio::time::sleep(secs(30)).await;
+            assert_eq!((world.running("v1"), world.running("v2")), (size.min(5) as usize, 1));
+            world.run(FORWARDS).await.exits(0).says("stays at its canary");
+            world.run(if abort { ABORT } else { "resume pool" }).await.exits(0);
+            world.assert_settled(if abort { "v1" } else { "v2" }, size as usize).await;
+        });
+        assert!(writes > 4, "only {writes} writes were tried");
+    }
+}
+
+#[test]
+fn a_release_survives() {
+    let command = "release pool --finish";
+    at_every_write(
+        async || killed_midway(false).await,
+        command,
+        async |world, abort| {
+            let is_released = world.pool()["metadata"]["annotations"][keys::RECORD].is_null();
+            let goes_back = abort && !is_released;
+            world.run(if goes_back { ABORT } else { command }).await.exits(0);
+            world.run("status pool --watch").await.exits(0);
+            world.assert_settled(if goes_back { "v1" } else { "v2" }, SIZE as usize).await;
+            assert_eq!(world.seen().floor, i64::from(SIZE));
+        },
+    );
+}
+
+#[test]
+fn a_gated_rollout_survives() {
+    let command = format!("{FORWARDS} --check passes --soak 5s --min-ready 3s");
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 0).await, &command, (2, 2));
+    rolls_or_aborts(async || World::bare(SIZE).await, &command, (1, 1));
+}
+
+#[test]
+fn no_crash_lets_a_rollout_past_a_gate() {
+    let commands = [("--check fails", 3, 0), ("--check passes --stop-after-canary", 0, 1)];
+    for (bare, (gates, code, canaries)) in [false, true].into_iter().flat_map(|bare| commands.map(|case| (bare, case)))
+    {
+        let command = format!("{FORWARDS} {gates}");
+        for (write, applied) in (1..).flat_map(|write| [(write, true), (write, false)]) {
+            let survived = simulate(async {
+                let world = if bare { World::bare(SIZE).await } else { World::deployment(SIZE, 1, 0).await };
+                let weather = Weather { crash: Some((write, applied)), ..Weather::default() };
+                let first = world.start_in(weather, &command).end().await;
+                world.run(&command).await.exits(code);
+                tokio::time::sleep(secs(60)).await;
+                assert_eq!((world.running("v1"), world.running("v2")), (SIZE as usize, canaries), "at write {write}");
+                assert_eq!(world.created_of("v1"), 0);
+                first.code.is_some()
+            });
+            if survived {
+                break;
+            }
+        }
+    }
+}

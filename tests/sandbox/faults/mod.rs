@@ -1,0 +1,4 @@
+//! Rollouts that lose their process or their network.
+
+mod crashes;
+mod network;

@@ -1,0 +1,13 @@
+//! Whole commands in the sandbox, judged by a referee that shares no code with the planner.
+
+mod explore;
+mod faults;
+mod models;
+mod random;
+mod scenarios;
+mod world;
+
+/// A size that the environment can raise above what CI runs.
+fn size(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
+}

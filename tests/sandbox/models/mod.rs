@@ -1,0 +1,4 @@
+//! The sandbox's own models, which every other test here relies on.
+
+mod api_server;
+mod set_controller;

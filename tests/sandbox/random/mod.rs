@@ -1,0 +1,4 @@
+//! Seeded random pools, faults and commands.
+
+mod chaos;
+mod sequences;

@@ -1,0 +1,149 @@
+//! Seeded sequences of commands on one pool, among resizes, signals, kills, a second client and late watches.
+//!
+//! `MCMCTL_SEEDS` sets how many, and `MCMCTL_FIRST_SEED` where to start. A failure prints the shortest sequence that
+//! still fails.
+
+mod judge;
+mod script;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::sandbox::fleet::{Builder, rolling};
+use serde_json::json;
+use tokio::time::sleep;
+
+use self::judge::Judge;
+use self::script::{Command, Fate, Pool, Script, Step};
+use crate::size;
+use crate::world::network::Weather;
+use crate::world::{Client, Run, World, epoch, secs, simulate, stage};
+
+/// A command that is to run to its end gets Ctrl-C after this long, since it may be waiting for `minReadySeconds`.
+const PATIENCE: Duration = secs(150);
+
+struct Play {
+    world: Rc<World>,
+    judge: Rc<Judge>,
+    is_bare: bool,
+    /// The command that was left running beside the next ones.
+    background: Option<(String, Client)>,
+}
+
+impl Play {
+    async fn begin(pool: &Pool, seed: u64) -> Self {
+        let mut builder = Builder::new(epoch());
+        if pool.is_bare {
+            builder.bare_set("pool", pool.size, "v1");
+        } else {
+            let mut spec = rolling(pool.surge.clone(), pool.unavailable.clone());
+            spec["revisionHistoryLimit"] = json!(pool.history_limit);
+            builder.deployment("pool", pool.size, &spec, &[stage("v1", pool.size, 1)]);
+        }
+        let world = World::of(builder.store, seed).await;
+        let world = world.judged(pool.size, pool.surge.clone(), pool.unavailable.clone());
+        let kind = if pool.is_bare { Kind::Set } else { Kind::Deployment };
+        world.patch(kind, "pool", json!({"spec": {"minReadySeconds": pool.min_ready_seconds}}));
+        Self { judge: Judge::watch(&world), world, is_bare: pool.is_bare, background: None }
+    }
+
+    async fn take(&mut self, step: &Step) {
+        match step {
+            Step::Wait(seconds) => sleep(secs(*seconds)).await,
+            Step::Autoscale(size) => {
+                self.judge.note_autoscaler();
+                self.world.patch_pool(json!({"spec": {"replicas": size}}));
+            }
+            Step::ControllerRollout if self.judge.is_released() => self.world.patch_class("v2"),
+            Step::ControllerRollout => {}
+            Step::Run(command) => {
+                self.run(command, command.fate).await;
+                if command.is_retried {
+                    self.run(command, Fate::Ends).await;
+                }
+            }
+        }
+        self.judge.assert_nothing_was_wrong();
+    }
+
+    async fn run(&mut self, command: &Command, fate: Fate) {
+        let crash = if let Fate::DiesAtWrite(write, applied) = fate { Some((write, applied)) } else { None };
+        let weather =
+            Weather { seed: command.lag_ms, lag: Duration::from_millis(command.lag_ms), crash, ..Weather::default() };
+        self.judge.note_command(&command.line);
+        let mut client = self.world.start_in(weather, &format!("{} -o json", command.line));
+        let limit = match fate {
+            Fate::Ends | Fate::DiesAtWrite(..) => PATIENCE,
+            Fate::Signalled(millis) | Fate::Killed(millis) | Fate::LeftRunning(millis) => Duration::from_millis(millis),
+        };
+        let run = match (client.end_within(limit).await, fate) {
+            (Some(run), _) => run,
+            (None, Fate::Killed(_)) => return client.kill(),
+            (None, Fate::LeftRunning(_)) => {
+                if let Some((line, earlier)) = self.background.replace((command.line.clone(), client)) {
+                    self.judge.judge_output(&line, &earlier.interrupt().await);
+                }
+                return;
+            }
+            (None, _) => client.interrupt().await,
+        };
+        self.judge.judge_output(&command.line, &run);
+        if self.background.is_none() {
+            self.judge.judge_success(&run);
+        }
+    }
+
+    /// Whatever has happened, the pool can be taken back to a proven class, and then on to a new one.
+    async fn end(mut self) {
+        if let Some((line, client)) = self.background.take() {
+            self.judge.judge_output(&line, &client.interrupt().await);
+        }
+        sleep(secs(20)).await;
+        let flags = "--take-over --min-ready 0 --timeout 30m";
+        let back: Run = self.world.run(&format!("rolling-update pool --rollback {flags}")).await;
+        // Someone may have forced a broken class on the pool, and then there is no healthy state to go back to.
+        if !self.judge.has_excused_a_class() {
+            back.exits(0);
+        }
+        self.judge.assert_nothing_was_wrong();
+        if self.is_bare && self.judge.has_excused_a_class() {
+            return;
+        }
+        sleep(secs(20)).await;
+        self.world.run(&format!("rolling-update pool --class v0 {flags}{}", self.judge.bare_flags())).await.exits(0);
+        self.world.assert_settled("v0", self.judge.size() as usize).await;
+        self.judge.assert_nothing_was_wrong();
+    }
+}
+
+fn fails(script: &Script) -> bool {
+    let play = async {
+        let mut play = Play::begin(&script.pool, script.seed).await;
+        for step in &script.steps {
+            play.take(step).await;
+        }
+        play.end().await;
+    };
+    catch_unwind(AssertUnwindSafe(|| simulate(play))).is_err()
+}
+
+fn shortest(mut script: Script) -> Script {
+    while let Some(simpler) = script.simplifications().into_iter().find(fails) {
+        script = simpler;
+    }
+    script
+}
+
+#[test]
+fn no_sequence_of_commands_loses_a_machine_or_promotes_an_unproven_class() {
+    let first = size("MCMCTL_FIRST_SEED", 0);
+    let scripts = (first..first + size("MCMCTL_SEEDS", 300)).map(Script::random);
+    let failures: Vec<Script> = scripts.filter(fails).take(size("MCMCTL_FAILURES", 1) as usize).map(shortest).collect();
+    for script in &failures {
+        println!("\n==== The shortest sequence that fails:\n{script}");
+        fails(script);
+    }
+    assert!(failures.is_empty(), "run one again with MCMCTL_FIRST_SEED=N MCMCTL_SEEDS=1");
+}

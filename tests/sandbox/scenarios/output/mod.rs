@@ -1,0 +1,5 @@
+//! What the commands print.
+
+mod commands;
+mod diagnoses;
+mod previews;

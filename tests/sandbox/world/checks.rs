@@ -1,0 +1,35 @@
+//! Stand-ins for `--check` commands. A real process would let the virtual clock race ahead while it runs.
+
+use async_trait::async_trait;
+use mcmctl::testkit::driver::rollout::check::{Checked, Checker, Shell};
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::pool::id::PoolId;
+use mcmctl::testkit::model::request::Request;
+use mcmctl::testkit::plan::Batch;
+use mcmctl::testkit::sandbox::Sandbox;
+use tokio::time::sleep;
+
+use crate::world::referee::class;
+use crate::world::secs;
+
+/// Knows the commands `passes`, `fails` and `refuses-v3`, which take a second each. It gives any other to the shell.
+pub struct TestChecker(pub Sandbox);
+
+#[async_trait(?Send)]
+impl Checker for TestChecker {
+    async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
+        let is_fine = |name: &String| {
+            let machine = self.0.apply(&Request::get(Kind::Machine, namespace, name));
+            machine.is_ok_and(|machine| class(&machine) != "v3")
+        };
+        let passed = match command {
+            "passes" => true,
+            "fails" => false,
+            "refuses-v3" => batch.machines.iter().all(is_fine),
+            _ => return Shell.run(command, namespace, pool, batch).await,
+        };
+        sleep(secs(1)).await;
+        let result = if passed { Ok(()) } else { Err(format!("the check of {} failed", batch.machines.join(", "))) };
+        Checked { result, output: String::new() }
+    }
+}
