@@ -12,7 +12,7 @@ use crate::model::objects::meta::{count, items, text};
 use crate::model::objects::object::Object;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
-use crate::plan::diagnose::{Budget, Budgets};
+use crate::plan::run::surroundings::{Budget, Budgets};
 
 /// How long a budget may wait for a Pod to become ready before it is said to block.
 const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);

@@ -21,10 +21,9 @@ use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
-use crate::plan::diagnose::{
-    Budgets, Cause, ClassFaults, LONGEST_SILENCE, PATIENCE, Reason, Surroundings, diagnose, is_neglected,
-};
-use crate::plan::rules::Rules;
+use crate::plan::diagnose::{Cause, LONGEST_SILENCE, PATIENCE, Reason, diagnose, is_neglected};
+use crate::plan::run::rules::Rules;
+use crate::plan::run::surroundings::{Budgets, ClassFaults, Surroundings};
 
 /// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.
 const BUDGET_PERIOD: Duration = Duration::from_secs(30);

@@ -17,9 +17,9 @@ use crate::model::event::{Event, Outcome, Report, Verdict};
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
+use crate::plan::admit::check_resize;
 use crate::plan::goal::{Goal, Intent, Resize};
-use crate::plan::rules::Rules;
-use crate::plan::stopped::is_stopped;
+use crate::plan::scale::is_resized_by_scale;
 
 pub struct Scaling {
     pub resize: Resize,
@@ -50,8 +50,9 @@ pub async fn load_named(session: &Session, names: &[PoolName]) -> Result<Rc<Mirr
 pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Scaling) -> Result<Exit, Problem> {
     let resize = &scaling.resize;
     session.announce();
-    let sizes =
-        ids.iter().map(|id| pools.view(id, |view| resize.check(view).map(|()| view.desired())).unwrap_or(Ok(0)));
+    let sizes = ids
+        .iter()
+        .map(|id| pools.view(id, |view| check_resize(resize, view).map(|()| view.desired())).unwrap_or(Ok(0)));
     let sizes: Vec<u32> = sizes.collect::<Result<_, _>>()?;
     let mut outcomes: Vec<Outcome> = Vec::new();
     for (id, from) in ids.iter().zip(sizes) {
@@ -115,9 +116,7 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
 
 /// A held pool follows its replicas only through a live run.
 async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<Problem> {
-    let was_resized_here =
-        |view: &PoolView| is_stopped(view) && Rules::new(view, view.record).is_ok_and(|rules| !rules.recreate);
-    let identity = pools.view(id, |view| view.held_as().filter(|_| !was_resized_here(view)))??;
+    let identity = pools.view(id, |view| view.held_as().filter(|_| !is_resized_by_scale(view)))??;
     if matches!(lease::judge(session, &identity, lease::OVERDUE).await.ok()?, Standing::Live(_)) {
         return None;
     }
@@ -139,7 +138,7 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
         let next = pools.view(id, |view| {
             // Once the size is ours, the preconditions are spent; an unheard attempt may have set it.
             if view.desired() != resize.replicas {
-                resize.check(view)?;
+                check_resize(resize, view)?;
             }
             Ok::<_, Problem>(resize.request(view).map(|request| (request, view.record.is_some())))
         });

@@ -1,7 +1,7 @@
 //! What the pool itself shows that an operator should know before a rollout.
 
-use super::chores::history_limit;
-use super::diagnose::Budgets;
+use super::pools::deployment::chores::history_limit;
+use super::run::surroundings::Budgets;
 use crate::model::event::Finding;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
@@ -31,9 +31,8 @@ pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Find
         findings.push(Finding::warning("unhealthy", message, hint));
     }
 
-    let replaces = !record.source.template.same_machines(&record.target.template);
-    let keeps_none = view.deployment.is_some_and(|live| history_limit(live, record.options.cleanup) == Some(0));
-    if keeps_none && replaces && !record.is_abort() {
+    let keeps_none = history_limit(view, record) == Some(0);
+    if keeps_none && record.replaces_machines() && !record.is_abort() {
         let message = "no earlier revision will be left to roll back to".to_owned();
         let class = record.source.template.class();
         let hint = format!("keep one with revisionHistoryLimit and --cleanup=preserve, or return with --class {class}");

@@ -1,54 +1,33 @@
-//! What `scale` decides: whether a pool may be resized, by which writes, and when it has its new size.
+//! What `scale` decides: by which writes a pool is resized, and when it has its new size.
 
 use serde_json::json;
 
-use super::admit::{check_stored_data, refuse_if_managed};
+use super::admit::check_stored_data;
 use super::goal::Resize;
-use super::hold::write_record;
-use super::rules::Rules;
-use super::stopped::is_stopped;
+use super::life_cycle::stopped::is_stopped;
+use super::run::rules::Rules;
+use super::run::storage;
+use super::strategy;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 
-impl Resize {
-    /// Refuses a pool that does not meet the preconditions, or may not be scaled.
-    pub fn check(&self, view: &PoolView) -> Result<(), Problem> {
-        let (id, desired, version) = (view.id, view.desired(), view.head.meta.version.to_string());
-        if view.deployment.is_none() {
-            check_stored_data(view)?;
-        }
-        // A run that was killed after it had written the size has spent the preconditions.
-        if desired == self.replicas && view.record.is_some_and(|record| record.resizing.is_some()) {
-            return Ok(());
-        }
-        if let Some(expected) = self.current_replicas.filter(|expected| *expected != desired) {
-            return Err(Problem::new(format!("{id} has {desired} replicas, not the {expected} of --current-replicas")));
-        }
-        if let Some(expected) = self.resource_version.as_ref().filter(|expected| **expected != version) {
-            return Err(Problem::new(format!(
-                "{id} has the resource version {version}, not the {expected} of --resource-version"
-            )));
-        }
-        if view.head.meta.deleted.is_some() {
-            return Err(Problem::new(format!("{id} is being deleted")));
-        }
-        if view.bare().is_some_and(|bare| bare.cleaning) {
-            return Err(Problem::new(format!("the rollout of {id} is cleaning up"))
-                .hint(format!("try again in a moment; if the run has died, `mcmctl resume {id}` ends it")));
-        }
-        if desired == self.replicas { Ok(()) } else { refuse_if_managed(view, self.allow_managed, "a scale") }
-    }
+/// Whether the pool's rollout has stopped in a shape whose sets `scale` resizes itself.
+pub fn is_resized_by_scale(view: &PoolView) -> bool {
+    let rules = Rules::new(view, view.record);
+    is_stopped(view) && rules.is_ok_and(|rules| strategy::of(&rules).runs_both_classes())
+}
 
+impl Resize {
     /// Whether `scale` has to take hold and resize the sets itself.
     ///
     /// A paused controller would give the growth to an unproven class, and cut an excess without looking at any
     /// machine's health. A pool that is held, or bare, follows nothing.
     pub fn needs_hold(&self, view: &PoolView) -> bool {
         let Ok(rules) = Rules::new(view, view.record) else { return false };
-        if !is_stopped(view) || rules.recreate || check_stored_data(view).is_err() {
+        if !is_resized_by_scale(view) || check_stored_data(view).is_err() {
             return false;
         }
         let is_unfinished = view.record.is_some_and(|record| record.resizing.is_some());
@@ -63,7 +42,7 @@ impl Resize {
         }
         if let Some(mut record) = view.record.filter(|record| record.bare.is_some()).cloned() {
             record.bare.as_mut()?.resize(self.replicas);
-            return write_record(view, &record);
+            return storage::with_record(view, &record).request();
         }
         // A rollout that began or stopped just now could make this the wrong write.
         let guarded = self.current_replicas.is_some()

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::diagnose::Surroundings;
 use super::goal::{Goal, Intent};
-use super::memory::Memory;
+use super::run::memory::Memory;
+use super::run::surroundings::Surroundings;
+use super::step::Action;
 use super::{Next, plan};
 use crate::model::event::{Event, Scaled};
 use crate::model::objects::kind::Kind;
@@ -88,14 +89,15 @@ impl Desk {
                 }
             }
             let view = PoolView::of(&snapshot, &id);
-            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, self.now) {
-                Next::Write(request, event) => {
+            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, self.now).next {
+                Next::Act(Action::Write(request, event), _) => {
                     self.store.apply(&request, self.now).unwrap();
                     if let Some(Event::Scale(step)) = event {
                         return Some(step);
                     }
                 }
-                Next::Wait { .. } | Next::End(_) => return None,
+                Next::Act(Action::List, _) => self.memory.pool_was_listed(),
+                Next::Wait(_) | Next::End(_) => return None,
                 _ => {}
             }
         }

@@ -16,7 +16,7 @@ use crate::model::objects::template::canonical;
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 use crate::model::stored::record::{Purpose, Record};
-use crate::plan::diagnose::ClassFault;
+use crate::plan::run::surroundings::ClassFault;
 
 async fn find(session: &Session, name: &str) -> Result<Option<Value>, Problem> {
     Ok(session.control.find(&Request::get(Kind::Class, &session.namespace, name)).await?)

@@ -8,8 +8,8 @@ use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
-use crate::plan::diagnose::Budgets;
 use crate::plan::preflight::findings;
+use crate::plan::run::surroundings::Budgets;
 
 /// A pool that is about to be held.
 pub struct Candidate<'a> {

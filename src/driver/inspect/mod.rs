@@ -26,7 +26,7 @@ use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
 use crate::plan::admit::check_stored_data;
 use crate::plan::diagnose::{Cause, Reason};
-use crate::plan::rules::Rules;
+use crate::plan::run::rules::Rules;
 
 /// How long `status` gives the controller to act on a change before it doubts that it is running.
 const CONTROLLER_WAIT: Duration = Duration::from_secs(3);

@@ -20,8 +20,9 @@ use crate::model::objects::kind::Kind;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
+use crate::plan::marks;
 use crate::plan::status::{self, Stage};
-use crate::plan::{Closing, marks};
+use crate::plan::step::Closing;
 
 const MARKS_A_PASS: usize = 256;
 const MARKS_AT_ONCE: usize = 4;

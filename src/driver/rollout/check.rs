@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::list_some;
 use crate::model::values::duration;
-use crate::plan::Batch;
+use crate::plan::step::Batch;
 
 /// How much of the end of the output is kept.
 const OUTPUT_KEPT: usize = 16 * 1024;

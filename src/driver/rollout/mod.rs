@@ -3,6 +3,7 @@
 pub mod background;
 pub mod check;
 pub mod cluster_events;
+mod decision_log;
 pub mod lease;
 pub mod rival;
 pub mod runner;

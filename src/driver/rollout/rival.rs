@@ -14,7 +14,7 @@ use crate::model::pool::view::State;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::write_record;
+use crate::plan::run::storage;
 
 /// How long `pause` waits for a live run to hand over.
 const PAUSE_LIMIT: Duration = Duration::from_secs(30);
@@ -52,10 +52,11 @@ async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()
     loop {
         let request = pools.view(id, |view| {
             let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
-            write_record(
+            storage::with_record(
                 view,
                 &Record { pause_asked: true, options: goal.options.over(&record.options), ..record.clone() },
             )
+            .request()
         });
         let Some(request) = request.flatten() else { return Ok(()) };
         if let Err(error) = pools.write(&request).await {

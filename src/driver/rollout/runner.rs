@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::background::BackgroundWriter;
 use super::check::Checked;
 use super::cluster_events;
+use super::decision_log::DecisionLog;
 use super::lease::LeaseState;
 use crate::cluster::connection::Backoff;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
@@ -24,8 +25,9 @@ use crate::model::request::Request;
 use crate::model::stored::record::Purpose;
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
-use crate::plan::memory::Memory;
-use crate::plan::{Batch, Next, plan};
+use crate::plan::run::memory::Memory;
+use crate::plan::step::{Action, Batch};
+use crate::plan::{Next, figures, plan};
 
 /// After a signal: how long the request in flight may still take, and how long the whole stop.
 const SIGNAL_SLACK: Duration = Duration::from_millis(800);
@@ -48,6 +50,7 @@ pub struct Runner<'a> {
     label: PoolId,
     id: PoolId,
     memory: Memory,
+    decision_log: DecisionLog,
     changes: watch::Receiver<()>,
     backoff: Backoff<'a>,
     lapses: u32,
@@ -85,6 +88,7 @@ impl<'a> Runner<'a> {
             label: id.clone(),
             id: id.clone(),
             memory: Memory::default(),
+            decision_log: DecisionLog::default(),
             changes: observer.pools.subscribe(Some(id)),
             backoff: observer.session.control.backoff(),
             in_doubt: false,
@@ -188,36 +192,45 @@ impl<'a> Runner<'a> {
         let now = self.observer.session.control.now();
         self.changes.mark_unchanged();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
-            (plan(self.goal, view, around, &mut self.memory, now), view.map(|view| view.lasting_id()))
+            let decision = plan(self.goal, view, around, &mut self.memory, now);
+            self.decision_log.note(&self.label, &decision, || figures(self.goal, view?, &self.memory, now));
+            (decision.next, view.map(|view| view.lasting_id()))
         });
         if let Some(id) = lasting.filter(|id| *id != self.id) {
             self.background.iter().for_each(|background| background.follow(&id));
             self.id = id;
         }
         match next {
-            Next::Write(request, event) => {
+            Next::Act(action, _) => self.carry_out(action).await?,
+            Next::Wait(wait) => self.wait(wait.until, wait.choice()).await,
+            Next::End(outcome) => return Ok(Some(outcome)),
+        }
+        Ok(None)
+    }
+
+    async fn carry_out(&mut self, action: Action) -> ApiResult<()> {
+        match action {
+            Action::Write(request, event) => {
                 if self.write(&[request]).await? {
                     event.into_iter().for_each(|event| self.report(event));
                 }
             }
-            Next::WriteAll(requests) => drop(self.write(&requests[..requests.len().min(WRITES_A_PLAN)]).await?),
-            Next::Refresh => self.refresh().await?,
-            Next::Check(batch) => self.start_check(batch),
-            Next::Announce(event) => self.announce(event),
-            Next::Close(closing) => {
+            Action::WriteAll(requests) => drop(self.write(&requests[..requests.len().min(WRITES_A_PLAN)]).await?),
+            Action::List => self.refresh().await?,
+            Action::Check(batch) => self.start_check(batch),
+            Action::Announce(event) => self.announce(event),
+            Action::CloseBackground(closing) => {
                 if let Some(background) = &mut self.background {
                     background.close(closing).await;
                 }
             }
-            Next::Unmark => {
+            Action::Unmark => {
                 if let Some(background) = &self.background {
                     background.unmark_briefly().await;
                 }
             }
-            Next::Wait { until, by_choice } => self.wait(until, by_choice.as_deref()).await,
-            Next::End(outcome) => return Ok(Some(outcome)),
         }
-        Ok(None)
+        Ok(())
     }
 
     fn report(&self, event: Event) {
@@ -248,6 +261,7 @@ impl<'a> Runner<'a> {
         let started = Instant::now();
         self.observer.pools.refresh(&self.id).await?;
         self.in_doubt = false;
+        self.memory.pool_was_listed();
         if self.observer.session.control.failed_since(started + OUTAGE) {
             self.memory.outage_ended();
         }

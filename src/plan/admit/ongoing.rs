@@ -2,18 +2,21 @@
 
 use std::time::Duration;
 
-use super::unfinished::{Unfinished, reversed};
-use super::{Admission, Asking, Decision, hold, imply_canary, is_aborting, settled};
+use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting, settled};
+use super::refusals::check_resize;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Cleanup, Options, Park, Record, Stop};
+use crate::plan::gates::{self, empty_pool};
 use crate::plan::goal::Resize;
-use crate::plan::{gates, stopped};
+use crate::plan::life_cycle::stopped;
+use crate::plan::pools::interface::Unfinished;
+use crate::plan::run::reversal::reversed;
 
-impl Asking<'_> {
+impl Case<'_> {
     /// The same command again.
-    pub(super) fn carry_on(&self, record: &Record) -> Decision {
+    pub fn carry_on(&self, record: &Record) -> Ruling {
         if self.view.is_paused_by_operator() {
             return Err(self.paused());
         }
@@ -23,14 +26,14 @@ impl Asking<'_> {
         self.continued(record.clone())
     }
 
-    fn stay_at_canary(&self) -> Decision {
+    fn stay_at_canary(&self) -> Ruling {
         let id = self.view.id;
         let mut outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
         outcome.hints = stopped::notes(self.view);
         Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))))
     }
 
-    pub(super) fn continued(&self, mut record: Record) -> Decision {
+    pub fn continued(&self, mut record: Record) -> Ruling {
         let (goal, id) = (self.goal, self.view.id);
         if let (Some(name), Some(bare)) = (&goal.new_name, &record.bare)
             && ![&bare.source.name, &bare.target.name].contains(&name)
@@ -51,7 +54,7 @@ impl Asking<'_> {
                 .hint("pass it again with --check, or go on without it with --skip-check"));
         }
         if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty {
-            return Err(gates::emptied(self.view, &record));
+            return Err(empty_pool::emptied(self.view, &record));
         }
         if changes_canary(&given, &record.options) {
             record.canary_passed = false;
@@ -71,7 +74,7 @@ impl Asking<'_> {
         hold(record)
     }
 
-    pub(super) fn reverse(&self, record: &Record) -> Decision {
+    pub fn reverse(&self, record: &Record) -> Ruling {
         let mut reversal = reversed(self.view, record);
         if reversal.is_abort() {
             reversal.options = self.goal.options.over(&reversal.options).without_gates();
@@ -83,7 +86,7 @@ impl Asking<'_> {
         hold(reversal)
     }
 
-    pub(super) fn resume(&self, revision: Option<u64>) -> Decision {
+    pub fn resume(&self, revision: Option<u64>) -> Ruling {
         let (id, going_to) = (self.view.id, self.view.revision());
         // The target gets a new number when it is taken up again after the pool was parked on its source.
         let earlier = self.view.target.map(|target| target.set.earlier_revisions()).unwrap_or_default();
@@ -108,11 +111,11 @@ impl Asking<'_> {
         }
     }
 
-    pub(super) fn pause(&self) -> Decision {
+    pub fn pause(&self) -> Ruling {
         let (id, state, park) = (self.view.id, self.view.state(), self.goal.options.park);
         let nothing = || format!("{id} has no unfinished rollout to pause");
         match &self.current {
-            Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.view.deployment.is_some()) => {
+            Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.pool.has_controller()) => {
                 settled(Verdict::Paused, format!("{id} is paused"))
             }
             Some(current) => {
@@ -126,7 +129,7 @@ impl Asking<'_> {
         }
     }
 
-    pub(super) fn release(&self, finish: bool) -> Decision {
+    pub fn release(&self, finish: bool) -> Ruling {
         let id = self.view.id;
         let ways_out = |problem: Problem| {
             problem.hint(format!(
@@ -143,15 +146,16 @@ impl Asking<'_> {
         };
         let Some(Unfinished { record, by_controller }) = &self.current else { return at_once(self.in_place()) };
         let is_complete = self.view.is_complete();
-        if self.view.deployment.is_none() && !is_complete {
+        if !self.pool.has_controller() && !is_complete {
             return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
         }
         if self.view.is_parked_on_source() && !finish {
             return at_once(reversed(self.view, record));
         }
         let was_reverted = *by_controller && record.is_abort();
-        let is_harmless = was_reverted || is_complete && !gates::is_open(self.view, record) && record.failure.is_none();
-        if finish || is_harmless || is_complete && record.is_abort() || self.view.head.meta.deleted.is_some() {
+        let has_passed = record.is_abort() || !gates::is_open(self.view, record) && record.failure.is_none();
+        let promotes_nothing = was_reverted || is_complete && has_passed || self.view.head.meta.deleted.is_some();
+        if finish || promotes_nothing {
             return at_once(record.clone());
         }
         let message = match is_complete {
@@ -162,10 +166,10 @@ impl Asking<'_> {
     }
 
     /// Holds a stopped rollout at its new size, and notes the stop that it is to go back to.
-    pub(super) fn scale(&self, resize: &Resize) -> Decision {
+    pub fn scale(&self, resize: &Resize) -> Ruling {
         let (id, view) = (self.view.id, self.view);
         if view.desired() != resize.replicas {
-            resize.check(view)?;
+            check_resize(resize, view)?;
         }
         let Some(Unfinished { record, .. }) = self.current.as_ref().filter(|_| stopped::is_stopped(view)) else {
             return Err(

@@ -1,13 +1,13 @@
 //! Pools and flags that no rollout can start with.
 
-use crate::model::objects::keys;
 use crate::model::objects::workload::StrategySpec;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Cleanup, Options, Record};
+use crate::model::stored::record::{Options, Record};
 use crate::model::values::bound::{Amount, MAX_REPLICAS};
-use crate::plan::goal::Goal;
-use crate::plan::rules::Rules;
+use crate::plan::goal::{Goal, Resize};
+use crate::plan::run::rules::{BARE_SURGE, Rules};
+use crate::plan::{pools, strategy};
 
 pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
     match view.manager() {
@@ -35,31 +35,14 @@ pub fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
     if view.desired() > MAX_REPLICAS {
         return refuse(&format!("it has more than {MAX_REPLICAS} replicas"));
     }
-    if view.deployment.is_none() {
-        return Ok(());
-    }
-    if !head.spec()["rollbackTo"].is_null() {
-        let (namespace, name) = (view.namespace(), head.name());
-        let message =
-            format!("{id} has a pending spec.rollbackTo, which the controller acts on only while the pool is released");
-        let patch = r#"{"spec":{"rollbackTo":null}}"#;
-        let command = format!("kubectl -n {namespace} patch machinedeployment {name} --type merge -p '{patch}'");
-        return Err(Problem::new(message).hint(format!("to drop it: `{command}`")));
-    }
-    if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
-        return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));
-    }
-    match goal.label_key.as_deref() {
-        None | Some(keys::HASH) => Ok(()),
-        Some(_) => Err(Problem::new("--deployment-label-key is for bare sets")),
-    }
+    pools::of(view).check_rollable(goal, view)
 }
 
 pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
     let rules = Rules::new(view, Some(record))?;
     let Options { max_surge, max_unavailable, .. } = goal.options;
     let bounded = max_surge.is_some() || max_unavailable.is_some();
-    if rules.recreate && (bounded || record.options.canary.is_some()) {
+    if !strategy::of(&rules).runs_both_classes() && (bounded || record.options.canary.is_some()) {
         let message = format!("{} has the Recreate strategy, which takes no bounds and no canary", view.id);
         return Err(Problem::new(message));
     }
@@ -67,10 +50,39 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
             .hint("raise --max-surge or --max-unavailable"));
     }
-    let own_surge = StrategySpec(&record.strategy).amount("maxSurge").ok().filter(|_| view.deployment.is_some());
+    let own_surge = StrategySpec(&record.strategy).amount("maxSurge").ok().filter(|_| !record.strategy.is_null());
     let surge = |amount: Amount| amount.rounded_up(rules.bounds.desired);
-    if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(Amount::Count(1)))) {
+    if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(BARE_SURGE))) {
         refuse_if_managed(view, goal.allow_managed, "a higher surge")?;
     }
     Ok(())
+}
+
+/// Refuses a pool that does not meet the preconditions, or may not be scaled.
+pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
+    let (id, desired, version) = (view.id, view.desired(), view.head.meta.version.to_string());
+    // A bare pool's size is in its record. A deployment can be scaled whatever its record says.
+    if !pools::of(view).has_controller() {
+        pools::of(view).check_stored_data(view)?;
+    }
+    // A run that was killed after it had written the size has spent the preconditions.
+    if desired == resize.replicas && view.record.is_some_and(|record| record.resizing.is_some()) {
+        return Ok(());
+    }
+    if let Some(expected) = resize.current_replicas.filter(|expected| *expected != desired) {
+        return Err(Problem::new(format!("{id} has {desired} replicas, not the {expected} of --current-replicas")));
+    }
+    if let Some(expected) = resize.resource_version.as_ref().filter(|expected| **expected != version) {
+        return Err(Problem::new(format!(
+            "{id} has the resource version {version}, not the {expected} of --resource-version"
+        )));
+    }
+    if view.head.meta.deleted.is_some() {
+        return Err(Problem::new(format!("{id} is being deleted")));
+    }
+    if view.bare().is_some_and(|bare| bare.cleaning) {
+        return Err(Problem::new(format!("the rollout of {id} is cleaning up"))
+            .hint(format!("try again in a moment; if the run has died, `mcmctl resume {id}` ends it")));
+    }
+    if desired == resize.replicas { Ok(()) } else { refuse_if_managed(view, resize.allow_managed, "a scale") }
 }

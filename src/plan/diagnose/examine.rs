@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::silence::{LONGEST_SILENCE, has_lost_its_controller, last_sign_of_life, quick_step_due};
+use super::silence::{LONGEST_SILENCE, PATIENCE, has_lost_its_controller, last_sign_of_life, quick_step_due};
 use super::symptom::Symptom;
-use super::{ClassFault, PATIENCE, Surroundings};
 use crate::model::objects::keys;
-use crate::model::objects::machine::{DeletionStep, Machine};
+use crate::model::objects::machine::DeletionStep;
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::PoolView;
 use crate::model::values::time::Time;
+use crate::plan::run::surroundings::{ClassFault, Surroundings};
 
 const LONGEST_QUOTE: usize = 400;
 

@@ -5,10 +5,14 @@
 
 use std::time::Duration;
 
-use super::Surroundings;
-use crate::model::objects::machine::{DeletionStep, Machine};
+use crate::model::objects::machine::DeletionStep;
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::PoolView;
 use crate::model::values::time::Time;
+use crate::plan::run::surroundings::Surroundings;
+
+/// How long the controller may take to act on a set before it is said not to be running.
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How long the machine controller may leave a quick step untaken. It takes them 5 s apart.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);

@@ -20,9 +20,12 @@ use mcmctl::testkit::model::pool::id::{PoolId, PoolKind};
 use mcmctl::testkit::model::pool::snapshot::Snapshot;
 use mcmctl::testkit::model::pool::view::PoolView;
 use mcmctl::testkit::model::request::{Request, Verb};
-use mcmctl::testkit::plan::diagnose::Surroundings;
+use mcmctl::testkit::model::values::time::Time;
 use mcmctl::testkit::plan::goal::{Goal, Intent};
-use mcmctl::testkit::plan::memory::Memory;
+use mcmctl::testkit::plan::run::memory::{FenceBySet, Fences, Memory, Start};
+use mcmctl::testkit::plan::run::progress_clock::ProgressClock;
+use mcmctl::testkit::plan::run::surroundings::Surroundings;
+use mcmctl::testkit::plan::step::Action;
 use mcmctl::testkit::plan::{Next, plan};
 use mcmctl::testkit::sandbox::cloud::phase_patch;
 use mcmctl::testkit::sandbox::controllers::{deployment_controller, set_controller};
@@ -129,15 +132,19 @@ impl State {
         let id = PoolId::new(PoolKind::Deployment, "pool");
         loop {
             let view = PoolView::of(&self.view, &id);
-            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()) {
-                Next::Announce(_) | Next::Close(_) | Next::Unmark => continue,
-                Next::Write(request, _) => self.client_write(&request, terms),
-                Next::WriteAll(requests) => {
+            match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()).next {
+                Next::Act(Action::Announce(_) | Action::CloseBackground(_) | Action::Unmark, _) => continue,
+                Next::Act(Action::Write(request, _), _) => self.client_write(&request, terms),
+                Next::Act(Action::WriteAll(requests), _) => {
                     requests.iter().for_each(|request| self.client_write(request, terms));
                     self.priority_changes += 1;
                 }
-                Next::Refresh => self.catch_up(|_| true),
-                Next::Wait { .. } => self.memory.expire_timers(),
+                Next::Act(Action::List, _) => {
+                    self.catch_up(|_| true);
+                    self.memory.pool_was_listed();
+                }
+                // The clock stands still, so a wait lets every timer run out.
+                Next::Wait(_) => self.memory.course.timers.0.values_mut().for_each(|end| *end = Time::default()),
                 Next::End(outcome) => {
                     assert!(matches!(outcome.verdict, Verdict::Succeeded | Verdict::Unchanged), "{outcome:?}");
                     let old = objects(&self.store, Kind::Machine).filter(|machine| class(machine) != "v2").count();
@@ -152,9 +159,9 @@ impl State {
                     );
                     self.ended = true;
                 }
-                Next::Check(_) => unreachable!("the rollout has no check"),
+                Next::Act(Action::Check(_), _) => unreachable!("the rollout has no check"),
             }
-            return self.memory.forget_progress();
+            return forget_progress(&mut self.memory);
         }
     }
 
@@ -255,8 +262,7 @@ impl State {
     fn fingerprint(&self) -> u64 {
         let run = self.run.to_string();
         let mut hasher = DefaultHasher::new();
-        (self.memory.without_names(|fence| fence == run), self.may_resize, self.failure_unseen, self.ended)
-            .hash(&mut hasher);
+        (without_names(&self.memory, &run), self.may_resize, self.failure_unseen, self.ended).hash(&mut hasher);
         for world in [&self.truth, &self.view] {
             let workloads = world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
             for object @ Workload { meta, replicas, kind, .. } in workloads {
@@ -295,6 +301,23 @@ fn copy_sets(from: &Snapshot, to: &mut Snapshot) {
         to.put_set(set.clone());
     }
     assert!(to.sets.keys().eq(from.sets.keys()));
+}
+
+/// Forgets what decides nothing in a run without a timeout or a gate.
+fn forget_progress(memory: &mut Memory) {
+    let course = &mut memory.course;
+    (course.start, course.desired, course.clock) = (Start::Announced, 0, ProgressClock::default());
+    course.gates.has_proven_a_machine = false;
+}
+
+/// The memory with only what it knows of each fence: that there is none, or whether it is the present run's.
+fn without_names(memory: &Memory, run: &str) -> Memory {
+    let anonymous = |fences: &FenceBySet| -> FenceBySet {
+        let is_ours = fences.values().map(|fence| fence.as_deref().map(|fence| (fence == run).to_string()));
+        is_ours.enumerate().map(|(position, fence)| (position.to_string(), fence)).collect()
+    };
+    let fences = Fences { seen: anonymous(&memory.fences.seen), replaceable: anonymous(&memory.fences.replaceable) };
+    Memory { fences, ..memory.clone() }
 }
 
 /// Saves the step in which a controller would add it.

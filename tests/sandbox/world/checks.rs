@@ -5,7 +5,7 @@ use mcmctl::testkit::driver::rollout::check::{Checked, Checker, Shell};
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::pool::id::PoolId;
 use mcmctl::testkit::model::request::Request;
-use mcmctl::testkit::plan::Batch;
+use mcmctl::testkit::plan::step::Batch;
 use mcmctl::testkit::sandbox::Sandbox;
 use tokio::time::sleep;
 

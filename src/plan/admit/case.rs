@@ -1,0 +1,74 @@
+//! One command on one pool, and the answers that any command can get.
+
+use crate::model::event::{Outcome, Verdict};
+use crate::model::objects::template::Template;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::model::stored::record::{Options, Purpose, Record, Side};
+use crate::model::values::bound::Amount;
+use crate::plan::goal::Goal;
+use crate::plan::pools::interface::{Pool, Unfinished};
+
+pub enum Admission {
+    /// There is nothing to write.
+    Settled(Outcome),
+    Hold(Box<Record>),
+}
+
+pub type Ruling = Result<Admission, Problem>;
+
+pub fn hold(record: Record) -> Ruling {
+    Ok(Admission::Hold(Box::new(record)))
+}
+
+pub fn settled(verdict: Verdict, message: String) -> Ruling {
+    Ok(Admission::Settled(Outcome::ok(verdict, message)))
+}
+
+pub struct Case<'a> {
+    pub goal: &'a Goal,
+    pub view: &'a PoolView<'a>,
+    pub pool: &'a dyn Pool,
+    pub current: Option<Unfinished>,
+}
+
+impl Case<'_> {
+    /// Nothing to do, unless a rollout that someone else ended has left its record behind.
+    pub fn nothing(&self, message: String) -> Ruling {
+        if self.view.record.is_some() && self.current.is_none() {
+            return hold(self.in_place());
+        }
+        settled(Verdict::Unchanged, message)
+    }
+
+    /// A rollout to the template that the pool has.
+    pub fn in_place(&self) -> Record {
+        let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
+        record.options = self.goal.options.clone().without_gates();
+        record
+    }
+
+    pub fn live_side(&self) -> Side {
+        Side::new(self.plain(self.view.template()), self.view.head.change_cause())
+    }
+
+    pub fn plain(&self, template: &Template) -> Template {
+        self.pool.plain_template(self.goal, self.view, template)
+    }
+
+    pub fn paused(&self) -> Problem {
+        let id = self.view.id;
+        Problem::paused_by_operator(id).hint(format!("to lift the pause and go on: `mcmctl resume {id}`"))
+    }
+}
+
+/// A soak, a check and a stop all need a canary to apply to.
+pub fn imply_canary(options: &mut Options) {
+    if options.soak.is_some() || options.check || options.stop_after_canary {
+        options.canary.get_or_insert(Amount::Count(1));
+    }
+}
+
+pub fn is_aborting(record: &Record) -> bool {
+    record.is_abort() || record.bare.as_ref().is_some_and(|bare| bare.abort_asked)
+}

@@ -1,0 +1,6 @@
+//! The ceiling and the floor: how many machines may come and go, which ones, and the writes that make it so.
+
+pub mod arithmetic;
+pub mod priority;
+pub mod resize;
+pub mod victims;

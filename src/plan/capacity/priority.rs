@@ -1,0 +1,37 @@
+//! Steers which machines MCM deletes on a scale-down, through their priority.
+
+use serde_json::json;
+
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::PoolView;
+use crate::model::request::Request;
+use crate::plan::step::Step;
+
+/// Has MCM delete the machines before any of the given priority. It takes preserved ones last in any case.
+pub fn put_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Step {
+    let lower = priority.saturating_sub(1).to_string();
+    let demote = |machine: &Machine| {
+        let own = machine.meta.annotation(keys::PRIORITY_BEFORE).or(machine.meta.annotation(keys::PRIORITY));
+        set(machine, Some(&lower), Some(own.unwrap_or_default()))
+    };
+    let requests = machines.filter(|machine| machine.preserved_until.is_none()).map(demote).collect();
+    Step::write_all(requests, "MCM would otherwise delete a machine that has to stay")
+}
+
+/// `own` is the priority to put back if the machine stays. An empty one stands for none.
+pub fn set(machine: &Machine, priority: Option<&str>, own: Option<&str>) -> Request {
+    let annotations = json!({keys::PRIORITY: priority, keys::PRIORITY_BEFORE: own});
+    Request::merge(Kind::Machine, &machine.meta, json!({"metadata": {"annotations": annotations}}))
+}
+
+/// Puts back the priority of machines that were demoted and then stayed.
+pub fn restore(view: &PoolView) -> Step {
+    let put_back = |machine: &Machine| {
+        let own = machine.meta.annotation(keys::PRIORITY_BEFORE)?;
+        Some(set(machine, Some(own).filter(|own| !own.is_empty()), None))
+    };
+    let requests = view.sets.iter().flat_map(|set| set.survivors()).filter_map(put_back).collect();
+    Step::write_all(requests, "these machines were demoted, and have stayed")
+}

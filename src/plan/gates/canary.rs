@@ -1,0 +1,67 @@
+//! `--canary` and `--soak`: a few machines have to be proven, and stay healthy, before the target grows any further.
+
+use std::time::Duration;
+
+use super::gate::{Gate, Judgement, Proof};
+use crate::model::pool::view::SetView;
+use crate::model::problem::machines;
+use crate::model::stored::record::Record;
+use crate::model::values::duration;
+use crate::plan::run::memory::{Memory, Timer};
+use crate::plan::run::rollout::Rollout;
+use crate::plan::run::storage;
+use crate::plan::step::{Step, Wait};
+
+const SOAK: Timer = Timer("soak");
+
+pub struct Canary;
+
+impl Gate for Canary {
+    fn judge(&self, rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Judgement {
+        let Some(size) = rollout.rules.canary.filter(|_| !rollout.record.canary_passed) else { return Judgement::Pass };
+        let soak = rollout.record.options.soak.filter(|soak| !soak.is_zero());
+        if soak.is_some() {
+            if let Some(what_happened) = fallen_canary(rollout, memory) {
+                return Judgement::Fail(format!("the canary failed its soak: {what_happened}"));
+            }
+            note_canaries(rollout, memory, target);
+        }
+        if before.count(target) < size {
+            memory.course.timers.cancel(SOAK);
+            return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
+        }
+        let soaked = soak.map_or(Step::Done, |span| sit_out_soak(rollout, memory, span));
+        soaked.then(|| store_pass(rollout, size, soak)).into()
+    }
+}
+
+fn fallen_canary(rollout: &Rollout, memory: &Memory) -> Option<String> {
+    memory.course.gates.canaries.iter().find_map(|name| match rollout.view.snapshot.machines.get(name) {
+        Some(machine) if machine.is_healthy() => None,
+        Some(machine) if machine.meta.deleted.is_none() => Some(format!("{name} turned {}", machine.phase)),
+        _ => Some(format!("{name} was deleted")),
+    })
+}
+
+fn note_canaries(rollout: &Rollout, memory: &mut Memory, target: SetView) {
+    // A target that is above the pool's size is about to be cut, and that must not count as a failure.
+    if target.set.replicas <= rollout.desired() {
+        let healthy = target.survivors().filter(|machine| machine.is_healthy());
+        memory.course.gates.canaries.extend(healthy.map(|machine| machine.name().to_owned()));
+    }
+}
+
+fn sit_out_soak(rollout: &Rollout, memory: &mut Memory, span: Duration) -> Step {
+    match memory.course.timers.run_once(SOAK, span, rollout.now) {
+        Some(end) => Step::Wait(Wait::by_choice("the canary's soak", end, rollout.now)),
+        None => memory.freshness.require("a silent watch would hide a canary that fell ill"),
+    }
+}
+
+fn store_pass(rollout: &Rollout, size: u32, soak: Option<Duration>) -> Step {
+    let record = Record { canary_passed: true, ..rollout.record.clone() };
+    let Some(request) = storage::with_record(rollout.view, &record).request() else { return Step::Done };
+    let after_soak = soak.map(|soak| format!(" after a soak of {}", duration::brief(soak))).unwrap_or_default();
+    let message = format!("the canary of {} passed{after_soak}", machines(size as usize));
+    Step::write_and_say(request, message, "the canary has passed")
+}

@@ -1,0 +1,81 @@
+//! `--check`: the operator's command has to succeed for each new machine.
+
+use std::collections::BTreeSet;
+
+use super::gate::{Gate, HeldBack, Judgement, Proof};
+use super::node_template;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
+use crate::model::stored::record::Record;
+use crate::plan::run::memory::{Memory, fingerprint};
+use crate::plan::run::rollout::Rollout;
+use crate::plan::run::storage;
+use crate::plan::step::{Action, Batch, Step, Wait};
+
+/// This keeps the check's environment variables under the system's limit on one string.
+const LARGEST_BATCH: usize = 400;
+
+pub struct Check;
+
+/// A machine counts only once its pass is in the record, where it survives a crash.
+pub fn has_passed(record: &Record, machine: &Machine) -> bool {
+    record.checked.contains(&fingerprint(&machine.meta.uid))
+}
+
+impl Gate for Check {
+    fn holds_back(&self, rollout: &Rollout) -> HeldBack {
+        if rollout.record.options.check { HeldBack::AnyMachine } else { HeldBack::NoMachine }
+    }
+
+    fn has_passed(&self, rollout: &Rollout, machine: &Machine) -> bool {
+        has_passed(rollout.record, machine)
+    }
+
+    fn judge(&self, rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Judgement {
+        if !rollout.record.options.check {
+            return Judgement::Pass;
+        }
+        // A pool that has been emptied has no use for its machines any more.
+        if rollout.desired() == 0 && !memory.course.gates.is_checking {
+            return Judgement::Pass;
+        }
+        store_passes(rollout, memory, target).then(|| check_next_batch(rollout, memory, target, before)).into()
+    }
+}
+
+fn store_passes(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
+    let (stored, new) = (&rollout.record.checked, &mut memory.course.gates.checked);
+    if new.is_subset(stored) {
+        new.clear();
+        return Step::Done;
+    }
+    // Machines that have gone are left out, or the record would grow with every one that is replaced.
+    let present: BTreeSet<u32> = target.members.living().map(|machine| fingerprint(&machine.meta.uid)).collect();
+    let checked = stored.intersection(&present).chain(new.iter()).copied().collect();
+    let record = Record { checked, ..rollout.record.clone() };
+    Step::edit(storage::with_record(rollout.view, &record), "machines have passed the check")
+}
+
+fn check_next_batch(rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Step {
+    if memory.course.gates.is_checking {
+        return Step::Wait(Wait { is_by_choice: true, ..Wait::because("waiting for the check") });
+    }
+    let Rollout { view, surroundings, now, .. } = *rollout;
+    let is_due = |machine: &&Machine| {
+        before.holds_for(target, machine)
+            && !has_passed(rollout.record, machine)
+            && node_template::lag(view, surroundings, machine, now).is_none()
+    };
+    let mut batch = Batch { timeout: rollout.rules.check_timeout, ..Batch::default() };
+    for machine in target.survivors().filter(is_due).take(LARGEST_BATCH) {
+        batch.machines.push(machine.name().to_owned());
+        batch.nodes.extend(machine.node().map(str::to_owned));
+        batch.uids.push(machine.meta.uid.clone());
+    }
+    if batch.machines.is_empty() {
+        let next_look = node_template::next_look(view, surroundings, now);
+        return Step::wait_until(next_look, "a new Node has yet to get what its nodeTemplate gives it");
+    }
+    memory.course.gates.is_checking = true;
+    Step::Act(Action::Check(batch), "these machines are ready, and have not been checked")
+}

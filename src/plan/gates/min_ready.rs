@@ -1,0 +1,35 @@
+//! `--min-ready`: a new machine has to stay healthy for a while.
+
+use super::gate::{Gate, HeldBack, Judgement, Proof};
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
+use crate::model::values::duration;
+use crate::plan::run::memory::Memory;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::Wait;
+
+pub struct MinReady;
+
+impl Gate for MinReady {
+    fn holds_back(&self, rollout: &Rollout) -> HeldBack {
+        if rollout.rules.min_ready.is_zero() { HeldBack::NoMachine } else { HeldBack::NewestMachines }
+    }
+
+    fn has_passed(&self, rollout: &Rollout, machine: &Machine) -> bool {
+        let served_before_the_way_back = rollout.trusted_until.is_some_and(|until| machine.healthy_since <= until);
+        served_before_the_way_back || machine.healthy_since + rollout.rules.min_ready <= rollout.now
+    }
+
+    fn judge(&self, rollout: &Rollout, _: &mut Memory, target: SetView, _: Proof) -> Judgement {
+        let span = rollout.rules.min_ready;
+        // At the end of the way back no machine is left that a wait could protect.
+        let protects_nothing = rollout.trusted_until.is_some() && rollout.old_replicas() == 0;
+        if span.is_zero() || protects_nothing {
+            return Judgement::Pass;
+        }
+        let too_young = target.members.healthy().rev().take_while(|machine| !self.has_passed(rollout, machine));
+        let Some(next_to_pass) = too_young.last() else { return Judgement::Pass };
+        let awaited = format!("{} to stay healthy for {}", next_to_pass.name(), duration::brief(span));
+        Judgement::Wait(Wait::by_choice(&awaited, next_to_pass.healthy_since + span, rollout.now))
+    }
+}

@@ -1,0 +1,64 @@
+//! The gates, which decide when a new machine is proven and when the target may grow past its canary.
+//!
+//! `docs/adding-a-gate.md` shows how to add one.
+
+mod approval;
+pub mod canary;
+pub mod check;
+pub mod empty_pool;
+pub mod gate;
+mod min_ready;
+pub mod node_template;
+
+use self::approval::Approval;
+use self::canary::Canary;
+use self::check::Check;
+use self::empty_pool::EmptyPool;
+use self::gate::{Gate, Judgement, Proof};
+use self::min_ready::MinReady;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::stored::record::Record;
+use crate::plan::run::memory::Memory;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::Step;
+
+/// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.
+const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &Canary, &Approval];
+
+/// What the gates together say of the pool's machines.
+pub fn proof<'a>(rollout: &'a Rollout<'a>) -> Proof<'a> {
+    Proof::new(rollout, GATES)
+}
+
+/// Asks every gate. The step is done when all have passed. A gate that fails or stops the run notes that in the memory.
+pub fn next(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
+    memory.course.gates.has_proven_a_machine |= proof(rollout).count(target) > 0;
+    let mut so_far = Step::Done;
+    for (position, gate) in GATES.iter().enumerate() {
+        let gates_before = Proof::new(rollout, &GATES[..position]);
+        match gate.judge(rollout, memory, target, gates_before) {
+            Judgement::Pass => {}
+            Judgement::Wait(wait) => so_far = so_far.meanwhile(|| Step::Wait(wait)),
+            Judgement::Act(action, because) => return Step::Act(action, because),
+            Judgement::Fail(reason) => {
+                memory.fail(reason);
+                return Step::wait("a gate has failed");
+            }
+            Judgement::Stop(halt) => {
+                memory.halt.get_or_insert(halt);
+                return Step::wait("a gate stops the run");
+            }
+        }
+    }
+    so_far
+}
+
+/// Whether the canary or the check has yet to pass a machine that the pool would end with.
+pub fn is_open(view: &PoolView, record: &Record) -> bool {
+    let has_passed = |machine: &&Machine| check::has_passed(record, machine);
+    let passed = view.target.map_or(0, |target| target.members.living().filter(has_passed).count());
+    let awaits_canary = record.options.canary.is_some() && !record.canary_passed;
+    let awaits_check = record.options.check && passed < view.desired() as usize;
+    !record.began_empty && (awaits_canary || awaits_check)
+}

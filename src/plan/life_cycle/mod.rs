@@ -1,0 +1,10 @@
+//! The phases of a run, and the steps that each of them takes.
+
+mod fence;
+mod phase;
+pub mod planner;
+mod reshape;
+mod roll;
+mod stop;
+pub mod stopped;
+mod timeout;

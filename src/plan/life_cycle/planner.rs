@@ -1,0 +1,174 @@
+//! One plan: finds the phase, and asks it for the next step.
+
+use super::phase::{Outside, Phase};
+use super::{fence, roll, stop, timeout};
+use crate::model::event::{Outcome, Verdict};
+use crate::model::pool::view::PoolView;
+use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::Record;
+use crate::model::values::bound::Bounds;
+use crate::model::values::time::Time;
+use crate::plan::admit::{Admission, admit};
+use crate::plan::capacity::victims;
+use crate::plan::goal::Goal;
+use crate::plan::pools;
+use crate::plan::run::memory::{Ending, Memory, Overruled};
+use crate::plan::run::reversal::reversed;
+use crate::plan::run::rollout::{Rollout, controller_has_caught_up};
+use crate::plan::run::rules::Rules;
+use crate::plan::run::surroundings::Surroundings;
+use crate::plan::step::{Action, Step, Wait};
+
+#[derive(Debug)]
+pub struct Decision {
+    /// The name of the phase that decided, for the log.
+    pub phase: &'static str,
+    pub next: Next,
+}
+
+#[derive(Debug)]
+pub enum Next {
+    /// The text says why.
+    Act(Action, &'static str),
+    Wait(Wait),
+    End(Outcome),
+}
+
+impl From<Step> for Next {
+    /// A phase that has nothing left to do ends when the cluster shows what it has done.
+    fn from(step: Step) -> Self {
+        match step {
+            Step::Act(action, because) => Self::Act(action, because),
+            Step::Wait(wait) => Self::Wait(wait),
+            Step::Done => Self::Wait(Wait::because("the cluster has yet to show the last write")),
+        }
+    }
+}
+
+/// The next thing to do. `view` is `None` once the pool no longer exists.
+pub fn plan(
+    goal: &Goal,
+    view: Option<&PoolView>,
+    surroundings: Surroundings,
+    memory: &mut Memory,
+    now: Time,
+) -> Decision {
+    let own_record = view.and_then(|view| view.record).filter(|record| record.run == goal.run);
+    let decision = match view.zip(own_record) {
+        None => plan_outside(goal, view, memory, now),
+        Some((view, record)) => match Rules::new(view, Some(record)) {
+            Err(problem) => Decision { phase: "ended", next: Next::End(Outcome::of(Verdict::Failed, problem)) },
+            Ok(rules) => {
+                memory.follow(record, rules.bounds.desired, now);
+                let trusted_until = trusted_until(record, memory);
+                plan_holding(&Rollout { goal, view, record, rules, surroundings, now, trusted_until }, memory)
+            }
+        },
+    };
+    let takes_no_time = matches!(decision.next, Next::Act(Action::Announce(_) | Action::Check(_), _));
+    if !takes_no_time {
+        memory.freshness.expire();
+    }
+    decision
+}
+
+fn trusted_until(record: &Record, memory: &Memory) -> Option<Time> {
+    let class_is_proven = record.is_abort() || !record.replaces_machines();
+    memory.course.began.filter(|_| class_is_proven)
+}
+
+fn plan_outside(goal: &Goal, view: Option<&PoolView>, memory: &mut Memory, now: Time) -> Decision {
+    let phase = Outside::of(view, memory);
+    let name = phase.name();
+    let next = match phase {
+        Outside::Admitting(view) => begin(goal, view, memory, now),
+        Outside::GivingWay(view, cause) => give_way(view, memory, cause),
+        Outside::Ended(outcome) => Next::End(outcome),
+    };
+    Decision { phase: name, next }
+}
+
+fn plan_holding(rollout: &Rollout, memory: &mut Memory) -> Decision {
+    let phase = Phase::of(rollout, memory);
+    let goes_on = matches!(phase, Phase::Rolling | Phase::Finishing);
+    let decision = step_of(phase, rollout, memory);
+    // This very plan may have found a reason to stop, such as a timeout or a failed gate.
+    if goes_on
+        && matches!(decision.next, Next::Wait(_))
+        && let Some(phase) = Phase::cut_short(rollout, memory)
+    {
+        return step_of(phase, rollout, memory);
+    }
+    decision
+}
+
+fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
+    let Rollout { goal, view, record, .. } = *rollout;
+    let name = phase.name();
+    let next = match phase {
+        Phase::Fencing => fence::next(rollout, memory).into(),
+        Phase::Rolling => timeout::watch(rollout, memory, roll::next).into(),
+        Phase::Finishing => timeout::watch(rollout, memory, roll::finish).into(),
+        Phase::Reversing(reason) => {
+            let abort = Record { failure: Some(reason), ..reversed(view, record) };
+            take_hold(goal, view, &abort, "the rollout has failed, and --on-failure=rollback was given")
+        }
+        Phase::Stopping(halt) => stop::next(rollout, memory, halt).into(),
+        Phase::Stopped(stop) => Next::End(stop::outcome(rollout, memory, stop)),
+        Phase::GivingWay(cause) => give_way(view, memory, cause),
+    };
+    Decision { phase: name, next }
+}
+
+/// Admission is decided anew for each attempt to take hold, so a change that gets in between is never missed.
+fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
+    let record = match admit(goal, view, now) {
+        Ok(Admission::Hold(record)) => record,
+        Ok(Admission::Settled(outcome)) => return Next::End(outcome),
+        Err(problem) => return Next::End(Outcome::of(Verdict::Refused, problem)),
+    };
+    memory.freshness = Default::default();
+    if !view.is_complete() || !controller_has_caught_up(view) {
+        memory.freshness.suspect_missing_machines();
+    }
+    // If this write lands, it shows that the record is ours after these fences were seen.
+    memory.fences.replaceable = fence::all(view);
+    take_hold(goal, view, &record, "the command has been admitted")
+}
+
+/// The one write that starts, continues or reverses a rollout.
+fn take_hold(goal: &Goal, view: &PoolView, record: &Record, because: &'static str) -> Next {
+    match Rules::new(view, Some(record)) {
+        Ok(rules) => Step::edit(pools::of(view).take_hold(goal, view, record, rules), because).into(),
+        Err(problem) => Next::End(Outcome::of(Verdict::Refused, problem)),
+    }
+}
+
+fn give_way(view: &PoolView, memory: &mut Memory, cause: Overruled) -> Next {
+    memory.ending = Some(Ending::GiveWay(cause.clone()));
+    match pools::of(view).give_way(view, memory, &cause) {
+        Step::Done => Next::End(Outcome::of(Verdict::Superseded, Problem::new(cause.reason).exit(Exit::Overruled))),
+        step => step.into(),
+    }
+}
+
+/// The counts against the bounds, for the log of decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Figures {
+    pub serving: u32,
+    pub proven: u32,
+    pub floor: u32,
+    /// Every Machine that exists, terminating ones included.
+    pub machines: u32,
+    pub ceiling: u32,
+}
+
+/// `None` unless the pool shows this run's record.
+pub fn figures(goal: &Goal, view: &PoolView, memory: &Memory, now: Time) -> Option<Figures> {
+    let record = view.record.filter(|record| record.run == goal.run)?;
+    let rules = Rules::new(view, Some(record)).ok()?;
+    let (surroundings, trusted_until) = (Surroundings::default(), trusted_until(record, memory));
+    let serving = victims::serving(&Rollout { goal, view, record, rules, surroundings, now, trusted_until });
+    let Bounds { floor, ceiling, .. } = rules.bounds;
+    Some(Figures { serving: serving.all, proven: serving.proven, floor, machines: view.counts().total(), ceiling })
+}

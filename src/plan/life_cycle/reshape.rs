@@ -1,0 +1,193 @@
+//! Brings the sets of a rollout that is stopping into a shape that a paused controller cannot harm.
+//!
+//! A paused controller is blind to health. It fills a shortfall from the new set, cuts an excess from all sets, and
+//! takes the old sets to 0 as soon as the new one is full and briefly Running. `scale` on a stopped rollout takes the
+//! same steps, at the new size.
+
+use crate::model::pool::view::SetView;
+use crate::model::stored::record::{OnFailure, Park, Stop};
+use crate::model::values::bound::Bounds;
+use crate::plan::capacity::arithmetic::MayTake;
+use crate::plan::capacity::victims::{self, Cut, Order};
+use crate::plan::capacity::{priority, resize};
+use crate::plan::goal::Intent;
+use crate::plan::run::memory::{Memory, Timer};
+use crate::plan::run::rollout::{CATCH_UP, Rollout};
+use crate::plan::step::Step;
+use crate::plan::{gates, pools};
+
+const CONTROLLER: Timer = Timer("the controller, in a stop");
+
+pub fn next(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+    let keeps_failed_machines = stop == Stop::Failed && rollout.record.options.on_failure == Some(OnFailure::Hold);
+    if keeps_failed_machines && !is_scaling(rollout) {
+        return Step::Done;
+    }
+    settle(rollout, memory)
+        .then(|| if keeps_failed_machines { Step::Done } else { cut_what_could_do_harm(rollout, memory, stop) })
+        .then(|| cut_excess(rollout, memory))
+        .then(|| fill_shortfall(rollout, memory))
+        .then(|| priority::restore(rollout.view))
+}
+
+fn is_scaling(rollout: &Rollout) -> bool {
+    matches!(rollout.goal.intent, Intent::Scale(_))
+}
+
+/// A stop has only seconds, so it waits for the controller once, and then does what is safe without it.
+fn wait_briefly(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let span = if is_scaling(rollout) { 5 * CATCH_UP } else { CATCH_UP };
+    let end = memory.course.timers.run_once(CONTROLLER, span, rollout.now);
+    Step::wait_until(end, "the controller has yet to act on the sets' last sizes")
+}
+
+fn settle(rollout: &Rollout, memory: &mut Memory) -> Step {
+    match memory.freshness.settle(rollout.controller_has_caught_up()) {
+        Step::Wait(_) => wait_briefly(rollout, memory),
+        step => step,
+    }
+}
+
+/// Makes the cut if that can be done now. A stop never waits for the floor to allow it.
+fn try_cut(
+    rollout: &Rollout,
+    memory: &mut Memory,
+    set: SetView,
+    at_most: u32,
+    may_take: MayTake,
+    because: &'static str,
+) -> Step {
+    resize::lower(rollout, memory, Cut { set, at_most, may_take, order: Order::MayChange, because }).unless_blocked()
+}
+
+/// The set that a stopped pool grows on. Once the source has no machine left and the target serves, that is the target.
+fn trusted<'a>(rollout: &Rollout<'a>) -> Option<SetView<'a>> {
+    let Rollout { view, record, .. } = *rollout;
+    if record.is_abort() || !record.replaces_machines() {
+        return view.target;
+    }
+    let has_taken_over = |target: &SetView| {
+        let is_alone = rollout.old_replicas() == 0 && target.serving() > 0;
+        // `scale` chooses what it grows, and never chooses a class that is still unproven.
+        let is_proven = gates::proof(rollout).count(*target) > 0 && rollout.rules.canary.is_none();
+        is_alone && (is_proven || !is_scaling(rollout))
+    };
+    view.target.filter(has_taken_over).or_else(|| rollout.source())
+}
+
+fn cut_what_could_do_harm(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+    let written_off = rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_some() || rollout.record.is_abort());
+    let because = "the controller would count these replicas, though they will never serve";
+    Step::for_any(written_off, |old| try_cut(rollout, memory, old, u32::MAX, MayTake::NotServing, because))
+        .then(|| cut_unproven_target(rollout, memory, stop))
+}
+
+fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+    let Rollout { view, record, .. } = *rollout;
+    let Some(target) = view.target.filter(|_| !record.is_abort() && record.replaces_machines()) else {
+        return Step::Done;
+    };
+    let is_all_that_serves = rollout.old_replicas() == 0 && target.serving() > 0;
+    if is_all_that_serves {
+        return Step::Done;
+    }
+    let proven = gates::proof(rollout).count(target);
+    let has_failed = (stop == Stop::Failed || record.failure.is_some()) && !is_scaling(rollout);
+    let controller_follows = pools::of(view).has_controller() && record.options.park != Some(Park::Held);
+    let is_full = target.set.replicas >= rollout.desired();
+    let is_unsafe_to_pause = controller_follows && (is_full || proven == 0);
+
+    memory.course.is_cutting_target |= has_failed || is_scaling(rollout) || is_unsafe_to_pause;
+    if !memory.course.is_cutting_target {
+        return Step::Done;
+    }
+    let may_take = if has_failed {
+        MayTake::Unproven
+    } else if controller_follows && (is_full || victims::can_empty(rollout, memory, target, MayTake::UnprovenSurplus)) {
+        MayTake::UnprovenSurplus
+    } else {
+        // Taking only some of the serving machines would leave the pool no safer.
+        MayTake::NotServing
+    };
+    let because = "a stopped pool keeps no unproven machine that it can do without";
+    try_cut(rollout, memory, target, u32::MAX, may_take, because).then(|| {
+        // MCM's order can be changed again only when it has acted on the last cut.
+        let has_more_to_cut = target.set.replicas > proven && may_take != MayTake::NotServing;
+        if has_more_to_cut && target.doomed() > 0 { wait_briefly(rollout, memory) } else { Step::Done }
+    })
+}
+
+/// The most replicas that the stopped pool keeps.
+fn size_limit(rollout: &Rollout) -> u32 {
+    let Bounds { desired, ceiling, .. } = rollout.rules.bounds;
+    if desired == 0 {
+        return 0;
+    }
+    if is_scaling(rollout) {
+        // `scale` leaves a surge only for the canary: 6 + 1 scaled to 3 becomes 3 + 1.
+        let target_size = rollout.view.target.map_or(0, |target| target.set.replicas);
+        return ceiling.min(desired + rollout.rules.canary.unwrap_or(0).min(target_size));
+    }
+    // A manifest may be shrinking the pool. That is the rollout's work, so the stop goes by the size from before.
+    let size_before = pools::of(rollout.view).size_before_rollout(rollout);
+    ceiling + size_before.saturating_sub(desired)
+}
+
+/// Machines that do not serve go first, then those of the class that is not proven, and then the old ones.
+///
+/// A pool of 6 old machines and a canary, which a paused controller has grown to 6 + 13, comes back to 6 + 1.
+fn cut_excess(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let view = rollout.view;
+    let limit = size_limit(rollout);
+    let excess = view.replicas().saturating_sub(limit);
+    if excess == 0 {
+        return Step::Done;
+    }
+    let trusted = trusted(rollout);
+    let others = view.sets.iter().rev().copied().filter(|set| trusted.is_none_or(|trusted| !trusted.is(*set)));
+    let trusted_last: Vec<SetView> = others.chain(trusted).collect();
+    // The canary stays if that leaves room for an old machine: a resize must not put it in charge.
+    let canary = rollout.rules.canary.unwrap_or(0).min(limit.saturating_sub(1));
+    let beyond_canary = |set: SetView| set.set.replicas.saturating_sub(if view.is_target(set) { canary } else { 0 });
+
+    let not_serving = trusted_last.iter().map(|&set| (set, excess, MayTake::NotServing));
+    let serving = trusted_last.iter().map(|&set| (set, excess.min(beyond_canary(set)), MayTake::Any));
+    let canary_too = view.target.map(|target| (target, excess, MayTake::Any));
+    for (set, at_most, may_take) in not_serving.chain(serving).chain(canary_too) {
+        let step = try_cut(rollout, memory, set, at_most, may_take, "the pool has more replicas than it is to keep");
+        let may_follow_soon = may_take == MayTake::Any && at_most > 0 && set.doomed() > 0;
+        let step = step.then(|| if may_follow_soon { wait_briefly(rollout, memory) } else { Step::Done });
+        if !step.is_done() {
+            return step;
+        }
+    }
+    Step::Done
+}
+
+fn fill_shortfall(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let (view, pool) = (rollout.view, pools::of(rollout.view));
+    let size = if pool.has_controller() || is_scaling(rollout) {
+        rollout.desired()
+    } else if memory.course.is_cutting_target {
+        // Nothing else would fill this pool wrongly, so only what the stop has cut is made up.
+        pool.size_before_rollout(rollout).min(rollout.desired())
+    } else {
+        return Step::Done;
+    };
+    let Some(set) = trusted(rollout) else {
+        return if is_scaling(rollout) { pool.restore_proven_set(rollout) } else { Step::Done };
+    };
+    // With only the target in use, the paused controller has no wrong set to fill.
+    if view.is_target(set) && !rollout.record.is_abort() && !is_scaling(rollout) {
+        return Step::Done;
+    }
+    let shortfall = size.saturating_sub(view.replicas());
+    if shortfall == 0 {
+        return resize::thaw(rollout, set);
+    }
+    // Machines that were cut count against the ceiling until they are terminating, seen or not. The wait is short,
+    // since a paused controller would fill the shortfall in any case, and from the wrong set.
+    let is_cramped = memory.freshness.may_miss_machines() || resize::room(rollout, false) + set.doomed() < shortfall;
+    let wait = if is_cramped { wait_briefly(rollout, memory) } else { Step::Done };
+    wait.then(|| resize::raise(rollout, set, shortfall, "a stopped pool makes up its size from the proven class"))
+}

@@ -1,0 +1,119 @@
+//! The phases that replace the machines and then give the pool back.
+
+use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::pool::view::SetView;
+use crate::model::problem::{Exit, Problem, machines};
+use crate::model::stored::record::{Cleanup, Purpose};
+use crate::plan::capacity::resize;
+use crate::plan::goal::Intent;
+use crate::plan::run::memory::{Ending, Memory, Start, Timer};
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::{Action, Step, Wait};
+use crate::plan::{gates, pools, strategy};
+
+const ABANDONED_MACHINES: Timer = Timer("abandoned machines");
+
+pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
+    // Every set has the run's fence by now.
+    memory.fences = Default::default();
+    pools::of(rollout.view).prepare(rollout, memory).then(|| {
+        let Some(target) = rollout.view.target else { return Step::wait("the target set has yet to appear") };
+        announce(rollout, memory, target)
+            .then(|| replace_machines(rollout, memory, target))
+            .then(|| await_target(rollout, target))
+            .then(|| await_old_machines(rollout, memory))
+            .then(|| memory.freshness.require("sets are deleted from here on, so the end must not rest on a watch"))
+            .then(|| finish(rollout, memory))
+    })
+}
+
+fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
+    let before = std::mem::replace(&mut memory.course.start, Start::Announced);
+    if before == Start::Announced {
+        return Step::Done;
+    }
+    let event = Event::Start {
+        machine_set: target.set.name().to_owned(),
+        created: before == Start::CreatedTarget,
+        from_class: rollout.record.source.template.class().to_owned(),
+        to_class: rollout.record.target.template.class().to_owned(),
+        revision: rollout.view.revision(),
+        bounds: rollout.rules.bounds,
+    };
+    Step::Act(Action::Announce(event), "the sets are ready to be scaled")
+}
+
+/// Done when every gate has passed and every set has its final size.
+fn replace_machines<'a>(rollout: &Rollout<'a>, memory: &mut Memory, target: SetView<'a>) -> Step {
+    let settled = memory.freshness.settle(rollout.controller_has_caught_up());
+    let gates = settled.meanwhile(|| gates::next(rollout, memory, target));
+    if memory.halt.is_some() || memory.course.failure.is_some() {
+        return gates;
+    }
+    gates
+        .meanwhile(|| resize::thaw(rollout, target))
+        .meanwhile(|| strategy::of(&rollout.rules).next(rollout, memory, target))
+}
+
+fn await_target(rollout: &Rollout, target: SetView) -> Step {
+    // At the end of the way back no machine is left that a gate could protect.
+    let ready = if rollout.trusted_until.is_some() { target.serving() } else { gates::proof(rollout).count(target) };
+    if [target.set.replicas, target.living(), ready] != [rollout.desired(); 3] {
+        return Step::wait("the target has yet to have exactly the desired machines, all of them proven");
+    }
+    if !rollout.controller_has_caught_up() {
+        return Step::wait("the controller has yet to see the last sizes");
+    }
+    Step::Done
+}
+
+fn await_old_machines(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let Rollout { view, record, now, .. } = *rollout;
+    if view.old_sets().all(SetView::is_empty) {
+        return Step::Done;
+    }
+    // A stuck drain does not hold up an abort, unless the draining set's name is needed.
+    let may_leave_them = record.is_abort() && record.options.cleanup != Some(Cleanup::Rename);
+    if !may_leave_them || view.old_sets().any(SetView::is_live) {
+        return Step::wait("the old machines have yet to go");
+    }
+    match memory.course.timers.run_once(ABANDONED_MACHINES, pools::of(view).patience_with_abandoned_machines(), now) {
+        Some(end) => Step::Wait(Wait::by_choice("the abandoned machines to go", end, now)),
+        None => Step::Done,
+    }
+}
+
+pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
+    memory.ending.get_or_insert_with(|| Ending::Finish(outcome(rollout)));
+    pools::of(rollout.view).finish(rollout, memory)
+}
+
+fn outcome(rollout: &Rollout) -> Outcome {
+    let Rollout { goal, view, record, .. } = *rollout;
+    let (pool, class) = (pools::of(view), record.target.template.class());
+    if pool.leaves_the_rest_to_the_controller(goal, view) {
+        let how = match record.is_abort() {
+            true => format!(", on its old class {class}"),
+            false => "; the controller finishes the rollout".to_owned(),
+        };
+        return Outcome::ok(Verdict::Succeeded, format!("{} is released{how}", view.id));
+    }
+    let name = view.lasting_id();
+    let state = format!("{} of class {class}, revision {}", machines(rollout.desired() as usize), view.revision());
+    let was_asked_back = matches!(goal.intent, Intent::Abort | Intent::Rollback(_) | Intent::Release { .. });
+    let succeeded = |message: String| Outcome::ok(Verdict::Succeeded, message);
+    let mut outcome = match (&record.failure, record.purpose) {
+        (Some(reason), Purpose::Abort) if !was_asked_back => {
+            let problem = Problem::new(format!("{reason}; {name} is rolled back to {state}")).exit(Exit::RolledBack);
+            Outcome::of(Verdict::RolledBack, problem)
+        }
+        (_, Purpose::Abort | Purpose::Rollback) => succeeded(format!("{name} is rolled back: {state}")),
+        _ if record.began_empty && record.replaces_machines() => {
+            succeeded(format!("{name} is rolled out: {state}; the pool is empty, so no gate ran"))
+        }
+        _ => succeeded(format!("{name} is rolled out: {state}")),
+    };
+    let still_draining = view.old_sets().filter(|old| old.leaving() > 0);
+    outcome.hints.extend(still_draining.map(|old| pool.hint_about_draining_set(old)));
+    outcome
+}

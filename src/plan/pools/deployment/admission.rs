@@ -1,0 +1,117 @@
+//! What a deployment shows before a run takes hold: its unfinished rollout, its own strategy, and reasons to refuse it.
+
+use serde_json::{Value, json};
+
+use crate::model::objects::keys;
+use crate::model::objects::workload::StrategySpec;
+use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::problem::Problem;
+use crate::model::stored::record::{Cleanup, Purpose, Record, Side};
+use crate::plan::goal::Goal;
+use crate::plan::pools::interface::Unfinished;
+
+pub fn check_stored_data(view: &PoolView) -> Result<(), Problem> {
+    let cause = match &view.head.record {
+        Some(Err(cause)) => cause.to_string(),
+        Some(Ok(_)) if view.record.is_none() => "is a bare set's".to_owned(),
+        _ => return Ok(()),
+    };
+    Err(Problem::new(format!("the rollout record of {} {cause}", view.id)).hint(manual_way_out(view)))
+}
+
+fn manual_way_out(view: &PoolView) -> String {
+    let spec = json!({"paused": false, "strategy": {"type": "RollingUpdate"}});
+    let patch = json!({"metadata": {"annotations": {keys::RECORD: null}}, "spec": spec});
+    let command = kubectl_patch(view, &patch);
+    format!("by hand, with the pool's own type and bounds (the controller then finishes the rollout): `{command}`")
+}
+
+fn kubectl_patch(view: &PoolView, patch: &Value) -> String {
+    format!("kubectl -n {} patch machinedeployment {} --type merge -p '{patch}'", view.namespace(), view.head.name())
+}
+
+pub fn check_rollable(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
+    let id = view.id;
+    if !view.head.spec()["rollbackTo"].is_null() {
+        let message =
+            format!("{id} has a pending spec.rollbackTo, which the controller acts on only while the pool is released");
+        let command = kubectl_patch(view, &json!({"spec": {"rollbackTo": null}}));
+        return Err(Problem::new(message).hint(format!("to drop it: `{command}`")));
+    }
+    if goal.new_name.is_some() || goal.options.cleanup == Some(Cleanup::Rename) {
+        return Err(Problem::new(format!("{id} names its own sets; NEW_SET and --cleanup=rename are for bare sets")));
+    }
+    match goal.label_key.as_deref() {
+        None | Some(keys::HASH) => Ok(()),
+        Some(_) => Err(Problem::new("--deployment-label-key is for bare sets")),
+    }
+}
+
+/// The rollout that the record shows, or else the one that only the controller's sets do.
+pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
+    let deployment = view.head;
+    let ours = view.record.filter(|record| record.target.template.same_machines(view.template()));
+    if let Some(record) = ours.filter(|_| view.state() != State::Released) {
+        let mut record = record.clone();
+        // Someone may have edited the settings that replace no machine.
+        let live_side = if view.is_parked_on_source() { &mut record.source } else { &mut record.target };
+        live_side.template = deployment.template.clone();
+        return Some(Unfinished { record, by_controller: false });
+    }
+    if !view.is_mid_rollout() {
+        return None;
+    }
+    let target = Side::new(deployment.template.clone(), deployment.change_cause());
+    let record = match (ours, view.record) {
+        (Some(ours), _) => Record::new(ours.purpose, ours.source.clone(), target),
+        (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::Abort, left.target.clone(), target),
+        (None, _) => Record::new(Purpose::Update, source_of_controllers_rollout(view)?, target),
+    };
+    Some(Unfinished { record, by_controller: true })
+}
+
+/// Whether someone has put the source's template back by hand, while the rollout that left this record was unfinished.
+fn was_reverted(view: &PoolView, left: &Record) -> bool {
+    !left.is_abort() && left.source.template.same_machines(view.template())
+}
+
+/// The controller keeps no note of where it came from. That is the proven side of a rollout of ours which it has
+/// overtaken, as long as that has machines, or else the old set that the most healthy machines are in.
+fn source_of_controllers_rollout(view: &PoolView) -> Option<Side> {
+    let proven = view.record.map(|left| &left.proven_side().template);
+    let rank = |old: &SetView| {
+        let is_proven = old.healthy() > 0 && proven.is_some_and(|proven| old.set.template.same_machines(proven));
+        (is_proven, old.healthy(), old.is_live(), old.set.revision())
+    };
+    let set = view.old_sets().max_by_key(rank)?.set;
+    Some(Side::new(set.template.with_label(keys::HASH, None), set.change_cause()))
+}
+
+/// The strategy that the deployment is to have when it is released.
+pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
+    let live = &view.head.spec()["strategy"];
+    let mut own = live.clone();
+    match view.record {
+        Some(record) if view.state() == State::Held || *live == record.paused_strategy => {
+            own.clone_from(&record.strategy)
+        }
+        // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.
+        Some(record) if surge(live).is_some() && surge(live) == surge(&record.paused_strategy) => {
+            own["rollingUpdate"]["maxSurge"] = surge(&record.strategy).cloned().unwrap_or(0.into());
+        }
+        _ => {}
+    }
+    let id = view.id;
+    match StrategySpec(&own).kind() {
+        "RollingUpdate" | "Recreate" => Ok(own),
+        "InPlaceUpdate" => Err(Problem::new(format!("{id} has the InPlaceUpdate strategy, which replaces no machine"))),
+        other => {
+            Err(Problem::new(format!("{id} has the strategy type {other:?}, and no record of what it had before"))
+                .hint(manual_way_out(view)))
+        }
+    }
+}
+
+fn surge(strategy: &Value) -> Option<&Value> {
+    strategy.pointer("/rollingUpdate/maxSurge")
+}

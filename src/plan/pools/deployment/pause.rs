@@ -1,0 +1,82 @@
+//! Leaves a deployment whose rollout has stopped to a paused controller.
+
+use serde_json::{Value, json};
+
+use super::chores;
+use crate::model::objects::keys;
+use crate::model::stored::record::Record;
+use crate::plan::run::memory::{Background, Memory, Timer};
+use crate::plan::run::rollout::{CATCH_UP, Rollout};
+use crate::plan::run::storage;
+use crate::plan::step::{Action, Step};
+use crate::plan::strategy;
+
+const HAND_OVER: Timer = Timer("the controller, before it has the pool again");
+
+pub fn next(rollout: &Rollout, memory: &mut Memory, record: Record, may_write_sets: bool) -> Step {
+    let parks_on_source = can_park_on_source(rollout);
+    let tidied = if parks_on_source { give_target_up(rollout, memory, may_write_sets) } else { Step::Done };
+    tidied.then(|| let_controller_catch_up(rollout, memory)).then(|| write_pause(rollout, record, parks_on_source))
+}
+
+/// Whether the source's template goes back on the deployment, because no machine of the target is left.
+///
+/// A paused pool that is scaled to 0 and up again wakes on the set that has the deployment's template. Gardener,
+/// Argo CD and Flux would put their template back at once.
+fn can_park_on_source(rollout: &Rollout) -> bool {
+    let Rollout { view, record, .. } = *rollout;
+    let is_going_forwards = record.replaces_machines() && !record.is_abort();
+    is_going_forwards
+        && strategy::of(&rollout.rules).runs_both_classes()
+        && view.target.is_none_or(|target| target.set.replicas == 0)
+        && view.set_with(&record.source.template).is_some()
+        && view.manager().is_none()
+}
+
+fn give_target_up(rollout: &Rollout, memory: &mut Memory, may_write_sets: bool) -> Step {
+    let target = rollout.view.target.filter(|_| may_write_sets);
+    target.map_or(Step::Done, |target| chores::mark_given_up(target.set)).then(|| {
+        let Background::Closed(closing) = memory.background else { return Step::Done };
+        memory.background = Background::Unmarked(closing);
+        Step::Act(Action::Unmark, "nothing is rolling any longer, and the autoscaler cannot remove a shielded Node")
+    })
+}
+
+pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
+    if rollout.controller_has_caught_up() {
+        return Step::Done;
+    }
+    let end = memory.course.timers.run_once(HAND_OVER, CATCH_UP, rollout.now);
+    Step::wait_until(end, "the controller has to see the sets' last sizes before it has the pool again")
+}
+
+fn write_pause(rollout: &Rollout, mut record: Record, parks_on_source: bool) -> Step {
+    let view = rollout.view;
+    record.paused_strategy = paused_strategy(rollout);
+    record.paused_with = view.target.map(|target| target.set.replicas);
+    record.parked_revision = parks_on_source.then(|| record.parked_revision.unwrap_or_else(|| view.revision()));
+    let edit = storage::with_record(view, &record).spec("strategy", &record.paused_strategy).spec("paused", true);
+    if !parks_on_source {
+        return Step::edit(edit, "the sets are safe to leave to a paused controller");
+    }
+    let source = &record.source;
+    let edit = edit.spec("template", &source.template).annotate(keys::CHANGE_CAUSE, source.change_cause.as_deref());
+    Step::edit(edit, "no machine of the target is left, so the paused pool is to grow on its source")
+}
+
+/// With several sets in use, a paused controller forces their total to `replicas + maxSurge`. So sets of 10 and 5 in
+/// a pool of 10 get a surge of 5. With one set in use it does not look at the surge, which then stays the pool's own.
+fn paused_strategy(rollout: &Rollout) -> Value {
+    let mut strategy = rollout.record.strategy.clone();
+    let bounds = &mut strategy["rollingUpdate"];
+    if rollout.view.sets_in_use() > 1 {
+        bounds["maxSurge"] = json!(rollout.view.replicas().saturating_sub(rollout.desired()));
+    }
+    // MCM v0.52 crashes on a deployment that lacks either field.
+    for field in ["maxSurge", "maxUnavailable"] {
+        if bounds[field].is_null() {
+            bounds[field] = json!(0);
+        }
+    }
+    strategy
+}

@@ -1,0 +1,240 @@
+//! What a run remembers between plans. Losing any of it costs time, never safety.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::freshness::Freshness;
+use super::progress_clock::ProgressClock;
+use crate::model::event::{Outcome, Verdict};
+use crate::model::objects::template::stable_hash;
+use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::{Record, Stop};
+use crate::model::values::time::Time;
+use crate::plan::step::{Action, Batch, Closing, Step};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Memory {
+    /// When the pool first showed this run's record.
+    pub holding_since: Option<Time>,
+    pub freshness: Freshness,
+    pub fences: Fences,
+    /// Why the run stops short of the end, once it has a reason.
+    pub halt: Option<Halt>,
+    /// How the run gives the pool back, once it has begun to.
+    pub ending: Option<Ending>,
+    pub background: Background,
+    pub course: Course,
+}
+
+/// The part of the memory that starts anew when the rollout is reversed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Course {
+    pub is_abort: bool,
+    pub began: Option<Time>,
+    /// The pool's size at the last plan, by which a resize is noticed.
+    pub desired: u32,
+    pub start: Start,
+    /// Why the rollout has failed. Whether it then stops or goes back is up to `--on-failure`.
+    pub failure: Option<String>,
+    pub clock: ProgressClock,
+    pub timers: Timers,
+    pub gates: GateMemory,
+    /// The old sets' replicas at the last plan, by which `--update-period` notices a step.
+    pub old_replicas: Option<u32>,
+    /// The UIDs of the bare sets that have been seen alive, by which their deletion is noticed.
+    pub living_sets: BTreeSet<String>,
+    /// A stop has begun to cut the target, and completes that even when the reason for it has gone.
+    pub is_cutting_target: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct GateMemory {
+    pub has_proven_a_machine: bool,
+    pub is_checking: bool,
+    /// The fingerprints of the machines that have passed the check, until the record has them.
+    pub checked: BTreeSet<u32>,
+    /// The machines that have been healthy as canaries.
+    pub canaries: BTreeSet<String>,
+}
+
+/// Whether the operator has been told that the rollout is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Start {
+    #[default]
+    Unannounced,
+    CreatedTarget,
+    Announced,
+}
+
+impl Start {
+    pub fn note_created_target(&mut self) {
+        if *self == Self::Unannounced {
+            *self = Self::CreatedTarget;
+        }
+    }
+}
+
+/// The state of the background writes of Node marks, Events and status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Background {
+    #[default]
+    Open,
+    Closed(Closing),
+    /// A stop has closed it, and has taken the marks off the Nodes too.
+    Unmarked(Closing),
+}
+
+/// By set UID, the fence that the set had, if any.
+pub type FenceBySet = BTreeMap<String, Option<String>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Fences {
+    /// These were seen before a list that has yet to be made.
+    pub seen: FenceBySet,
+    /// These were seen before the record was last shown to be this run's.
+    pub replaceable: FenceBySet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Halt {
+    pub stop: Stop,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    Finish(Outcome),
+    GiveWay(Overruled),
+}
+
+/// What someone else has done that ends the run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Overruled {
+    pub reason: String,
+    /// They have released the pool past an open gate, so the source's template goes back.
+    pub puts_source_back: bool,
+}
+
+impl Overruled {
+    pub fn because(reason: String) -> Self {
+        Self { reason, puts_source_back: false }
+    }
+}
+
+/// The name of a timer. Each is a constant in the file that uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timer(pub &'static str);
+
+/// When each timer that has been started ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Timers(pub BTreeMap<Timer, Time>);
+
+impl Timers {
+    /// Starts the timer unless it has been started, and returns its end while that lies ahead.
+    pub fn run_once(&mut self, timer: Timer, span: Duration, now: Time) -> Option<Time> {
+        self.0.entry(timer).or_insert(now + span);
+        self.end_of(timer, now)
+    }
+
+    pub fn restart(&mut self, timer: Timer, span: Duration, now: Time) {
+        self.0.insert(timer, now + span);
+    }
+
+    pub fn cancel(&mut self, timer: Timer) {
+        self.0.remove(&timer);
+    }
+
+    /// The timer's end, while that lies ahead.
+    pub fn end_of(&self, timer: Timer, now: Time) -> Option<Time> {
+        self.0.get(&timer).copied().filter(|end| *end > now)
+    }
+}
+
+/// What the driver asks, and what it tells.
+impl Memory {
+    pub fn is_holding(&self) -> bool {
+        self.holding_since.is_some()
+    }
+
+    /// Whether the run is replacing machines, with no stop or end begun.
+    pub fn is_rolling(&self) -> bool {
+        self.course.start == Start::Announced && self.halt.is_none() && self.ending.is_none()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.halt.is_some()
+    }
+
+    pub fn pool_was_listed(&mut self) {
+        self.freshness.confirm();
+        self.fences.replaceable.append(&mut self.fences.seen);
+    }
+
+    pub fn interrupt(&mut self, signal: u8) {
+        let outcome = Outcome::of(Verdict::Interrupted, Problem::interrupted(signal));
+        self.halt.get_or_insert(Halt { stop: Stop::Interrupted, outcome });
+    }
+
+    /// Stops for an error that retrying will not mend. Returns false if the run was stopping already.
+    pub fn stop_for(&mut self, problem: Problem) -> bool {
+        let is_first_reason = self.halt.is_none();
+        self.halt.get_or_insert(Halt { stop: Stop::Failed, outcome: Outcome::of(Verdict::Failed, problem) });
+        is_first_reason
+    }
+
+    pub fn check_ended(&mut self, batch: &Batch, result: Result<(), String>) {
+        self.course.gates.is_checking = false;
+        match result {
+            Ok(()) => self.course.gates.checked.extend(batch.uids.iter().map(|uid| fingerprint(uid))),
+            // An abort has no gates, so a check that outlives the way forwards no longer counts.
+            Err(_) if self.course.is_abort => {}
+            Err(reason) => self.fail(reason),
+        }
+    }
+
+    /// An outage is not a lack of progress.
+    pub fn outage_ended(&mut self) {
+        self.course.clock.restart();
+    }
+}
+
+/// What the steps use.
+impl Memory {
+    pub fn fail(&mut self, reason: String) {
+        self.course.failure.get_or_insert(reason);
+    }
+
+    /// Whether the run is stopping because the cluster refused something, and not because the rollout failed.
+    pub fn has_met_an_error(&self) -> bool {
+        self.halt.as_ref().is_some_and(|halt| halt.outcome.exit == Exit::Error)
+    }
+
+    /// Notices that the run holds the pool, and that the rollout has been reversed or the pool resized.
+    pub fn follow(&mut self, record: &Record, desired: u32, now: Time) {
+        self.holding_since.get_or_insert(now);
+        if self.course.is_abort != record.is_abort() {
+            self.course = Course { is_abort: record.is_abort(), ..Course::default() };
+            self.ending = None;
+            self.background = Background::Open;
+        }
+        self.course.began.get_or_insert(now);
+        if self.course.desired != desired {
+            self.course.desired = desired;
+            self.course.clock = ProgressClock::default();
+            self.course.gates.canaries.clear();
+        }
+    }
+
+    pub fn close_background(&mut self, closing: Closing) -> Step {
+        if [Background::Closed(closing), Background::Unmarked(closing)].contains(&self.background) {
+            return Step::Done;
+        }
+        self.background = Background::Closed(closing);
+        Step::Act(Action::CloseBackground(closing), "the pool is about to leave this run's hands")
+    }
+}
+
+/// What the record keeps of a machine that passed the check. Thousands of whole UIDs would not fit an annotation.
+pub fn fingerprint(uid: &str) -> u32 {
+    stable_hash(&[uid])
+}

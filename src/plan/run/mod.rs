@@ -1,0 +1,10 @@
+//! What every step of a running rollout reads, and what the run remembers between two plans.
+
+pub mod freshness;
+pub mod memory;
+pub mod progress_clock;
+pub mod reversal;
+pub mod rollout;
+pub mod rules;
+pub mod storage;
+pub mod surroundings;

@@ -1,0 +1,54 @@
+//! What one plan of a rollout reads. None of it changes during the plan.
+
+use std::time::Duration;
+
+use super::rules::Rules;
+use super::surroundings::Surroundings;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::stored::record::Record;
+use crate::model::values::time::Time;
+use crate::plan::goal::Goal;
+
+/// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
+pub const CATCH_UP: Duration = Duration::from_millis(1100);
+
+pub struct Rollout<'a> {
+    pub goal: &'a Goal,
+    pub view: &'a PoolView<'a>,
+    pub record: &'a Record,
+    pub rules: Rules,
+    pub surroundings: Surroundings<'a>,
+    pub now: Time,
+    /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
+    pub trusted_until: Option<Time>,
+}
+
+impl<'a> Rollout<'a> {
+    pub fn desired(&self) -> u32 {
+        self.rules.bounds.desired
+    }
+
+    /// The replicas of all the sets but the target.
+    pub fn old_replicas(&self) -> u32 {
+        self.view.old_sets().fold(0, |sum, old| sum.saturating_add(old.set.replicas))
+    }
+
+    /// The old set that the rollout came from, or else the newest that is in use.
+    pub fn source(&self) -> Option<SetView<'a>> {
+        let usable = self.view.old_sets().filter(|old| old.set.meta.deleted.is_none());
+        let is_source = |old: &SetView| match &self.record.bare {
+            Some(bare) => old.set.name() == bare.source.name,
+            None => old.set.template.same_machines(&self.record.source.template),
+        };
+        usable.clone().find(is_source).or_else(|| usable.rev().find(|old| old.is_live()))
+    }
+
+    /// Whether the controller has acted on the current spec of every set that it looks after.
+    pub fn controller_has_caught_up(&self) -> bool {
+        controller_has_caught_up(self.view)
+    }
+}
+
+pub fn controller_has_caught_up(view: &PoolView) -> bool {
+    view.sets.iter().all(|SetView { set, .. }| set.is_observed() || set.is_inert() || set.meta.deleted.is_some())
+}

@@ -1,0 +1,84 @@
+//! A rollout's flags, with the defaults filled in from the pool and resolved at its current size.
+
+use std::time::Duration;
+
+use crate::model::objects::workload::StrategySpec;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::model::stored::record::{Options, Record, ReplaceWhen};
+use crate::model::values::bound::{Amount, Bounds};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// A bare set has no strategy to take its bounds from.
+pub const BARE_SURGE: Amount = Amount::Count(1);
+const BARE_UNAVAILABLE: Amount = Amount::Count(0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StrategyKind {
+    Rolling,
+    Recreate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub strategy: StrategyKind,
+    pub surge: Amount,
+    pub unavailable: Amount,
+    pub bounds: Bounds,
+    /// Whether terminating machines count against the ceiling.
+    pub counts_terminating: bool,
+    pub min_ready: Duration,
+    /// `None` is never.
+    pub timeout: Option<Duration>,
+    pub check_timeout: Option<Duration>,
+    /// The size at which the target has to stay for now.
+    pub canary: Option<u32>,
+}
+
+impl Rules {
+    /// With no record, these are the rules by which the controller rolls the pool.
+    pub fn new(view: &PoolView, record: Option<&Record>) -> Result<Self, Problem> {
+        let no_options = Options::default();
+        let options = record.map_or(&no_options, |record| &record.options);
+        let (strategy, surge, unavailable) = strategy_and_bounds(view, record, options)?;
+        let desired = record.and_then(|record| record.bare.as_ref()).map_or(view.desired(), |bare| bare.target.size);
+
+        let own_deadline = view.head.spec()["progressDeadlineSeconds"].as_u64().map(Duration::from_secs);
+        let unless_zero = |span: Duration| Some(span).filter(|span| !span.is_zero());
+        let is_abort = record.is_some_and(Record::is_abort);
+        let is_at_canary = desired > 0 && record.is_some_and(Record::at_canary);
+        Ok(Self {
+            strategy,
+            surge,
+            unavailable,
+            bounds: Bounds::new(desired, surge, unavailable),
+            counts_terminating: options.replace_when != Some(ReplaceWhen::Terminating) && !is_abort,
+            min_ready: options.min_ready.unwrap_or_else(|| view.head.min_ready()),
+            timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
+            check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
+            canary: options.canary.filter(|_| is_at_canary).map(|canary| canary.rounded_up(desired).min(desired)),
+        })
+    }
+}
+
+/// The strategy, the surge and the unavailability.
+fn strategy_and_bounds(
+    view: &PoolView,
+    record: Option<&Record>,
+    options: &Options,
+) -> Result<(StrategyKind, Amount, Amount), Problem> {
+    let Some(deployment) = view.deployment else {
+        let surge = options.max_surge.unwrap_or(BARE_SURGE);
+        return Ok((StrategyKind::Rolling, surge, options.max_unavailable.unwrap_or(BARE_UNAVAILABLE)));
+    };
+    // While mcmctl holds a deployment, its own strategy is in the record.
+    let own = record.map_or(deployment.strategy(), |record| StrategySpec(&record.strategy));
+    if own.is_recreate() {
+        return Ok((StrategyKind::Recreate, Amount::Count(0), Amount::Percent(100)));
+    }
+    let given_or_own =
+        |flag: Option<Amount>, field: &str| flag.map_or_else(|| own.amount(field), Ok).map_err(Problem::new);
+    let surge = given_or_own(options.max_surge, "maxSurge")?;
+    Ok((StrategyKind::Rolling, surge, given_or_own(options.max_unavailable, "maxUnavailable")?))
+}
