@@ -162,6 +162,11 @@ impl Set {
         items(&self.status()["machineSetCondition"]).iter().any(|entry| entry["reason"] == "OverShootingReplicaCount")
     }
 
+    /// Whether the rollout that gave the set its revision was given up before it ended.
+    pub fn was_given_up(&self) -> bool {
+        self.revision().is_some() && self.meta.number(keys::GIVEN_UP_REVISION) == self.revision()
+    }
+
     /// MCM ignores a set whose template names no class.
     pub fn is_inert(&self) -> bool {
         self.template.class().is_empty()

@@ -44,7 +44,7 @@ impl Revision {
             change_cause: set.change_cause(),
             rollback: set.meta.number(keys::ROLLBACK_REVISION) == Some(revision),
             earlier: set.earlier_revisions(),
-            given_up: set.meta.number(keys::GIVEN_UP_REVISION) == Some(revision),
+            given_up: set.was_given_up(),
             unknown: UnknownFields::new(),
         }
     }

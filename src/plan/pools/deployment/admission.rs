@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::objects::keys;
-use crate::model::objects::workload::StrategySpec;
+use crate::model::objects::workload::{Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Cleanup, Purpose, Record, Side};
@@ -65,7 +65,12 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     let record = match (ours, view.record) {
         (Some(ours), _) => Record::new(ours.purpose, ours.source.clone(), target),
         (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::Abort, left.target.clone(), target),
-        (None, _) => Record::new(Purpose::Update, source_of_controllers_rollout(view)?, target),
+        (None, _) => {
+            let source = source_of_controllers_rollout(view)?;
+            // Leaving a class that was given up is the way back, which nothing may reverse.
+            let purpose = if source.was_given_up() { Purpose::Abort } else { Purpose::Update };
+            Record::new(purpose, Side::new(source.template.with_label(keys::HASH, None), source.change_cause()), target)
+        }
     };
     Some(Unfinished { record, by_controller: true })
 }
@@ -77,14 +82,14 @@ fn was_reverted(view: &PoolView, left: &Record) -> bool {
 
 /// The controller keeps no note of where it came from. That is the proven side of a rollout of ours which it has
 /// overtaken, as long as that has machines, or else the old set that the most healthy machines are in.
-fn source_of_controllers_rollout(view: &PoolView) -> Option<Side> {
+fn source_of_controllers_rollout<'a>(view: &PoolView<'a>) -> Option<&'a Set> {
     let proven = view.record.map(|left| &left.proven_side().template);
     let rank = |old: &SetView| {
         let is_proven = old.healthy() > 0 && proven.is_some_and(|proven| old.set.template.same_machines(proven));
-        (is_proven, old.healthy(), old.is_live(), old.set.revision())
+        let is_live_and_sound = old.is_live() && !old.set.was_given_up();
+        (is_proven, is_live_and_sound, old.healthy(), old.is_live(), old.set.revision())
     };
-    let set = view.old_sets().max_by_key(rank)?.set;
-    Some(Side::new(set.template.with_label(keys::HASH, None), set.change_cause()))
+    view.old_sets().max_by_key(rank).map(|old| old.set)
 }
 
 /// The strategy that the deployment is to have when it is released.

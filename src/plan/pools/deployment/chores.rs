@@ -150,10 +150,13 @@ pub fn with_earlier_revisions<'a>(edit: Edit<'a>, earlier: &[u64]) -> Edit<'a> {
     edit.annotate(keys::REVISION_HISTORY, Some(listed.as_str()).filter(|listed| !listed.is_empty()))
 }
 
-/// The revisions between the source's and the target's never ended.
-fn mark_revisions_given_up(rollout: &Rollout) -> Step {
+/// The rollout that an abort reverses never ended, and neither did any between a rollout's source and its target.
+pub fn mark_revisions_given_up(rollout: &Rollout) -> Step {
     let Rollout { view, record, .. } = *rollout;
-    let Some(source) = view.set_with(&record.source.template).filter(|_| !record.is_abort()) else { return Step::Done };
+    let Some(source) = view.set_with(&record.source.template) else { return Step::Done };
+    if record.is_abort() && !view.is_target(source) {
+        return mark_given_up(source.set);
+    }
     let between = view.old_sets().filter(|old| old.set.revision() > source.set.revision());
     Step::for_any(between, |old| mark_given_up(old.set))
 }

@@ -34,7 +34,10 @@ pub fn finished(rollout: &Rollout, memory: &mut Memory) -> Step {
 
 /// `release --finish`: the controller takes the rollout from here, and marks the Nodes itself.
 pub fn unfinished(rollout: &Rollout, memory: &mut Memory) -> Step {
-    withdraw(rollout.view, memory).then(|| let_controller_catch_up(rollout, memory)).then(|| restore_strategy(rollout))
+    chores::mark_revisions_given_up(rollout)
+        .then(|| withdraw(rollout.view, memory))
+        .then(|| let_controller_catch_up(rollout, memory))
+        .then(|| restore_strategy(rollout))
 }
 
 /// The deployment comes first, since a controller may be at work on it.

@@ -147,3 +147,22 @@ fn every_way_of_asking_for_a_paused_abort_finishes_it() {
         }
     });
 }
+
+#[test]
+fn a_class_that_was_given_up_does_not_become_the_way_back_once_the_pool_is_released() {
+    simulate(async {
+        for (command, code) in
+            [("rolling-update pool --rollback", 0), ("rolling-update pool --class v3 --check fails", 3)]
+        {
+            let world = World::deployment(4, 1, 0).await;
+            world.run("rolling-update pool --class v3 --check fails").await.exits(3);
+            world.run("release pool").await.exits(0);
+            // A pool that is still filling looks as if it were in mid-rollout.
+            world.resize(6);
+            world.run(command).await.exits(code);
+            sleep(secs(30)).await;
+            world.run("rolling-update pool --rollback").await.exits(0);
+            world.assert_settled("v1", 6).await;
+        }
+    });
+}
