@@ -4,15 +4,20 @@ use std::rc::Rc;
 
 use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
+use serde_json::Value;
 
 use crate::world::network::Weather;
-use crate::world::{World, secs, simulate};
+use crate::world::referee::{class, replicas};
+use crate::world::{World, epoch, secs, simulate};
 
 const SIZE: u32 = 3;
 const FORWARDS: &str = "rolling-update pool --class v2";
 const ABORT: &str = "rolling-update pool --rollback";
 
-/// Calls `after` for each way that `command` can die, once for each of its choices. Returns the number of writes.
+/// Kills `command` at each of its writes, once with that write applied and once without, and then calls `after`.
+///
+/// Each case runs twice, so that `after` can try two ways to go on, which its flag tells apart. Returns the number
+/// of writes.
 fn at_every_write(setup: impl AsyncFn() -> Rc<World>, command: &str, after: impl AsyncFn(Rc<World>, bool)) -> u32 {
     for write in 1.. {
         for (applied, abort) in [(true, false), (true, true), (false, false), (false, true)] {
@@ -45,16 +50,21 @@ fn had_finished(world: &World) -> bool {
         && objects.into_iter().all(|object| object["metadata"]["annotations"][keys::RECORD].is_null())
 }
 
-/// `sets` is how many a finished rollout leaves, and how many an abort may.
-fn rolls_or_aborts(setup: impl AsyncFn() -> Rc<World>, command: &str, sets: (usize, usize)) {
+struct SetsLeft {
+    by_rollout: usize,
+    at_most_by_abort: usize,
+}
+
+/// After each way that `command` can die, a rerun finishes the rollout and an abort undoes it.
+fn rolls_or_aborts(setup: impl AsyncFn() -> Rc<World>, command: &str, sets: SetsLeft) {
     let writes = at_every_write(&setup, command, async |world, abort| {
         if abort && !had_finished(&world) {
             let built = world.seen().created;
-            let old_ones_kept = world.set_replicas("v1");
+            let old_ones_kept = replicas_of(&world, "v1");
             world.run(ABORT).await.exits(0);
             world.assert_settled("v1", SIZE as usize).await;
-            assert!(world.names(Kind::Set).len() <= sets.1, "{:?}", world.names(Kind::Set));
-            let rebuilt = world.created_of("v1");
+            assert!(world.names(Kind::Set).len() <= sets.at_most_by_abort, "{:?}", world.names(Kind::Set));
+            let rebuilt = created_of(&world, "v1");
             assert!(
                 rebuilt <= i64::from(SIZE) - old_ones_kept,
                 "{rebuilt} old machines were built, after {built} new ones"
@@ -62,62 +72,59 @@ fn rolls_or_aborts(setup: impl AsyncFn() -> Rc<World>, command: &str, sets: (usi
         } else {
             world.run(command).await.exits(0);
             world.assert_settled("v2", SIZE as usize).await;
-            assert_eq!((world.seen().created, world.names(Kind::Set).len()), (SIZE.into(), sets.0));
+            assert_eq!((world.seen().created, world.names(Kind::Set).len()), (SIZE.into(), sets.by_rollout));
         }
     });
     assert!(writes > 10, "only {writes} writes were tried");
 }
 
-impl World {
-    fn set_replicas(&self, class: &str) -> i64 {
-        self.all(Kind::Set)
-            .iter()
-            .filter(|set| crate::world::referee::class(set) == class)
-            .map(crate::world::referee::replicas)
-            .sum()
-    }
+/// The replicas of all the sets of a class.
+fn replicas_of(world: &World, wanted: &str) -> i64 {
+    world.all(Kind::Set).iter().filter(|set| class(set) == wanted).map(replicas).sum()
+}
 
-    /// The machines of the class that are younger than the world.
-    fn created_of(&self, class: &str) -> i64 {
-        let start = crate::world::epoch().to_string();
-        let young =
-            |machine: &&serde_json::Value| machine["metadata"]["creationTimestamp"].as_str().unwrap() >= start.as_str();
-        self.all(Kind::Machine)
-            .iter()
-            .filter(young)
-            .filter(|machine| crate::world::referee::class(machine) == class)
-            .count() as i64
-    }
+/// How many machines of a class are younger than the world.
+fn created_of(world: &World, wanted: &str) -> i64 {
+    let start = epoch().to_string();
+    let is_young = |machine: &Value| machine["metadata"]["creationTimestamp"].as_str().unwrap() >= start.as_str();
+    let machines = world.all(Kind::Machine);
+    machines.iter().filter(|machine| is_young(machine) && class(machine) == wanted).count() as i64
 }
 
 #[test]
 fn a_deployment_survives() {
-    rolls_or_aborts(async || World::deployment(SIZE, 1, 1).await, FORWARDS, (2, 2));
+    let sets = SetsLeft { by_rollout: 2, at_most_by_abort: 2 };
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 1).await, FORWARDS, sets);
 }
 
 #[test]
 fn a_deployment_that_keeps_no_history_survives() {
-    rolls_or_aborts(async || World::deployment(SIZE, 2, 0).await, &format!("{FORWARDS} --cleanup=delete"), (1, 1));
+    let sets = SetsLeft { by_rollout: 1, at_most_by_abort: 1 };
+    rolls_or_aborts(async || World::deployment(SIZE, 2, 0).await, &format!("{FORWARDS} --cleanup=delete"), sets);
 }
 
 #[test]
 fn a_recreate_survives() {
-    rolls_or_aborts(async || World::recreate("v1", SIZE).await, FORWARDS, (2, 2));
+    let sets = SetsLeft { by_rollout: 2, at_most_by_abort: 2 };
+    rolls_or_aborts(async || World::recreate("v1", SIZE).await, FORWARDS, sets);
 }
 
 #[test]
 fn a_renamed_bare_set_survives() {
-    rolls_or_aborts(async || World::bare(SIZE).await, FORWARDS, (1, 1));
+    let sets = SetsLeft { by_rollout: 1, at_most_by_abort: 1 };
+    rolls_or_aborts(async || World::bare(SIZE).await, FORWARDS, sets);
 }
 
 #[test]
 fn a_deleted_bare_set_survives() {
-    rolls_or_aborts(async || World::bare(SIZE).await, "rolling-update pool next --class v2", (1, 1));
+    let sets = SetsLeft { by_rollout: 1, at_most_by_abort: 1 };
+    rolls_or_aborts(async || World::bare(SIZE).await, "rolling-update pool next --class v2", sets);
 }
 
 #[test]
 fn a_preserved_bare_set_survives() {
-    rolls_or_aborts(async || World::bare(SIZE).await, &format!("{FORWARDS} --cleanup=preserve"), (2, 1));
+    let sets = SetsLeft { by_rollout: 2, at_most_by_abort: 1 };
+    rolls_or_aborts(async || World::bare(SIZE).await, &format!("{FORWARDS} --cleanup=preserve"), sets);
 }
 
 async fn killed_midway(bare: bool) -> Rc<World> {
@@ -175,7 +182,8 @@ fn a_resume_survives() {
             world.run("pause pool").await.exits(0);
             world
         };
-        rolls_or_aborts(paused, "resume pool", if bare { (1, 1) } else { (2, 2) });
+        let sets = if bare { 1 } else { 2 };
+        rolls_or_aborts(paused, "resume pool", SetsLeft { by_rollout: sets, at_most_by_abort: sets });
     }
 }
 
@@ -243,8 +251,10 @@ fn a_release_survives() {
 #[test]
 fn a_gated_rollout_survives() {
     let command = format!("{FORWARDS} --check passes --soak 5s --min-ready 3s");
-    rolls_or_aborts(async || World::deployment(SIZE, 1, 0).await, &command, (2, 2));
-    rolls_or_aborts(async || World::bare(SIZE).await, &command, (1, 1));
+    let sets = SetsLeft { by_rollout: 2, at_most_by_abort: 2 };
+    rolls_or_aborts(async || World::deployment(SIZE, 1, 0).await, &command, sets);
+    let sets = SetsLeft { by_rollout: 1, at_most_by_abort: 1 };
+    rolls_or_aborts(async || World::bare(SIZE).await, &command, sets);
 }
 
 #[test]
@@ -261,7 +271,7 @@ fn no_crash_lets_a_rollout_past_a_gate() {
                 world.run(&command).await.exits(code);
                 tokio::time::sleep(secs(60)).await;
                 assert_eq!((world.running("v1"), world.running("v2")), (SIZE as usize, canaries), "at write {write}");
-                assert_eq!(world.created_of("v1"), 0);
+                assert_eq!(created_of(&world, "v1"), 0);
                 first.code.is_some()
             });
             if survived {

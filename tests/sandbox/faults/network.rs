@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::world::network::{Trouble, Weather};
-use crate::world::{World, secs, seen, simulate, stage};
+use crate::world::{Seen, World, secs, simulate, stage};
 
 const ROLL: &str = "rolling-update pool --class v2";
 
@@ -64,7 +64,7 @@ fn an_outage_is_no_lack_of_progress() {
             if frozen { &client.network.frozen_until } else { &client.network.down_until }
                 .set(Instant::now() + secs(60));
             client.end().await.exits(0);
-            assert_eq!(world.seen(), seen(4, 3, 3, 3));
+            assert_eq!(world.seen(), Seen { peak: 4, floor: 3, created: 3, deleted: 3 });
         }
     });
 }
@@ -103,7 +103,7 @@ fn a_client_that_wakes_after_its_lease_was_taken_writes_nothing_that_lands() {
         let second = world.start("resume pool");
         sleeper.end().await.exits(6);
         second.end().await.exits(0);
-        assert_eq!(world.seen(), seen(9, 8, 8, 8));
+        assert_eq!(world.seen(), Seen { peak: 9, floor: 8, created: 8, deleted: 8 });
     });
 }
 

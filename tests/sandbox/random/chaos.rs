@@ -16,13 +16,17 @@ use tokio::time::{Instant, sleep};
 
 use crate::size;
 use crate::world::network::{Trouble, Weather};
+use crate::world::referee::class;
 use crate::world::{Client, World, annotation, epoch, secs, simulate, stage};
 
 fn for_seeds<F: Future<Output = ()>>(default: u64, case: impl Fn(Rng) -> F) {
     let first = size("MCMCTL_FIRST_SEED", 0);
     let fails = |seed: &u64| {
         let failed = catch_unwind(AssertUnwindSafe(|| simulate(case(Rng::with_seed(*seed))))).is_err();
-        failed.then(|| println!("seed {seed} failed")).is_some()
+        if failed {
+            println!("seed {seed} failed");
+        }
+        failed
     };
     let failed: Vec<u64> = (first..first + size("MCMCTL_SEEDS", default)).filter(fails).take(5).collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}; run one with MCMCTL_FIRST_SEED=N MCMCTL_SEEDS=1");
@@ -101,7 +105,32 @@ fn random_pools_keep_their_bounds_and_use_them() {
     });
 }
 
-/// One thing that goes wrong. Returns the client, which may be a new one.
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    MachineFails,
+    MachineIsDeleted,
+    NodeVanishes,
+    Resize,
+    Outage,
+    Freeze,
+    Kill,
+    Interrupt,
+}
+
+/// A resize is drawn twice as often as the others.
+const MISHAPS: [Mishap; 9] = [
+    Mishap::MachineFails,
+    Mishap::MachineIsDeleted,
+    Mishap::NodeVanishes,
+    Mishap::Resize,
+    Mishap::Resize,
+    Mishap::Outage,
+    Mishap::Freeze,
+    Mishap::Kill,
+    Mishap::Interrupt,
+];
+
+/// Makes one thing go wrong. Returns the client, which may be a new one.
 async fn disturb(
     dice: &mut Rng,
     case: &mut Case,
@@ -111,15 +140,15 @@ async fn disturb(
     let world = case.world.clone();
     let machine = dice.choice(world.names(Kind::Machine));
     let in_a_minute = Instant::now() + secs(60);
-    let what = dice.u8(..9);
-    println!("{}: disturbance {what} during `{}`", world.sandbox.now().with_millis(), case.command);
-    match (what, machine) {
-        (0, Some(machine)) => world.set_phase(&machine, "Failed"),
-        (1, Some(machine)) => {
+    let mishap = MISHAPS[usize::from(dice.u8(..MISHAPS.len() as u8))];
+    println!("{}: {mishap:?} during `{}`", world.sandbox.now().with_millis(), case.command);
+    match (mishap, machine) {
+        (Mishap::MachineFails, Some(machine)) => world.set_phase(&machine, "Failed"),
+        (Mishap::MachineIsDeleted, Some(machine)) => {
             world.expect_failure();
             world.delete(Kind::Machine, &machine);
         }
-        (2, Some(machine)) => {
+        (Mishap::NodeVanishes, Some(machine)) => {
             world.delete(Kind::Node, &machine);
             world.set_phase(&machine, "Unknown");
             // MCM gives up on it sooner than it really would, to keep the case short.
@@ -130,17 +159,17 @@ async fn disturb(
                 }
             });
         }
-        (3 | 4, _) if !case.bare => {
+        (Mishap::Resize, _) if !case.bare => {
             case.size = dice.u32(0..9);
             world.resize(case.size);
         }
-        (5, _) => client.network.down_until.set(in_a_minute),
-        (6, _) => client.network.frozen_until.set(in_a_minute),
-        (7, _) => {
+        (Mishap::Outage, _) => client.network.down_until.set(in_a_minute),
+        (Mishap::Freeze, _) => client.network.frozen_until.set(in_a_minute),
+        (Mishap::Kill, _) => {
             client.kill();
             return start(dice, case);
         }
-        (8, _) => {
+        (Mishap::Interrupt, _) => {
             client.interrupt().await;
             return start(dice, case);
         }
@@ -195,7 +224,7 @@ fn rollouts_finish_within_bounds_whatever_goes_wrong() {
         // This comes before any rerun, which would finish the work of a run that had ended too soon.
         let leftovers = [Kind::Deployment, Kind::Set, Kind::Machine].into_iter().flat_map(|kind| world.all(kind));
         for object in leftovers {
-            let is_old = crate::world::referee::class(&object) != "v2" && object["kind"] != "MachineSet";
+            let is_old = class(&object) != "v2" && object["kind"] != "MachineSet";
             assert!(!is_old && annotation(&object, keys::RECORD).is_none(), "exit 0 left {object}");
         }
         // A Lease whose deletion failed expires by itself, and the next run removes it.
@@ -207,7 +236,7 @@ fn rollouts_finish_within_bounds_whatever_goes_wrong() {
         );
         sleep(secs(60)).await;
         world.assert_settled("v2", case.size as usize).await;
-        let targets = world.all(Kind::Set).iter().filter(|set| crate::world::referee::class(set) == "v2").count();
+        let targets = world.all(Kind::Set).iter().filter(|set| class(set) == "v2").count();
         assert_eq!(targets, 1, "{}", case.command);
     });
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::world::network::Weather;
 use crate::world::referee::{class, name, replicas};
-use crate::world::{World, annotation, file, secs, seen, simulate};
+use crate::world::{Seen, World, annotation, file, secs, simulate};
 
 /// The virtual clock races ahead while a real process runs, so these tests give the check no time limit.
 fn checked(script: &tempfile::TempPath) -> String {
@@ -29,7 +29,7 @@ fn a_failed_canary_is_rolled_back_and_costs_one_machine() {
                     .result();
                 assert_eq!((&result["result"], &result["state"]), (&json!("rolled-back"), &json!("released")));
                 world.assert_settled("v1", 10).await;
-                assert_eq!(world.seen(), seen(11, 10, 1, 1));
+                assert_eq!(world.seen(), Seen { peak: 11, floor: 10, created: 1, deleted: 1 });
             }
         }
     });
@@ -95,7 +95,7 @@ fn only_resume_passes_a_stop_after_the_canary() {
         world.run("resume pool --revision 2 --canary 60% --stop-after-canary").await.exits(0);
         assert_eq!(world.running("v2"), 3);
         world.run("resume pool").await.exits(0);
-        assert_eq!(world.seen(), seen(7, 5, 5, 5));
+        assert_eq!(world.seen(), Seen { peak: 7, floor: 5, created: 5, deleted: 5 });
     });
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::world::referee::name;
-use crate::world::{World, epoch, secs, seen, simulate, stage};
+use crate::world::{Seen, World, epoch, secs, simulate, stage};
 
 #[test]
 fn the_built_in_fleet_reads_well() {
@@ -95,7 +95,7 @@ fn pools_roll_in_parallel_up_to_the_limit() {
         })
         .await;
         world.run("rolling-update -l name!=e --class v2 --parallel 2").await.exits(0).says("mcd/d   succeeded   0");
-        assert_eq!(world.seen(), seen(17, 15, 12, 12));
+        assert_eq!(world.seen(), Seen { peak: 17, floor: 15, created: 12, deleted: 12 });
     });
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::world::referee::name;
-use crate::world::{World, annotation, file, secs, seen, simulate};
+use crate::world::{Seen, World, annotation, file, secs, simulate};
 
 fn manifest(metadata: serde_json::Value, spec: serde_json::Value) -> tempfile::TempPath {
     file(json!({"apiVersion": keys::API_VERSION, "kind": "MachineSet", "metadata": metadata, "spec": spec}))
@@ -32,10 +32,8 @@ fn each_policy_leaves_its_sets_and_a_rerun_changes_nothing() {
             let command = format!("rolling-update mcs/pool{words} --class v2");
             world.run(&command).await.exits(0);
             world.assert_settled("v2", 6).await;
-            assert_eq!(
-                (world.seen(), world.names(Kind::Set)),
-                (seen(7, 6, 6, 6), sets.iter().map(|set| set.to_string()).collect())
-            );
+            assert_eq!(world.seen(), Seen { peak: 7, floor: 6, created: 6, deleted: 6 });
+            assert_eq!(world.names(Kind::Set), sets);
             let set = world.set_of("v2");
             assert_eq!((&set["metadata"]["labels"]["team"], annotation(&set, "note")), (&json!("a"), Some("kept")));
             world.run_idle(&command).await.exits(0);
@@ -55,7 +53,10 @@ fn the_old_name_does_not_reach_the_successor_for_a_new_change() {
 #[test]
 fn a_manifest_can_change_the_size_and_an_abort_restores_it() {
     simulate(async {
-        for (size, figures) in [(9, seen(10, 6, 9, 6)), (2, seen(6, 2, 2, 6))] {
+        for (size, figures) in [
+            (9, Seen { peak: 10, floor: 6, created: 9, deleted: 6 }),
+            (2, Seen { peak: 6, floor: 2, created: 2, deleted: 6 }),
+        ] {
             let path = manifest(json!({"name": "pool"}), pool_spec("pool", size, "v2"));
             let command = format!("rolling-update -f {}", path.display());
             let world = World::bare(6).await.judged(size, 1, 0);
@@ -196,6 +197,6 @@ fn a_stray_machine_is_labelled_and_not_lost() {
         let stray = &world.names(Kind::Machine)[0];
         world.patch(Kind::Machine, stray, json!({"metadata": {"ownerReferences": null}}));
         world.run("rolling-update pool --class v2").await.exits(0);
-        assert_eq!(world.seen(), seen(3, 2, 2, 2));
+        assert_eq!(world.seen(), Seen { peak: 3, floor: 2, created: 2, deleted: 2 });
     });
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::world::referee::{name, replicas};
-use crate::world::{World, annotation, file, secs, seen, simulate, stage};
+use crate::world::{Seen, World, annotation, file, secs, simulate, stage};
 
 #[test]
 fn a_rollback_reuses_the_set_and_restores_its_annotations() {
@@ -45,7 +45,8 @@ fn a_rollback_reuses_the_set_and_restores_its_annotations() {
                 "ScalingMachineSet"
             ]
         );
-        assert_eq!((world.seen(), world.names(Kind::Set).len()), (seen(3, 2, 6, 6), 3));
+        assert_eq!(world.seen(), Seen { peak: 3, floor: 2, created: 6, deleted: 6 });
+        assert_eq!(world.names(Kind::Set).len(), 3);
     });
 }
 
@@ -138,7 +139,7 @@ fn an_ownerless_set_is_adopted_and_labelled_without_losing_a_machine() {
             .exits(0)
             .says("adopted pool")
             .says("narrowed the selector");
-        assert_eq!(world.seen(), seen(4, 3, 3, 3));
+        assert_eq!(world.seen(), Seen { peak: 4, floor: 3, created: 3, deleted: 3 });
     });
 }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::world::network::{Trouble, Weather};
 use crate::world::referee::{name, replicas};
-use crate::world::{World, annotation, secs, seen, simulate, stage};
+use crate::world::{Seen, World, annotation, secs, simulate, stage};
 
 /// gardener/machine-controller-manager#425
 #[test]
@@ -21,9 +21,9 @@ fn a_slow_deletion_holds_back_the_next_machine() {
         let world = World::deployment_on("stuck-drain", 3, 1, 0).await;
         let client = world.midway("", 1).await;
         sleep(secs(3600)).await;
-        assert_eq!(world.seen(), seen(4, 3, 1, 0));
+        assert_eq!(world.seen(), Seen { peak: 4, floor: 3, created: 1, deleted: 0 });
         client.end().await.exits(0);
-        assert_eq!(world.seen(), seen(4, 3, 3, 3));
+        assert_eq!(world.seen(), Seen { peak: 4, floor: 3, created: 3, deleted: 3 });
     });
 }
 
@@ -75,7 +75,7 @@ fn a_stale_desired_replicas_is_corrected() {
             assert_eq!(annotation(&world.set_of(class), keys::DESIRED_REPLICAS), Some("3"));
         }
         client.end().await.exits(0);
-        assert_eq!(world.seen(), seen(4, 3, 3, 3));
+        assert_eq!(world.seen(), Seen { peak: 4, floor: 3, created: 3, deleted: 3 });
     });
 }
 
@@ -116,7 +116,7 @@ fn a_frozen_target_is_named_and_costs_no_capacity() {
         world.patch(Kind::Set, &name(&world.set_of("v2")), json!({"metadata": {"labels": {keys::FREEZE: "True"}}}));
         world.run("rolling-update pool --class v2 --timeout 20s").await.exits(3).says("is frozen (label freeze=True)");
         assert_eq!(world.set_of("v2")["metadata"]["labels"][keys::FREEZE], "True");
-        assert_eq!(world.seen(), seen(3, 3, 0, 0));
+        assert_eq!(world.seen(), Seen { peak: 3, floor: 3, created: 0, deleted: 0 });
     });
 }
 
@@ -230,7 +230,7 @@ fn a_pause_from_elsewhere_stands_until_resumed() {
         world.run_idle("rolling-update pool --class v2").await.exits(5).says("mcmctl resume");
         assert_eq!(world.seen(), before);
         world.run("resume pool").await.exits(0);
-        assert_eq!(world.seen(), seen(7, 6, 6, 6));
+        assert_eq!(world.seen(), Seen { peak: 7, floor: 6, created: 6, deleted: 6 });
     });
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::world::referee::replicas;
-use crate::world::{World, secs, seen, simulate};
+use crate::world::{Seen, World, secs, simulate};
 
 #[test]
 fn a_rollout_restores_the_strategy_and_is_then_a_no_op() {
@@ -19,7 +19,8 @@ fn a_rollout_restores_the_strategy_and_is_then_a_no_op() {
             json!({"type": "External", "rollingUpdate": {"maxSurge": 4, "maxUnavailable": 1}})
         );
         client.end().await.exits(0).says("floor 9 available, ceiling 14");
-        assert_eq!((world.seen(), &world.pool()["spec"]["strategy"]), (seen(14, 9, 10, 10), &strategy));
+        assert_eq!(world.seen(), Seen { peak: 14, floor: 9, created: 10, deleted: 10 });
+        assert_eq!(&world.pool()["spec"]["strategy"], &strategy);
         assert_eq!(
             world.run_idle("rolling-update pool --class v2 -o json").await.exits(0).result()["result"],
             "unchanged"
@@ -99,7 +100,7 @@ fn take_over_ends_the_first_run_at_once() {
             assert!(began.elapsed() < secs(1));
             second.end().await.exits(0);
             world.assert_settled("v2", 6).await;
-            assert_eq!(world.seen(), seen(7, 6, 6, 6));
+            assert_eq!(world.seen(), Seen { peak: 7, floor: 6, created: 6, deleted: 6 });
         }
     });
 }
@@ -252,7 +253,8 @@ fn recreate_waits_for_the_old_machines_and_stays_held_meanwhile() {
         world.run("rolling-update pool --class v2 --deadline 1m").await.exits(3).says("stays held");
         assert_eq!(world.seen().created, 0);
         world.run("resume pool --deadline 0").await.exits(0);
-        assert_eq!((world.seen(), &world.pool()["spec"]["strategy"]["type"]), (seen(3, 0, 3, 3), &json!("Recreate")));
+        assert_eq!(world.seen(), Seen { peak: 3, floor: 0, created: 3, deleted: 3 });
+        assert_eq!(&world.pool()["spec"]["strategy"]["type"], &json!("Recreate"));
     });
 }
 

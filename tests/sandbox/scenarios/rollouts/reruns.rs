@@ -6,6 +6,7 @@ use mcmctl::testkit::sandbox::fleet::pool_spec;
 use serde_json::json;
 use tokio::time::sleep;
 
+use crate::world::referee::class;
 use crate::world::{World, file, secs, simulate};
 
 const FAIL: &str = "rolling-update pool --class never-ready --timeout 10s";
@@ -139,7 +140,7 @@ fn a_deadline_does_not_cut_a_rename_short() {
     simulate(async {
         let world = World::bare(1).await;
         let client = world.start("rolling-update pool --class v2");
-        world.until(|| world.all(Kind::Set).iter().any(|set| crate::world::referee::class(set).is_empty())).await;
+        world.until(|| world.all(Kind::Set).iter().any(|set| class(set).is_empty())).await;
         client.kill();
         world.run("resume pool --deadline 1ms").await.exits(0);
         world.assert_settled("v2", 1).await;

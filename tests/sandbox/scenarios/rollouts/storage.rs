@@ -4,7 +4,8 @@ use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
 use serde_json::{Value, json};
 
-use crate::world::{World, annotation, simulate};
+use crate::world::referee::{class, name};
+use crate::world::{World, annotation, secs, simulate};
 
 fn template_of(bytes: usize) -> Value {
     json!({"spec": {"template": {"spec": {"nodeTemplate": {"metadata": {"annotations": {"blob": "x".repeat(bytes)}}}}}}})
@@ -55,10 +56,9 @@ fn the_record_forgets_checked_machines_that_have_gone() {
         let world = World::deployment(3, 1, 0).await;
         let client = world.midway("--check passes --update-period 1h", 2).await;
         for _ in 0..5 {
-            tokio::time::sleep(crate::world::secs(15)).await;
-            let new =
-                world.all(Kind::Machine).into_iter().find(|machine| crate::world::referee::class(machine) == "v2");
-            world.set_phase(&crate::world::referee::name(&new.unwrap()), "Failed");
+            tokio::time::sleep(secs(15)).await;
+            let new = world.all(Kind::Machine).into_iter().find(|machine| class(machine) == "v2");
+            world.set_phase(&name(&new.unwrap()), "Failed");
         }
         assert_eq!(record(&world)["checked"].as_array().unwrap().len(), 2);
         client.kill();
