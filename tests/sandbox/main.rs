@@ -5,6 +5,7 @@ mod faults;
 mod models;
 mod random;
 mod scenarios;
+mod transcripts;
 mod world;
 
 /// A size that the environment can raise above what CI runs.
