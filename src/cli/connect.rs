@@ -13,6 +13,7 @@ use crate::cluster::api::{Api, Notice, Settings};
 use crate::cluster::connection::Connection;
 use crate::cluster::kubeconfig::{self, Choice, Resolved};
 use crate::cluster::task::Task;
+use crate::driver::run_ids::RunIds;
 use crate::driver::session::{Reporter, Session};
 use crate::driver::signals::Signals;
 use crate::manifest::{self, Limits, Manifest};
@@ -66,7 +67,7 @@ pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: 
         namespace: namespace.to_owned(),
         reporter: ui.clone(),
         signals: Signals::default(),
-        run: format!("{seed:016x}"),
+        run_ids: RunIds::starting_at(seed),
         simulated: true,
         checker: None,
     }

@@ -43,7 +43,7 @@ pub struct Global {
     /// The output format
     #[arg(short, long, global = true, value_name = "FORMAT")]
     pub output: Option<Format>,
-    /// Log each request to standard error
+    /// Log each request to standard error; with -vv, each decision of a rollout too
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
     /// Use a simulated cluster: the built-in fleet, or the objects of a `kubectl get -o yaml` dump
@@ -64,7 +64,7 @@ fn request_timeout(text: &str) -> Result<Duration, String> {
     text.parse::<u32>().map_or_else(|_| duration::parse(text), |seconds| Ok(Duration::from_secs(seconds.into())))
 }
 
-/// Rewrites kubectl's `-v=6`, `-v 6` and `--v=6`. mcmctl has one level.
+/// Rewrites kubectl's `-v=6`, `-v 6` and `--v=6`. Any level above 0 counts as one `-v`.
 pub fn accept_kubectl_verbosity(arguments: &mut Vec<OsString>) {
     let mut index = 1;
     while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {

@@ -77,6 +77,9 @@ pub fn main() -> Exit {
             return Exit::Error;
         }
     };
+    if cli.global.verbose > 1 {
+        crate::report::show_decisions(&ui.console);
+    }
     let offline_result = match cli.command.check_usage(&cli.global) {
         Ok(()) => cli.command.run_offline(&cli.global, &ui),
         Err(problem) => Some(Err(problem)),

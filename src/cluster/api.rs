@@ -1,6 +1,7 @@
 //! The Kubernetes side of the boundary. kube brings TLS and authentication; the requests are spelt out here.
 
 mod client;
+mod failure;
 mod plugin;
 mod transport;
 
@@ -17,10 +18,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use self::transport::{Outgoing, Transport, broken};
-use super::error::{ApiError, ApiResult, Fault};
-use super::mirror::unreadable;
-use super::{Change, Changes, Cluster, Page, Scope};
+use self::failure::broken;
+use self::transport::{Outgoing, Transport};
+use super::boundary::{Change, Changes, Cluster, Page, Scope};
+use super::error::{ApiError, ApiResult, Fault, unreadable};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{self, or_default};
 use crate::model::objects::object::Object;

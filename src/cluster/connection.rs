@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::boundary::{Cluster, Scope};
 use super::error::{ApiError, ApiResult, Fault};
-use super::{Cluster, Scope};
 use crate::model::event::Event;
 use crate::model::objects::object::Object;
 use crate::model::request::Request;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{items, text};
 use crate::model::problem::Problem;
 
@@ -99,4 +100,8 @@ impl From<ApiError> for Problem {
             _ => problem,
         }
     }
+}
+
+pub fn unreadable(kind: Kind, error: &serde_json::Error) -> ApiError {
+    ApiError::new(Fault::Rejected, format!("the server sent a {} that cannot be read: {error}", kind.name()))
 }

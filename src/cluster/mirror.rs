@@ -1,6 +1,6 @@
 //! Keeps a snapshot current from lists, watches and the replies to writes. The pools of a run share one.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,14 +10,15 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::boundary::{Change, Scope};
 use super::connection::Connection;
-use super::error::{ApiError, ApiResult, Fault};
+use super::error::{ApiError, ApiResult, Fault, unreadable};
+use super::horizon::{Horizon, Source};
 use super::task::Task;
-use super::{Change, Scope};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::Meta;
 use crate::model::objects::object::Object;
-use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::id::{Place, PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
 use crate::model::request::{Request, Verb};
@@ -25,13 +26,17 @@ use crate::model::values::selector::Selector;
 
 /// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
 const REWATCH_PAUSE: Duration = Duration::from_millis(250);
+/// Departures are swept when there are this many, or twice as many as the last sweep left.
+const LEAST_SWEEP: usize = 128;
 
 pub struct Mirror {
     pub connection: Rc<Connection>,
     namespace: String,
     snapshot: RefCell<Snapshot>,
-    /// What has been listed and is not watched yet, with the version to watch from.
-    loaded: RefCell<Vec<(Scope, u64)>>,
+    horizon: Rc<Horizon>,
+    sweep_at: Cell<usize>,
+    /// What has been listed and is not watched yet, with where to watch from.
+    loaded: RefCell<Vec<(Scope, Source)>>,
     /// By deployment name. Bare sets and Nodes come under `None`.
     listeners: RefCell<BTreeMap<Option<String>, watch::Sender<()>>>,
     tap: RefCell<Option<mpsc::UnboundedSender<Change>>>,
@@ -39,11 +44,18 @@ pub struct Mirror {
 }
 
 impl Mirror {
+    /// A mirror in which no pool is looked up, such as that of the Nodes.
     pub fn new(connection: &Rc<Connection>, namespace: &str) -> Rc<Self> {
+        Self::of_pools(connection, Place::new("", namespace))
+    }
+
+    pub fn of_pools(connection: &Rc<Connection>, place: Place) -> Rc<Self> {
         Rc::new(Self {
             connection: connection.clone(),
-            namespace: namespace.to_owned(),
-            snapshot: RefCell::default(),
+            namespace: place.namespace.to_string(),
+            snapshot: RefCell::new(Snapshot::at(place)),
+            horizon: Rc::default(),
+            sweep_at: Cell::new(LEAST_SWEEP),
             loaded: RefCell::default(),
             listeners: RefCell::default(),
             tap: RefCell::default(),
@@ -64,17 +76,18 @@ impl Mirror {
     /// Lists a kind for the first time.
     pub async fn load(&self, kind: Kind, selector: Selector) -> ApiResult<()> {
         let scope = Scope::all(kind, &self.namespace).matching(selector);
-        let version = self.relist(&scope).await?;
-        self.loaded.borrow_mut().push((scope, version));
+        let mut position = self.horizon.open_source(kind);
+        position.move_to(self.relist(&scope).await?);
+        self.loaded.borrow_mut().push((scope, position));
         Ok(())
     }
 
     /// Watches what has been loaded, for as long as the tasks are kept.
     pub fn follow(self: &Rc<Self>) -> Vec<Task> {
-        let watch = |(scope, version)| {
+        let watch = |(scope, position)| {
             let mirror = self.clone();
             Task::spawn(async move {
-                let error = mirror.keep_watching(&scope, version).await;
+                let error = mirror.keep_watching(&scope, position).await;
                 mirror.broken.replace(Some(error));
                 mirror.wake_all();
             })
@@ -90,7 +103,9 @@ impl Mirror {
     /// Fires when the pool may have changed. `None` stands for the Nodes.
     pub fn subscribe(&self, pool: Option<&PoolId>) -> watch::Receiver<()> {
         let key = pool.filter(|id| id.kind == PoolKind::Deployment).map(|id| id.name.clone());
-        self.listeners.borrow_mut().entry(key).or_default().subscribe()
+        let mut listeners = self.listeners.borrow_mut();
+        listeners.retain(|_, sender| !sender.is_closed());
+        listeners.entry(key).or_default().subscribe()
     }
 
     /// Every change that is taken in from now on.
@@ -115,6 +130,8 @@ impl Mirror {
     }
 
     pub async fn relist(&self, scope: &Scope) -> ApiResult<u64> {
+        let mut source = self.horizon.open_source(scope.kind);
+        let deleted_before = self.snapshot().departures.undated(scope.kind);
         let mut named = HashSet::new();
         let take = |first: bool, objects: Vec<Object>| {
             if first {
@@ -129,16 +146,24 @@ impl Mirror {
         if self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named) {
             self.wake_all();
         }
+        for uid in deleted_before {
+            self.snapshot.borrow_mut().departures.note_deleted_by(scope.kind, &uid, version);
+        }
+        source.move_to(version);
+        self.sweep_departures();
         Ok(version)
     }
 
     /// Reads one object afresh.
     pub async fn reread(&self, kind: Kind, name: &str) -> ApiResult<()> {
+        let _in_flight = self.horizon.open_source(kind);
         let known = self.snapshot().meta(kind, name).map(|meta| meta.uid.clone());
         match self.connection.find(&Request::get(kind, &self.namespace, name)).await? {
             Some(value) => self.take_reply(kind, &value)?,
             None => {
-                known.inspect(|uid| self.snapshot.borrow_mut().remove_for_good(kind, name, uid));
+                if let Some(uid) = known {
+                    self.snapshot.borrow_mut().remove_for_good(kind, name, &uid);
+                }
                 self.wake_all();
             }
         }
@@ -147,6 +172,7 @@ impl Mirror {
 
     /// Sends a write once. When it returns `Ok`, the snapshot is no older than that write.
     pub async fn write(&self, request: &Request) -> ApiResult<()> {
+        let _in_flight = self.horizon.open_source(request.kind);
         let reply = self.connection.cluster.send(request).await.map_err(|error| error.during(request))?;
         let is_object = reply["kind"] == request.kind.name() && !matches!(request.verb, Verb::Delete(_));
         // Removing the last finalizer deletes the object, and the reply does not say so.
@@ -167,15 +193,17 @@ impl Mirror {
     fn take(&self, kind: Kind, change: Change) {
         let mut snapshot = self.snapshot.borrow_mut();
         let (Change::Updated(object) | Change::Deleted(object)) = &change else { return };
-        let before = snapshot.meta(kind, &object.meta().name).map(|meta| audience(&snapshot, kind, meta));
+        let before = snapshot.meta(kind, &object.meta().name).map(|meta| deployment_of(&snapshot, kind, meta));
         if matches!(change, Change::Deleted(_)) {
             snapshot.remove(kind, object.meta());
         } else if !snapshot.update(kind, object.clone(), self.connection.now()) {
             return;
         }
-        let after = audience(&snapshot, kind, object.meta());
+        let after = deployment_of(&snapshot, kind, object.meta());
         // A deployment may adopt an ownerless set, so those concern every pool.
-        if kind != Kind::Node && after.is_none() || before.is_some_and(|before| before != after) {
+        let has_no_deployment = kind != Kind::Node && after.is_none();
+        let has_changed_hands = before.is_some_and(|before| before != after);
+        if has_no_deployment || has_changed_hands {
             self.wake_all();
         } else if let Some(listeners) = self.listeners.borrow().get(&after) {
             listeners.send_replace(());
@@ -186,19 +214,30 @@ impl Mirror {
         }
     }
 
+    /// Forgets the departures that nothing on its way can contradict.
+    fn sweep_departures(&self) {
+        let departures = &mut self.snapshot.borrow_mut().departures;
+        if departures.count() >= self.sweep_at.get() {
+            departures.forget_up_to(|kind| self.horizon.version(kind));
+            self.sweep_at.set(LEAST_SWEEP.max(2 * departures.count()));
+        }
+    }
+
     fn wake_all(&self) {
         self.listeners.borrow().values().for_each(|listeners| listeners.send_replace(()));
     }
 
-    async fn keep_watching(&self, scope: &Scope, mut version: u64) -> ApiError {
+    async fn keep_watching(&self, scope: &Scope, mut position: Source) -> ApiError {
         let mut backoff = self.connection.backoff();
         loop {
-            let (started, from) = (Instant::now(), version);
-            let result = match self.watch_once(scope, &mut version).await {
-                Err(error) if error.fault == Fault::Expired => self.relist(scope).await.map(|listed| version = listed),
+            let (started, from) = (Instant::now(), position.version());
+            let result = match self.watch_once(scope, &mut position).await {
+                Err(error) if error.fault == Fault::Expired => {
+                    self.relist(scope).await.map(|listed| position.move_to(listed))
+                }
                 other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
             };
-            if result.is_ok() || version != from {
+            if result.is_ok() || position.version() != from {
                 backoff.reset();
             }
             match result {
@@ -212,23 +251,30 @@ impl Mirror {
         }
     }
 
-    async fn watch_once(&self, scope: &Scope, version: &mut u64) -> ApiResult<()> {
-        let mut changes = self.connection.cluster.watch(scope, *version).await?;
+    async fn watch_once(&self, scope: &Scope, position: &mut Source) -> ApiResult<()> {
+        let mut changes = self.connection.cluster.watch(scope, position.version()).await?;
         while let Some(change) = changes.next().await {
             let change = change?;
-            *version = match &change {
+            let version = match &change {
                 Change::Updated(object) | Change::Deleted(object) => object.meta().version,
                 Change::Bookmark(bookmark) => *bookmark,
+            };
+            // With no selector to leave, the object has really been deleted.
+            if let Change::Deleted(object) = &change
+                && scope.selector.is_empty()
+            {
+                self.snapshot.borrow_mut().departures.note_deleted_by(scope.kind, &object.meta().uid, version);
             }
-            .max(*version);
             self.take(scope.kind, change);
+            position.move_to(version.max(position.version()));
+            self.sweep_departures();
         }
         Ok(())
     }
 }
 
 /// The deployment that an object belongs to.
-fn audience(snapshot: &Snapshot, kind: Kind, meta: &Meta) -> Option<String> {
+fn deployment_of(snapshot: &Snapshot, kind: Kind, meta: &Meta) -> Option<String> {
     let owner = match kind {
         Kind::Deployment => return Some(meta.name.clone()),
         Kind::Set => meta.controller(),
@@ -236,8 +282,4 @@ fn audience(snapshot: &Snapshot, kind: Kind, meta: &Meta) -> Option<String> {
         _ => None,
     };
     owner.map(|owner| owner.name.clone())
-}
-
-pub fn unreadable(kind: Kind, error: &serde_json::Error) -> ApiError {
-    ApiError::new(Fault::Rejected, format!("the server sent a {} that cannot be read: {error}", kind.name()))
 }

@@ -15,7 +15,7 @@ use crate::model::values::selector::Selector;
 
 /// Lists the namespace's deployments and sets.
 pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
-    let mirror = Mirror::new(&session.control, &session.namespace);
+    let mirror = Mirror::of_pools(&session.control, session.place());
     mirror.load(Kind::Deployment, Selector::default()).await?;
     mirror.load(Kind::Set, Selector::default()).await?;
     Ok(mirror)
@@ -38,7 +38,7 @@ pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Resul
     let kinds = [PoolKind::Deployment, PoolKind::Bare]
         .into_iter()
         .filter(|kind| wanted.kind.is_none_or(|asked| asked == *kind));
-    let mut found: Vec<PoolId> = kinds.map(|kind| PoolId::new(kind, name)).filter(exists).collect();
+    let mut found: Vec<PoolId> = kinds.map(|kind| snapshot.place.pool(kind, name)).filter(exists).collect();
     if found.len() > 1 {
         return Err(Problem::new(format!("both mcd/{name} and mcs/{name} exist; say which")));
     }
@@ -48,7 +48,7 @@ pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Resul
     if let Some(owner) = owner.filter(|_| wanted.kind != Some(PoolKind::Deployment)) {
         return Err(owned(name, &owner.kind, &owner.name));
     }
-    let shown = wanted.kind.map_or_else(|| name.clone(), |kind| PoolId::new(kind, name).to_string());
+    let shown = wanted.kind.map_or_else(|| name.clone(), |kind| snapshot.place.pool(kind, name).to_string());
     let problem = Problem::new(format!("there is no pool {shown} in the namespace {namespace}"));
     let pools = all_pools(snapshot);
     if let Some(other) = successor(snapshot, wanted).or_else(|| pools.iter().find(|id| id.name == *name).cloned()) {
@@ -69,7 +69,7 @@ fn owned(set: &str, kind: &str, owner: &str) -> Problem {
 /// The set that a finished rollout put in this one's place.
 pub fn successor(snapshot: &Snapshot, wanted: &PoolName) -> Option<PoolId> {
     let in_use = snapshot.sets.get(&wanted.name).is_some_and(|set| SetView::new(snapshot, set).is_live());
-    let id = PoolId::new(PoolKind::Bare, &wanted.name);
+    let id = snapshot.place.pool(PoolKind::Bare, &wanted.name);
     let rolling = PoolView::of(snapshot, &id).is_some_and(|view| view.record.is_some());
     let deployment =
         wanted.kind.map_or(snapshot.deployments.contains_key(&wanted.name), |kind| kind == PoolKind::Deployment);
@@ -78,7 +78,7 @@ pub fn successor(snapshot: &Snapshot, wanted: &PoolName) -> Option<PoolId> {
     }
     let follows = |history: History| history.predecessor.as_ref() == Some(&wanted.name);
     let set = snapshot.sets.values().find(|set| History::stored(set).is_ok_and(follows))?;
-    Some(PoolId::new(PoolKind::Bare, set.name()))
+    Some(snapshot.place.pool(PoolKind::Bare, set.name()))
 }
 
 /// The pools whose labels match, by name.

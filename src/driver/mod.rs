@@ -6,6 +6,9 @@ pub mod inspect;
 pub mod locate;
 pub mod observer;
 pub mod rollout;
+pub mod run_ids;
 pub mod scale;
 pub mod session;
 pub mod signals;
+#[cfg(test)]
+mod tests;

@@ -30,7 +30,7 @@ pub struct Scaling {
 
 /// Reads only the named objects if that settles what they are, since most of a `scale` is its round trips.
 pub async fn load_named(session: &Session, names: &[PoolName]) -> Result<Rc<Mirror>, Problem> {
-    let mirror = Mirror::new(&session.control, &session.namespace);
+    let mirror = Mirror::of_pools(&session.control, session.place());
     for PoolName { kind, name } in names {
         for other in
             [PoolKind::Deployment, PoolKind::Bare].into_iter().filter(|other| kind.is_none_or(|kind| kind == *other))
@@ -157,7 +157,7 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
 async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId) -> Result<Vec<String>, Problem> {
     let observer = Observer::new(session, locate::load_pools(session).await?);
     locate::load_machines(&observer.pools, std::slice::from_ref(id)).await?;
-    let goal = Goal { run: session.run.clone(), ..Goal::new(Intent::Scale(resize.clone())) };
+    let goal = Goal { run: session.run_ids.issue(), ..Goal::new(Intent::Scale(resize.clone())) };
     let identity = observer.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
     let abandoned = match rival::standing(&observer, id, &identity, &goal).await? {
         Standing::Free => None,
@@ -169,7 +169,7 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
     };
     let _orderly = session.signals.guard();
     observer.follow(false);
-    let lease = Lease::acquire(session, &identity, abandoned, false).await?;
+    let lease = Lease::acquire(session, &identity, &goal.run, abandoned, false).await?;
     let (outcome, _) = Runner::new(&observer, id, &goal, None, Some(lease.state.clone())).run().await;
     lease.release(Duration::from_secs(1)).await;
     match outcome {

@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::rollout::check::Checker;
+use super::run_ids::RunIds;
 use super::signals::Signals;
 use crate::cluster::connection::Connection;
 use crate::model::event::Event;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::id::{Place, PoolId};
 use crate::model::pool::view::Counts;
 use crate::model::values::bound::Bounds;
 
@@ -33,7 +34,7 @@ pub struct Progress {
     pub time_left: Option<Duration>,
 }
 
-/// One command's connection to the world.
+/// What one command works with.
 #[derive(Clone)]
 pub struct Session {
     pub control: Rc<Connection>,
@@ -44,14 +45,18 @@ pub struct Session {
     pub namespace: String,
     pub reporter: Rc<dyn Reporter>,
     pub signals: Signals,
-    /// Names this run in records and fences.
-    pub run: String,
+    pub run_ids: RunIds,
     pub simulated: bool,
     /// A simulation has none, since the operator's check must not run for machines that do not exist.
     pub checker: Option<Rc<dyn Checker>>,
 }
 
 impl Session {
+    /// Where the pools are that the command names.
+    pub fn place(&self) -> Place {
+        Place::new(&self.server, &self.namespace)
+    }
+
     /// States where the run is about to write.
     pub fn announce(&self) {
         let (context, server, namespace) = (self.context.clone(), self.server.clone(), self.namespace.clone());

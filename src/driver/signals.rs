@@ -11,9 +11,16 @@ use crate::cluster::task::Task;
 
 #[derive(Clone, Default)]
 pub struct Signals {
-    received: watch::Sender<Vec<u8>>,
+    received: watch::Sender<Received>,
     /// How many pools need an orderly stop.
     guards: Rc<Cell<u32>>,
+}
+
+#[derive(Default)]
+struct Received {
+    first: Option<u8>,
+    /// How often Ctrl-C has been pressed.
+    interrupts: u8,
 }
 
 /// While one of these lives, a signal asks for an orderly stop and does not end the command.
@@ -44,15 +51,20 @@ impl Signals {
     }
 
     pub fn raise(&self, number: u8) {
-        self.received.send_modify(|received| received.push(number));
+        self.received.send_modify(|received| {
+            received.first.get_or_insert(number);
+            if number == Signal::SIGINT as u8 {
+                received.interrupts = received.interrupts.saturating_add(1);
+            }
+        });
     }
 
     pub fn first(&self) -> Option<u8> {
-        self.received.borrow().first().copied()
+        self.received.borrow().first
     }
 
     pub async fn wait(&self) -> u8 {
-        self.wait_for(|received| !received.is_empty()).await
+        self.wait_for(|received| received.first.is_some()).await
     }
 
     pub fn guard(&self) -> Guard {
@@ -67,10 +79,11 @@ impl Signals {
             return first;
         }
         // A closing terminal or a CI runner sends several signals in a row, and those must not cut the stop short.
-        self.wait_for(|received| received.iter().filter(|number| **number == Signal::SIGINT as u8).count() > 1).await
+        self.wait_for(|received| received.interrupts > 1).await
     }
 
-    async fn wait_for(&self, condition: impl Fn(&Vec<u8>) -> bool) -> u8 {
-        self.received.subscribe().wait_for(condition).await.map_or(0, |received| received[0])
+    /// Returns the first signal, once the condition holds.
+    async fn wait_for(&self, condition: impl Fn(&Received) -> bool) -> u8 {
+        self.received.subscribe().wait_for(condition).await.ok().and_then(|received| received.first).unwrap_or(0)
     }
 }

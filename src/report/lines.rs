@@ -1,9 +1,9 @@
 //! The words for each event.
 
-use super::console::{Line, Tone};
-use super::preview;
+use super::output::line::{Line, Tone};
 use super::tables::table;
-use crate::model::event::{Event, Finding, PoolSummary, Report, Scaled, Verdict};
+use super::{preview, steps};
+use crate::model::event::{Event, Finding, PoolSummary, Report, Verdict};
 use crate::model::problem::list_some;
 use crate::model::values::bound::Bounds;
 
@@ -35,7 +35,7 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
             let limits = format!("{desired} desired; floor {floor} available, ceiling {ceiling} machines");
             vec![about(Tone::Plain, &rolling), about(Tone::Plain, &limits)]
         }
-        Event::Scale(step) if style.steps => one(Tone::Plain, format!("scaled {}", scaled(step))),
+        Event::Scale(step) if style.steps => one(Tone::Plain, format!("scaled {}", steps::describe(step))),
         Event::Scale(_) => Vec::new(),
         Event::Step { message } => one(Tone::Plain, message.clone()),
         Event::Waiting { message, counts } => one(Tone::Plain, format!("{}; {message}", counts.describe())),
@@ -57,25 +57,25 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
     }
 }
 
-pub fn scaled(Scaled { machine_set, from, to }: &Scaled) -> String {
-    format!("{} {machine_set} from {from} to {to}", if to > from { "up" } else { "down" })
-}
-
 fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
-    let mut lines =
-        report.preview.as_ref().filter(|preview| !preview.steps.is_empty()).map(preview::render).unwrap_or_default();
+    let preview = report.preview.as_ref().filter(|preview| !preview.steps.is_empty());
+    let mut lines = preview.map(preview::render).unwrap_or_default();
     let message = &report.message;
-    let mut text =
-        match pool.filter(|_| report.state.is_some() && !message.contains("mcd/") && !message.contains("mcs/")) {
-            Some(pool) => format!("{pool}: {message}"),
-            None => message.clone(),
-        };
+    let names_a_pool = message.contains("mcd/") || message.contains("mcs/");
+    let mut text = match pool {
+        Some(pool) if report.state.is_some() && !names_a_pool => format!("{pool}: {message}"),
+        _ => message.clone(),
+    };
     let touched = !matches!(report.result, Verdict::Refused | Verdict::Succeeded | Verdict::Unchanged);
     if let Some(state) = report.state.filter(|_| touched && report.replicas.is_none()) {
         text = format!("{text}; the pool is {}", state.word());
     }
-    let notes = [(report.dry_run, " (dry run)"), (style.simulated && report.exit_code == 0, " (simulated)")];
-    text.extend(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
+    if report.dry_run {
+        text.push_str(" (dry run)");
+    }
+    if style.simulated && report.exit_code == 0 {
+        text.push_str(" (simulated)");
+    }
     lines.push(Line::new(if report.exit_code == 0 { Tone::Good } else { Tone::Error }, text));
     lines.extend(report.hints.iter().map(|hint| Line::new(Tone::Hint, hint)));
     lines

@@ -3,158 +3,17 @@
 //! Everything that is printed passes through [`Console`], which makes cluster text inert and never waits for a reader.
 
 mod bars;
-mod console;
-mod invocation;
 mod lines;
-mod outlet;
+mod output;
 mod preview;
-mod screen;
+mod steps;
 pub mod tables;
 #[cfg(test)]
 mod tests;
+mod ui;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use serde_json::json;
-
-use self::bars::Bars;
-use crate::driver::session::{Progress, Reporter};
-use crate::model::event::{Event, Outcome, Report};
-use crate::model::pool::id::PoolId;
-use crate::model::problem::Problem;
-use crate::model::values::time::Time;
-
-pub use self::console::{Console, Line, Stream, Tone};
-pub use self::invocation::Invocation;
-
-/// How long a pipe goes without a line about a pool.
-const QUIET_LIMIT: Duration = Duration::from_secs(50);
-/// The bars are not redrawn while the terminal has this much left to show.
-const STALLED_TERMINAL_BYTES: usize = 16 * 1024;
-
-/// How events are shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Bars on a terminal, lines in a pipe.
-    Human,
-    Json,
-    /// Only the names of the pools that came out well.
-    Names,
-    /// A document follows on standard output, so progress keeps to standard error.
-    Aside,
-}
-
-pub struct Ui {
-    pub console: Console,
-    mode: Mode,
-    simulated: bool,
-    bars: Option<Bars>,
-    clock: RefCell<Box<dyn Fn() -> Time>>,
-    /// For each pool, when its last line was printed and the trouble that it named.
-    last_lines: RefCell<BTreeMap<PoolId, (Time, Option<String>)>>,
-}
-
-impl Ui {
-    pub fn new(console: Console, mode: Mode, simulated: bool) -> Self {
-        let bars = console.live().filter(|_| mode != Mode::Json).map(Bars::new);
-        let clock: Box<dyn Fn() -> Time> = Box::new(|| std::time::SystemTime::now().into());
-        Self { console, mode, simulated, bars, clock: RefCell::new(clock), last_lines: RefCell::default() }
-    }
-
-    /// Events carry the cluster's time.
-    pub fn set_clock(&self, clock: impl Fn() -> Time + 'static) {
-        *self.clock.borrow_mut() = Box::new(clock);
-    }
-
-    pub fn has_bars(&self) -> bool {
-        self.bars.is_some()
-    }
-
-    /// With several pools, each gets one bar.
-    pub fn expect_pools(&self, count: usize) {
-        self.bars.iter().for_each(|bars| bars.set_compact(count > 1));
-    }
-
-    /// Reports an error that ended the command before any pool had a result. `pool` is the pool as it was typed.
-    pub fn fail(&self, pool: Option<&str>, problem: Problem) {
-        self.bars.iter().for_each(Bars::clear);
-        let report = Report::new(Outcome::not_begun(problem), None, None);
-        self.show(pool.map(str::to_owned), None, &Event::Result(Box::new(report)));
-    }
-
-    fn show(&self, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
-        let mode = self.mode;
-        let now = self.clock.borrow()();
-        // There are only a few of these for each pool, so they can wait for a reader however slow it is.
-        let is_kept = matches!(
-            event,
-            Event::Result(_) | Event::Summary { .. } | Event::Finding(_) | Event::Check { passed: false, .. }
-        );
-        let admits = |stream| is_kept || self.console.admits_progress(stream);
-        if mode == Mode::Json && admits(Stream::Out) {
-            let mut object = json!(event);
-            object["time"] = json!(now.with_millis());
-            object["pool"] = json!(label);
-            if self.simulated {
-                object["simulated"] = json!(true);
-            }
-            self.console.json_line(object);
-        }
-        if let (Mode::Names, Some(pool), Event::Result(report)) = (mode, pool, event)
-            && report.exit_code == 0
-        {
-            self.console.out(&Line::plain(pool.qualified()));
-        }
-        if let (Some(bars), Some(pool)) = (&self.bars, pool) {
-            bars.event(pool, event);
-        }
-        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none() };
-        for line in lines::render(label.as_deref(), event, style) {
-            let stream = match mode {
-                _ if line.is_diagnostic() && (mode != Mode::Json || line.tone != Tone::Aside) => Stream::Err,
-                Mode::Human => Stream::Out,
-                Mode::Aside => Stream::Err,
-                Mode::Json | Mode::Names => continue,
-            };
-            match stream {
-                _ if !admits(stream) => {}
-                Stream::Out => self.console.out(&line),
-                Stream::Err => self.console.err(&line),
-            }
-        }
-        if let Some(pool) = pool {
-            self.last_lines.borrow_mut().entry(pool.clone()).or_default().0 = now;
-        }
-    }
-}
-
-impl Reporter for Ui {
-    fn event(&self, pool: Option<&PoolId>, event: Event) {
-        self.show(pool.map(PoolId::to_string), pool, &event);
-    }
-
-    fn progress(&self, pool: &PoolId, progress: Progress) {
-        if let Some(bars) = &self.bars
-            && self.console.backlog_bytes(Stream::Err) < STALLED_TERMINAL_BYTES
-        {
-            bars.progress(pool, &progress);
-        }
-        let now = self.clock.borrow()();
-        let (printed, named) = self.last_lines.borrow_mut().entry(pool.clone()).or_insert((now, None)).clone();
-        let is_news = progress.trouble.is_some() && progress.trouble != named;
-        // The live line is cut to the window, so trouble gets a whole line there too.
-        if is_news || self.bars.is_none() && now.since(printed) >= QUIET_LIMIT {
-            self.event(Some(pool), Event::Waiting { message: progress.awaited, counts: progress.counts });
-            self.last_lines.borrow_mut().entry(pool.clone()).or_default().1 = progress.trouble;
-        }
-    }
-
-    fn heartbeat(&self) -> Duration {
-        match (&self.bars, self.simulated) {
-            (Some(_), false) => Duration::from_millis(100),
-            _ => Duration::from_secs(2),
-        }
-    }
-}
+pub use self::output::console::{Console, Stream};
+pub use self::output::invocation::Invocation;
+pub use self::output::line::{Line, Tone};
+pub use self::output::log::show_decisions;
+pub use self::ui::{Mode, Ui};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::console::{Line, Tone};
-use super::lines::scaled;
+use super::output::line::{Line, Tone};
+use super::steps;
 use super::tables::diff_lines;
 use crate::model::event::{Preview, PreviewStep};
 use crate::model::values::duration;
@@ -37,7 +37,7 @@ pub fn render(preview: &Preview) -> Vec<Line> {
 
 fn describe(step: &PreviewStep) -> String {
     match step {
-        PreviewStep::Scale(step) => format!("scale {}", scaled(step)),
+        PreviewStep::Scale(step) => format!("scale {}", steps::describe(step)),
         PreviewStep::Wait { message, seconds } => format!("{message} ({})", brief(*seconds)),
         PreviewStep::Step { message } => message.clone(),
     }

@@ -1,6 +1,6 @@
 //! The results of `get`, `status` and `history`, for people.
 
-use super::console::{Line, Tone};
+use super::output::line::{Line, Tone};
 use crate::driver::inspect::{SetStatus, Status, Summary};
 use crate::model::pool::view::State;
 use crate::model::stored::history::Revision;

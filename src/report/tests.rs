@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use super::outlet::Outlet;
+use super::output::outlet::Outlet;
 use super::{Console, Invocation, Mode, Stream, Ui};
 use crate::driver::session::Reporter;
 use crate::model::event::Event;

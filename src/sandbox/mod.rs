@@ -20,8 +20,8 @@ use tokio::time::Instant;
 
 use self::server::pages::OpenLists;
 use self::server::store::{Entry, Store};
+use crate::cluster::error::unreadable;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::cluster::mirror::unreadable;
 use crate::cluster::{Change, Changes, Cluster, Page, Scope};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;

@@ -146,7 +146,7 @@ fn job(session: &Session, snapshot: &Snapshot, name: &PoolName, goal: Goal) -> R
         let admission = PoolView::of(snapshot, id).map(|view| admit(&goal, &view, session.control.now()));
         matches!(admission, Some(Ok(Admission::Settled(outcome))) if outcome.verdict == Verdict::Unchanged)
     });
-    let replaced = finished.as_ref().map(|id| PoolId::new(id.kind, &name.name));
+    let replaced = finished.as_ref().map(|id| id.renamed(&name.name));
     let id = finished.map_or_else(|| locate::resolve(snapshot, &session.namespace, name), Ok)?;
     Ok(Job { id, goal, replaced })
 }

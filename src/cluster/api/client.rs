@@ -1,6 +1,4 @@
-//! Builds the HTTP client, and explains the certificates that it cannot use.
-
-use std::error::Error;
+//! Builds the HTTP client.
 
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -9,7 +7,7 @@ use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
-use super::transport::broken;
+use super::failure::unusable_config;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 
 /// Reads files, so it belongs on a blocking thread.
@@ -20,7 +18,7 @@ pub fn build(mut config: Config) -> ApiResult<Client> {
         config.auth_info.token = Some(std::fs::read_to_string(&path).map_err(unreadable)?.trim().into());
     }
     let built = if config.proxy_url.is_some() { Client::try_from(config) } else { direct(&config) };
-    built.map_err(|error| if is_version_1(&error) { old_client_certificate() } else { broken(&error) })
+    built.map_err(|error| unusable_config(&error))
 }
 
 /// kube's own stack of layers, which has no setting for the socket.
@@ -47,36 +45,6 @@ fn tcp_connector(config: &Config) -> HttpConnector {
     // has nothing to send at that point delays its acknowledgement by 40 ms.
     connector.set_nodelay(true);
     connector
-}
-
-fn is_version_1(error: &(dyn Error + 'static)) -> bool {
-    let mut chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.any(|error| error.to_string().contains("UnsupportedCertVersion"))
-}
-
-fn old_client_certificate() -> ApiError {
-    let message = "the user's client certificate is X.509 version 1, and mcmctl needs version 3; have it signed again \
-                   with an extension, such as extendedKeyUsage=clientAuth in the -extfile of openssl x509";
-    ApiError::new(Fault::Rejected, message)
-}
-
-/// What to do about a server's certificate that the TLS library refuses. Go's accepts some of these.
-pub fn advice_on_server_certificate(cause: &str) -> Option<&'static str> {
-    if cause.contains("CaUsedAsEndEntity") {
-        Some(
-            "the server presents a certificate authority as its own certificate; reissue the server's certificate \
-             with basicConstraints=CA:FALSE, and put its signer in the kubeconfig's certificate-authority",
-        )
-    } else if cause.contains("UnsupportedCertVersion") {
-        Some("the server's certificate is X.509 version 1; reissue it as version 3, with a subjectAltName")
-    } else if cause.contains("UnknownIssuer") || cause.contains("BadSignature") {
-        Some(
-            "the kubeconfig's certificate-authority has to hold the authority that signed the server's certificate, \
-             and not that certificate itself",
-        )
-    } else {
-        None
-    }
 }
 
 #[cfg(test)]

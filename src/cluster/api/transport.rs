@@ -2,15 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use kube::client::{AuthError, Body};
+use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::failure::broken;
 use super::{client, plugin};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::model::values::duration;
@@ -50,7 +50,7 @@ impl Outgoing {
 }
 
 #[derive(Clone)]
-struct Session {
+struct Login {
     client: Client,
     number: u64,
     renew_at: Option<SystemTime>,
@@ -58,8 +58,8 @@ struct Session {
 
 pub struct Transport {
     settings: Settings,
-    session: Mutex<Option<Session>>,
-    /// Sessions up to this number are no longer used.
+    login: Mutex<Option<Login>>,
+    /// Logins up to this number are no longer used.
     retired: Cell<u64>,
     latest: Cell<u64>,
     /// The cluster's time at a moment of ours, from its first answer.
@@ -74,14 +74,7 @@ impl Transport {
         let agent = HeaderValue::from_static(concat!("mcmctl/", env!("CARGO_PKG_VERSION")));
         settings.config.headers.push((header::USER_AGENT, agent));
         let (retired, latest) = (Cell::new(0), Cell::new(0));
-        Self {
-            settings,
-            session: Mutex::new(None),
-            retired,
-            latest,
-            clock: Cell::new(None),
-            warned: RefCell::default(),
-        }
+        Self { settings, login: Mutex::new(None), retired, latest, clock: Cell::new(None), warned: RefCell::default() }
     }
 
     pub fn now(&self) -> Time {
@@ -96,7 +89,7 @@ impl Transport {
 
     /// A login through an exec plugin may wait for a person, so callers do it before their time limit starts.
     pub async fn log_in(&self) -> ApiResult<()> {
-        self.session().await.map(drop)
+        self.login().await.map(drop)
     }
 
     /// The whole body of a successful answer.
@@ -134,7 +127,7 @@ impl Transport {
     }
 
     async fn exchange(&self, outgoing: &Outgoing) -> ApiResult<http::Response<Body>> {
-        let session = self.session().await?;
+        let login = self.login().await?;
         let mut request = http::Request::builder().method(&outgoing.method).uri(&outgoing.path);
         // Of a Secret only its existence matters, so the server is asked to keep the data to itself.
         let is_secret = outgoing.path.starts_with("/api/v1/") && outgoing.path.split('/').nth(5) == Some("secrets");
@@ -147,7 +140,7 @@ impl Transport {
         }
         let request = request.body(body).map_err(|error| ApiError::new(Fault::Rejected, error.to_string()))?;
         let started = Instant::now();
-        let result = session.client.send(request).await;
+        let result = login.client.send(request).await;
         let status = result.as_ref().map_or("failed".to_owned(), |response| response.status().to_string());
         let (method, path, took) = (&outgoing.method, &outgoing.path, duration::brief(started.elapsed()));
         (self.settings.notify)(Notice::Exchange(format!("{method} {path}: {status} in {took}")));
@@ -156,7 +149,7 @@ impl Transport {
             ApiError { message: format!("{}: {}", self.settings.server, error.message), ..error }
         })?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            self.retired.set(self.retired.get().max(session.number));
+            self.retired.set(self.retired.get().max(login.number));
         }
         self.read_headers(response.headers());
         Ok(response)
@@ -182,13 +175,13 @@ impl Transport {
     }
 
     /// The client is built anew before the credentials from an exec plugin expire.
-    async fn session(&self) -> ApiResult<Session> {
-        let mut slot = self.session.lock().await;
-        let fresh = |session: &&Session| {
-            session.number > self.retired.get() && session.renew_at.is_none_or(|time| SystemTime::now() < time)
+    async fn login(&self) -> ApiResult<Login> {
+        let mut slot = self.login.lock().await;
+        let fresh = |login: &&Login| {
+            login.number > self.retired.get() && login.renew_at.is_none_or(|time| SystemTime::now() < time)
         };
-        if let Some(session) = slot.as_ref().filter(fresh) {
-            return Ok(session.clone());
+        if let Some(login) = slot.as_ref().filter(fresh) {
+            return Ok(login.clone());
         }
         let (client, expiry) = self.connect().await.map_err(|error| match self.latest.get() {
             // Credentials that worked once may come again, when the network does.
@@ -201,7 +194,7 @@ impl Transport {
             SystemTime::now() + (left - RENEW_EARLY.min(left / 4)).max(Duration::from_secs(1))
         });
         self.latest.set(self.latest.get() + 1);
-        Ok(slot.insert(Session { client, number: self.latest.get(), renew_at }).clone())
+        Ok(slot.insert(Login { client, number: self.latest.get(), renew_at }).clone())
     }
 
     /// A new client, and when its credentials expire.
@@ -217,28 +210,4 @@ impl Transport {
 
 fn header_text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// An error below HTTP, told by its innermost cause.
-pub fn broken(error: &(dyn Error + 'static)) -> ApiError {
-    let chain = || std::iter::successors(Some(error), |error| (*error).source());
-    if let Some(auth) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
-        // kube's own message quotes the output of an auth provider's command, which holds the credentials.
-        let cause = match auth {
-            AuthError::AuthExecRun { cmd, out, .. } => {
-                let complaint = String::from_utf8_lossy(&out.stderr);
-                format!("the command {cmd} failed ({}) {}", out.status, complaint.trim()).trim_end().to_owned()
-            }
-            other => other.to_string(),
-        };
-        return ApiError::new(Fault::Unreachable, format!("cannot log in: {cause}"));
-    }
-    let cause = chain().last().map(ToString::to_string).unwrap_or_default();
-    if !cause.contains("invalid peer certificate") {
-        return ApiError::new(Fault::Unreachable, cause);
-    }
-    match client::advice_on_server_certificate(&cause) {
-        Some(advice) => ApiError::new(Fault::Rejected, format!("{advice} ({cause})")),
-        None => ApiError::new(Fault::Rejected, cause),
-    }
 }

@@ -70,7 +70,7 @@ struct Fleet<'a> {
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
     order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
-    order.jobs.iter_mut().for_each(|job| job.goal.run.clone_from(&session.run));
+    order.jobs.iter_mut().for_each(|job| job.goal.run = session.run_ids.issue());
     let ids: Vec<PoolId> = order.jobs.iter().map(|job| job.id.clone()).collect();
     let mut identities: Vec<PoolId> = ids.iter().filter_map(|id| pools.view(id, |view| view.identity())).collect();
     identities.sort();
@@ -188,7 +188,7 @@ impl Fleet<'_> {
         let acquire = async |replaces| {
             tokio::select! {
                 biased;
-                lease = Lease::acquire(&observer.session, &identity, replaces, job.goal.take_over) => lease,
+                lease = Lease::acquire(&observer.session, &identity, &job.goal.run, replaces, job.goal.take_over) => lease,
                 signal = signals.wait() => Err(Problem::interrupted(signal)),
             }
         };

@@ -17,7 +17,7 @@ use super::session::Session;
 use crate::cluster::Scope;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
-use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::id::{Place, PoolId, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{Counts, PoolView, SetView, State};
 use crate::model::problem::Problem;
@@ -122,14 +122,19 @@ pub async fn list(
     names: &[PoolName],
 ) -> Result<Vec<Summary>, Problem> {
     let (connection, namespace) = (&session.control, if everywhere { "" } else { &session.namespace });
+    let empty = |namespace: &String| Snapshot::at(Place::new(&session.server, namespace));
     let mut snapshots: BTreeMap<String, Snapshot> = BTreeMap::new();
     for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
         for object in connection.list(&Scope::all(kind, namespace)).await? {
-            snapshots.entry(object.meta().namespace.clone()).or_default().update(kind, object, connection.now());
+            snapshots.entry(object.meta().namespace.clone()).or_insert_with_key(empty).update(
+                kind,
+                object,
+                connection.now(),
+            );
         }
     }
     if !names.is_empty() {
-        snapshots.entry(session.namespace.clone()).or_default();
+        snapshots.entry(session.namespace.clone()).or_insert_with_key(empty);
     }
     let mut rows = Vec::new();
     for (namespace, snapshot) in &snapshots {
@@ -137,7 +142,7 @@ pub async fn list(
             names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
         for id in if names.is_empty() { locate::select(snapshot, selector) } else { named? } {
             let Some(view) = PoolView::of(snapshot, &id) else { continue };
-            let lease = read_lease(&Session { namespace: namespace.clone(), ..session.clone() }, view.held_as()).await;
+            let lease = read_lease(session, view.held_as()).await;
             rows.push(summarise(&view, &lease, connection.now()));
         }
     }

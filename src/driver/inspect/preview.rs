@@ -17,6 +17,7 @@ use crate::cluster::connection::Connection;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::runner::Runner;
+use crate::driver::run_ids::RunIds;
 use crate::driver::session::Session;
 use crate::driver::signals::Signals;
 use crate::model::event::{Outcome, Preview, Report, Verdict};
@@ -46,7 +47,6 @@ pub struct Previews {
 /// What the simulation starts from.
 struct Input {
     objects: Vec<(Kind, Value)>,
-    namespace: String,
     id: PoolId,
     goal: Goal,
     boot: Duration,
@@ -111,15 +111,7 @@ impl Input {
         let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
-        Self {
-            objects,
-            namespace: view.namespace().to_owned(),
-            id: id.clone(),
-            goal: goal.clone(),
-            boot,
-            teardown,
-            now,
-        }
+        Self { objects, id: id.clone(), goal: goal.clone(), boot, teardown, now }
     }
 }
 
@@ -138,7 +130,7 @@ fn possible_drains(view: &PoolView) -> HashMap<String, Drain> {
     with_nodes.collect()
 }
 
-async fn rehearse(Input { objects, namespace, id, goal, boot, teardown, now }: Input) -> Result<Rehearsal, Problem> {
+async fn rehearse(Input { objects, id, goal, boot, teardown, now }: Input) -> Result<Rehearsal, Problem> {
     let mut store = Store::default();
     objects.into_iter().for_each(|(kind, object)| store.load(kind, object, now));
     let sandbox = Sandbox::new(store, now);
@@ -148,11 +140,11 @@ async fn rehearse(Input { objects, namespace, id, goal, boot, teardown, now }: I
         control: connection.clone(),
         target: connection.clone(),
         context: String::new(),
-        server: String::new(),
-        namespace,
+        server: id.place.cluster.to_string(),
+        namespace: id.place.namespace.to_string(),
         reporter: gauge.clone(),
         signals: Signals::default(),
-        run: goal.run.clone(),
+        run_ids: RunIds::default(),
         simulated: true,
         checker: None,
     };

@@ -27,7 +27,7 @@ pub const DURATION: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// How long after sending a renewal its holder may write. The rest of [`DURATION`] is for writes in flight.
 const VALID_FOR: Duration = Duration::from_secs(7);
-/// Two missed renewals. Enough to call a hold abandoned, though not to take it.
+/// Two missed renewals. Enough to call a rollout abandoned, though not to take it over.
 pub const OVERDUE: Duration = Duration::from_secs(5);
 const REQUEST_LIMIT: Duration = Duration::from_secs(4);
 const LOOK_EVERY: Duration = Duration::from_millis(400);
@@ -63,6 +63,7 @@ impl SeenLease {
     }
 }
 
+/// Whether another run has the Lease, and whether that run is alive.
 pub enum Standing {
     Free,
     Abandoned(SeenLease),
@@ -70,7 +71,7 @@ pub enum Standing {
 }
 
 pub async fn read(session: &Session, pool: &PoolId) -> ApiResult<Option<SeenLease>> {
-    let lease = session.control.find(&Request::get(Kind::Lease, &session.namespace, &name(pool))).await?;
+    let lease = session.control.find(&Request::get(Kind::Lease, &pool.place.namespace, &name(pool))).await?;
     Ok(lease.as_ref().map(SeenLease::of))
 }
 
@@ -109,6 +110,7 @@ pub struct Lease {
     renewal: Task,
 }
 
+/// What the renewals have found, shared with everything that writes under the Lease.
 pub struct LeaseState {
     session: Session,
     pool: PoolId,
@@ -127,6 +129,7 @@ impl Lease {
     pub async fn acquire(
         session: &Session,
         pool: &PoolId,
+        run: &str,
         replaces: Option<SeenLease>,
         take_over: bool,
     ) -> Result<Self, Problem> {
@@ -135,7 +138,7 @@ impl Lease {
         let state = Rc::new(LeaseState {
             session: session.clone(),
             pool: pool.clone(),
-            holder: format!("{user}{}, pid {}, run {}", host.display(), std::process::id(), session.run),
+            holder: format!("{user}{}, pid {}, run {run}", host.display(), std::process::id()),
             meta: RefCell::new(replaces.map(|seen| seen.meta)),
             renewed: Cell::new((Instant::now(), SystemTime::now())),
             lapses: Cell::new(0),
@@ -146,7 +149,7 @@ impl Lease {
         while let Some(error) = state.claim(take_over).await? {
             backoff.after_write(error).await.map_err(|error| explain(session, error))?;
         }
-        let renewal = Task::spawn(state.clone().keep());
+        let renewal = Task::spawn(state.clone().keep_renewing());
         Ok(Self { state, renewal })
     }
 
@@ -190,7 +193,7 @@ impl LeaseState {
 
     /// One attempt to write our name on the Lease. Returns what failed if another attempt may do.
     async fn claim(&self, take_over: bool) -> Result<Option<ApiError>, Problem> {
-        let Session { control, namespace, .. } = &self.session;
+        let (control, namespace) = (&self.session.control, &*self.pool.place.namespace);
         let sent = (Instant::now(), SystemTime::now());
         let spec = json!({
             "holderIdentity": self.holder,
@@ -232,7 +235,7 @@ impl LeaseState {
         Ok(Some(error))
     }
 
-    async fn keep(self: Rc<Self>) {
+    async fn keep_renewing(self: Rc<Self>) {
         let mut backoff = self.session.control.backoff();
         let mut delay = RENEW_EVERY;
         let problem = loop {

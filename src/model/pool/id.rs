@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::model::objects::kind::Kind;
 
@@ -28,16 +29,41 @@ impl PoolKind {
     }
 }
 
-/// A pool in the current namespace. Pools sort by name.
+/// One namespace of one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// The URL of the cluster's API server.
+    pub cluster: Arc<str>,
+    pub namespace: Arc<str>,
+}
+
+impl Place {
+    pub fn new(cluster: &str, namespace: &str) -> Self {
+        Self { cluster: cluster.into(), namespace: namespace.into() }
+    }
+
+    pub fn pool(&self, kind: PoolKind, name: &str) -> PoolId {
+        PoolId { name: name.to_owned(), kind, place: self.clone() }
+    }
+}
+
+/// What tells a pool from every other. Pools sort by name, and are printed without their place.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PoolId {
     pub name: String,
     pub kind: PoolKind,
+    pub place: Place,
 }
 
 impl PoolId {
+    /// A pool whose place is not known. It can be printed, but no cluster has it: see [`Place::pool`].
     pub fn new(kind: PoolKind, name: &str) -> Self {
-        Self { name: name.to_owned(), kind }
+        Place::default().pool(kind, name)
+    }
+
+    /// The pool of the same kind and place that has this name.
+    pub fn renamed(&self, name: &str) -> Self {
+        self.place.pool(self.kind, name)
     }
 
     /// The name that `kubectl get -o name` prints.

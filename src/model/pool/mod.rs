@@ -1,5 +1,6 @@
 //! A pool: its name, what is known of its namespace, and the view of it that every other layer reads.
 
+pub mod departures;
 pub mod id;
 pub mod members;
 pub mod snapshot;

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::departures::Departures;
+use super::id::Place;
 use super::members::Members;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
@@ -16,6 +18,7 @@ use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    pub place: Place,
     pub deployments: BTreeMap<String, Rc<Deployment>>,
     pub sets: BTreeMap<String, Rc<Set>>,
     pub machines: BTreeMap<String, Rc<Machine>>,
@@ -24,11 +27,38 @@ pub struct Snapshot {
     members: HashMap<String, Members>,
     nobody: Members,
     /// The same for sets, so that the work on one pool does not grow with the namespace.
-    owned_sets: HashMap<String, BTreeMap<String, Rc<Set>>>,
-    /// The versions at which complete lists were taken. Anything older that they cover is stale.
-    lists: Vec<(Kind, Selector, u64)>,
-    /// The versions at which objects went away, by UID.
-    gone: HashMap<String, u64>,
+    owned_sets: SetIndex,
+    /// The sets that carry the record of a bare rollout, under the names of its source and of its target.
+    recording_sets: SetIndex,
+    pub departures: Departures,
+}
+
+/// Groups of sets, each in the order of their names. A group goes with its last set.
+#[derive(Clone, Debug, Default)]
+struct SetIndex(HashMap<String, BTreeMap<String, Rc<Set>>>);
+
+impl SetIndex {
+    fn get<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Set> + use<'a> {
+        self.0.get(key).into_iter().flat_map(BTreeMap::values).map(Rc::as_ref)
+    }
+
+    fn insert(&mut self, key: &str, set: &Rc<Set>) {
+        self.0.entry(key.to_owned()).or_default().insert(set.meta.name.clone(), set.clone());
+    }
+
+    fn remove(&mut self, key: &str, set: &Set) {
+        let Some(group) = self.0.get_mut(key) else { return };
+        group.remove(set.name());
+        if group.is_empty() {
+            self.0.remove(key);
+        }
+    }
+}
+
+/// The source and the target of the bare rollout whose record the set carries.
+fn names_in_record(set: &Set) -> impl Iterator<Item = &String> {
+    let bare = set.readable_record().and_then(|record| record.bare.as_ref());
+    bare.into_iter().flat_map(|bare| [&bare.source.name, &bare.target.name])
 }
 
 fn owner_of(meta: &Meta) -> &str {
@@ -36,6 +66,10 @@ fn owner_of(meta: &Meta) -> &str {
 }
 
 impl Snapshot {
+    pub fn at(place: Place) -> Self {
+        Self { place, ..Self::default() }
+    }
+
     pub fn members(&self, set: &Set) -> &Members {
         self.members.get(&set.meta.uid).unwrap_or(&self.nobody)
     }
@@ -45,16 +79,18 @@ impl Snapshot {
     }
 
     pub fn sets_of<'a>(&'a self, deployment: &'a Deployment) -> impl Iterator<Item = &'a Set> {
-        self.sets_under(&deployment.meta.uid)
+        self.owned_sets
+            .get(&deployment.meta.uid)
             .filter(|set| set.meta.is_controlled_by(Kind::Deployment, &deployment.meta))
     }
 
     pub fn ownerless_sets(&self) -> impl Iterator<Item = &Set> {
-        self.sets_under("").filter(|set| set.meta.controller().is_none())
+        self.owned_sets.get("").filter(|set| set.meta.controller().is_none())
     }
 
-    fn sets_under(&self, owner: &str) -> impl Iterator<Item = &Set> {
-        self.owned_sets.get(owner).into_iter().flat_map(BTreeMap::values).map(Rc::as_ref)
+    /// The sets that carry the record of a bare rollout from or to this name. A deployment may have adopted one since.
+    pub fn sets_with_record_naming<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Set> + use<'a> {
+        self.recording_sets.get(name)
     }
 
     /// A Machine's Node. Two clusters can have Nodes of one name, so it has to be the same VM too.
@@ -76,12 +112,8 @@ impl Snapshot {
     /// Takes in an object unless something newer is known. Returns whether anything changed.
     pub fn update(&mut self, kind: Kind, object: Object, now: Time) -> bool {
         let meta = object.meta();
-        let known = self.meta(kind, &meta.name).map(|known| known.version);
-        let newest = known.max(self.gone.get(&meta.uid).copied());
-        let covers = |(listed, selector, version): &(Kind, Selector, u64)| {
-            meta.version <= *version && *listed == kind && selector.matches(&meta.labels)
-        };
-        if newest.is_some_and(|newest| meta.version <= newest) || self.lists.iter().any(covers) {
+        let is_known = self.meta(kind, &meta.name).is_some_and(|known| meta.version <= known.version);
+        if is_known || self.departures.outdates(kind, meta) {
             return false;
         }
         let name = meta.name.clone();
@@ -98,14 +130,18 @@ impl Snapshot {
     /// Takes in a set whatever is known of it. `sets` is changed only through this, or the index would fall behind.
     pub fn put_set(&mut self, set: Rc<Set>) {
         self.discard_set(set.name());
-        let siblings = self.owned_sets.entry(owner_of(&set.meta).to_owned()).or_default();
-        siblings.insert(set.meta.name.clone(), set.clone());
+        self.owned_sets.insert(owner_of(&set.meta), &set);
+        for name in names_in_record(&set) {
+            self.recording_sets.insert(name, &set);
+        }
         self.sets.insert(set.meta.name.clone(), set);
     }
 
     fn discard_set(&mut self, name: &str) {
-        if let Some(siblings) = self.sets.remove(name).and_then(|set| self.owned_sets.get_mut(owner_of(&set.meta))) {
-            siblings.remove(name);
+        let Some(set) = self.sets.remove(name) else { return };
+        self.owned_sets.remove(owner_of(&set.meta), &set);
+        for name in names_in_record(&set) {
+            self.recording_sets.remove(name, &set);
         }
     }
 
@@ -125,16 +161,19 @@ impl Snapshot {
 
     fn take_machine(&mut self, name: &str) -> Option<Rc<Machine>> {
         let machine = self.machines.remove(name)?;
-        if let Some(members) = self.members.get_mut(owner_of(&machine.meta)) {
+        let owner = owner_of(&machine.meta);
+        if let Some(members) = self.members.get_mut(owner) {
             members.remove(&machine);
+            if members.is_empty() {
+                self.members.remove(owner);
+            }
         }
         Some(machine)
     }
 
     /// Notes that an object was deleted, or left a watch's selector, at the version in `meta`.
     pub fn remove(&mut self, kind: Kind, meta: &Meta) {
-        let gone = self.gone.entry(meta.uid.clone()).or_default();
-        *gone = meta.version.max(*gone);
+        self.departures.note_left(kind, &meta.uid, meta.version);
         if self.meta(kind, &meta.name).is_some_and(|known| known.version <= meta.version) {
             self.discard(kind, &meta.name);
         }
@@ -142,7 +181,7 @@ impl Snapshot {
 
     /// Notes that the server no longer has the object with this UID.
     pub fn remove_for_good(&mut self, kind: Kind, name: &str, uid: &str) {
-        self.gone.insert(uid.to_owned(), u64::MAX);
+        self.departures.note_not_found(kind, uid);
         if self.meta(kind, name).is_some_and(|known| known.uid == uid) {
             self.discard(kind, name);
         }
@@ -162,10 +201,7 @@ impl Snapshot {
             |meta: &&Meta| meta.version <= version && selector.matches(&meta.labels) && !named.contains(&meta.name);
         let missing: Vec<String> = known.into_iter().filter(is_missing).map(|meta| meta.name.clone()).collect();
         missing.iter().for_each(|name| self.discard(kind, name));
-        match self.lists.iter_mut().find(|list| list.0 == kind && list.1 == *selector) {
-            Some(list) => list.2 = list.2.max(version),
-            None => self.lists.push((kind, selector.clone(), version)),
-        }
+        self.departures.note_list(kind, selector, version);
         !missing.is_empty()
     }
 
@@ -176,6 +212,38 @@ impl Snapshot {
             Kind::Machine => drop(self.take_machine(name)),
             Kind::Node => drop(self.nodes.remove(name)),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::pool::id::PoolKind;
+
+    #[test]
+    fn the_indexes_keep_no_entry_for_an_owner_whose_objects_have_gone() {
+        let mut snapshot = Snapshot::default();
+        for (kind, number) in [(Kind::Set, 1), (Kind::Machine, 2)] {
+            let owner = json!({"apiVersion": "v1", "kind": "Any", "name": "owner", "uid": "owner", "controller": true});
+            let name = format!("object-{number}");
+            let meta = json!({"name": name, "uid": name, "resourceVersion": "1", "ownerReferences": [owner]});
+            let object = Object::decode(kind, &json!({"metadata": meta})).unwrap();
+            snapshot.update(kind, object.clone(), Time::default());
+            assert_eq!(snapshot.members.len() + snapshot.owned_sets.0.len(), 1);
+            snapshot.remove(kind, object.meta());
+            assert_eq!(snapshot.members.len() + snapshot.owned_sets.0.len(), 0);
+        }
+    }
+
+    #[test]
+    fn pools_of_one_name_differ_by_cluster_and_by_namespace_and_print_alike() {
+        let pool = |cluster, namespace| Place::new(cluster, namespace).pool(PoolKind::Deployment, "workers");
+        for other in [pool("west", "dev"), pool("east", "live")] {
+            assert_ne!(other, pool("east", "dev"));
+            assert_eq!(other.to_string(), "mcd/workers");
         }
     }
 }

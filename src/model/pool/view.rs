@@ -261,7 +261,7 @@ impl<'a> PoolView<'a> {
 
     /// The pool's name at the start of its rollout, which is the same whichever of its sets was named.
     pub fn identity(&self) -> PoolId {
-        PoolId::new(self.id.kind, self.bare().map_or(&self.id.name, |bare| &bare.pool))
+        self.id.renamed(self.bare().map_or(&self.id.name, |bare| &bare.pool))
     }
 
     /// The name that its Lease goes by, if it is held.
@@ -278,7 +278,7 @@ impl<'a> PoolView<'a> {
 
     /// The name under which the pool will still be found when its rollout has ended.
     pub fn lasting_id(&self) -> PoolId {
-        PoolId::new(self.id.kind, self.record.and_then(Record::final_name).unwrap_or(&self.id.name))
+        self.id.renamed(self.record.and_then(Record::final_name).unwrap_or(&self.id.name))
     }
 
     /// The narrowest selector that finds all of the pool's Machines for as long as a rollout lasts.

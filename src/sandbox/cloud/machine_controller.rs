@@ -1,12 +1,15 @@
 //! What MCM's machine controller writes on a Machine and its Node in each stage of their life.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Cloud, QUOTA_MESSAGE, Stage, node_provider_id, phase_patch, provider_id};
+use super::climate::Climate;
+use crate::cluster::connection::Connection;
 use crate::cluster::error::ApiResult;
+use crate::cluster::mirror::Mirror;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
@@ -14,6 +17,8 @@ use crate::model::objects::meta::items;
 use crate::model::objects::workload::Set;
 use crate::model::request::{Request, Verb};
 
+pub const QUOTA_MESSAGE: &str =
+    "Cloud provider message - machine codes error: code = [ResourceExhausted] message = [quota exceeded]";
 const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// The pause between two steps of the controller on one Machine.
@@ -21,6 +26,38 @@ const STEP: Duration = Duration::from_secs(5);
 const EVICTION_RETRY: Duration = Duration::from_secs(20);
 const REFUSAL: &str = "VM deletion failed due to - machine codes error: code = [Unavailable] \
     message = [the VM has deletion protection]. However, will re-try in the next resync. Initiate VM deletion";
+
+pub fn phase_patch(phase: &str, operation: &str, state: &str, description: &str, now: impl serde::Serialize) -> Value {
+    let last = json!({"type": operation, "state": state, "description": description, "lastUpdateTime": now});
+    json!({"status": {"currentStatus": {"phase": phase, "lastUpdateTime": now}, "lastOperation": last}})
+}
+
+/// The ID that the machine controller gives a Machine.
+pub fn provider_id(machine: &str) -> String {
+    format!("sandbox:///region/{machine}")
+}
+
+/// The ID that the same VM has on its Node. As on the public clouds, only the last segment is the same.
+pub fn node_provider_id(machine: &str) -> String {
+    format!("sandbox:///zone-a/{machine}")
+}
+
+/// The stages of a Machine's life that the cloud has work in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Stage {
+    Boot,
+    Ill,
+    Teardown,
+}
+
+pub struct Cloud {
+    pub control: Rc<Connection>,
+    /// The cluster that the Nodes join.
+    pub target: Rc<Connection>,
+    /// The Machines and their sets.
+    pub mirror: Rc<Mirror>,
+    pub climate: Climate,
+}
 
 /// A Node's conditions as the controller copies them to its Machine, with `Ready` last.
 pub fn node_conditions(ready: bool) -> Value {

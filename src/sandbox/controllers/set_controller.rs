@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::label_index::has_all;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
@@ -9,7 +10,6 @@ use crate::model::objects::meta::count;
 use crate::model::objects::workload::{Set, Workload};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::request::{Request, Verb};
-use crate::sandbox::server::label_index::has_all;
 
 /// The most Machines that one reconcile creates or deletes.
 const BURST: usize = 100;

@@ -1,5 +1,4 @@
 //! The simulated API server.
 
-pub mod label_index;
 pub mod pages;
 pub mod store;

@@ -17,6 +17,9 @@ use crate::model::values::time::Time;
 /// A watch that falls further behind than this gets a 410, as from a real server.
 const LOG_LENGTH: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
+/// A real server lets Events expire. This one keeps so many of the newest, and no watch hears of the others going.
+const EVENTS_KEPT: usize = 4096;
+
 /// The most bytes that the keys and values of one object's annotations may have together.
 const ANNOTATIONS_LIMIT: usize = 256 * 1024;
 
@@ -36,6 +39,8 @@ pub struct Entry {
 pub struct Store {
     objects: BTreeMap<Key, Rc<Value>>,
     log: VecDeque<Entry>,
+    /// The keys of the Events, oldest first.
+    events: VecDeque<Key>,
     log_length: NonZeroUsize,
     version: u64,
 }
@@ -84,7 +89,7 @@ impl Default for Store {
 impl Store {
     /// An empty store that keeps this many of its latest changes for watches.
     pub fn with_log_length(log_length: NonZeroUsize) -> Self {
-        Self { objects: BTreeMap::new(), log: VecDeque::new(), log_length, version: 0 }
+        Self { objects: BTreeMap::new(), log: VecDeque::new(), events: VecDeque::new(), log_length, version: 0 }
     }
 
     pub fn version(&self) -> u64 {
@@ -192,7 +197,16 @@ impl Store {
         }
         check_annotations(request.kind, &object)?;
         self.load(request.kind, object, now);
-        Ok(Value::clone(&self.objects[&key]))
+        let created = Value::clone(&self.objects[&key]);
+        if request.kind == Kind::Event {
+            self.events.push_back(key);
+            if self.events.len() > EVENTS_KEPT
+                && let Some(oldest) = self.events.pop_front()
+            {
+                self.objects.remove(&oldest);
+            }
+        }
+        Ok(created)
     }
 }
 

@@ -10,9 +10,9 @@ use mcmctl::testkit::model::objects::object::Object;
 use mcmctl::testkit::model::objects::workload::Set;
 use mcmctl::testkit::model::pool::snapshot::Snapshot;
 use mcmctl::testkit::model::request::{Request, Verb};
+use mcmctl::testkit::sandbox::controllers::label_index::LabelIndex;
 use mcmctl::testkit::sandbox::controllers::set_controller;
 use mcmctl::testkit::sandbox::fleet::{Builder, NAMESPACE};
-use mcmctl::testkit::sandbox::server::label_index::LabelIndex;
 use mcmctl::testkit::sandbox::server::store::Store;
 use serde_json::json;
 

@@ -10,6 +10,9 @@ use crate::model::stored::record::{Bare, Record};
 impl<'a> PoolView<'a> {
     /// `None` if there is no such pool.
     pub fn of(snapshot: &'a Snapshot, id: &'a PoolId) -> Option<Self> {
+        if id.place != snapshot.place {
+            return None;
+        }
         match id.kind {
             PoolKind::Deployment => Some(Self::of_deployment(snapshot, id, snapshot.deployments.get(&id.name)?)),
             PoolKind::Bare => Self::of_bare(snapshot, id),
@@ -54,8 +57,9 @@ impl<'a> PoolView<'a> {
                 || copy_on(set).is_some_and(|(.., own)| own.id == bare.id)
         };
         let asked = named(&id.name);
-        let newest = (snapshot.sets.values().filter_map(|set| copy_on(set)))
-            .filter(|(.., bare)| [&bare.source.name, &bare.target.name].contains(&&id.name))
+        let newest = snapshot
+            .sets_with_record_naming(&id.name)
+            .filter_map(copy_on)
             .filter(|(.., bare)| asked.is_none_or(|set| is_part(set, bare)))
             .max_by_key(|(set, _, bare)| (bare.sequence, set.name() == bare.target.name));
         let Some((head, record, bare)) = newest else {
@@ -75,9 +79,9 @@ impl<'a> PoolView<'a> {
 
 /// Every pool of a namespace, by name. A bare pool in mid-rollout appears once.
 pub fn all_pools(snapshot: &Snapshot) -> Vec<PoolId> {
-    let deployments = snapshot.deployments.keys().map(|name| PoolId::new(PoolKind::Deployment, name));
+    let deployments = snapshot.deployments.keys().map(|name| snapshot.place.pool(PoolKind::Deployment, name));
     let bare = snapshot.ownerless_sets().map(|set| {
-        let id = PoolId::new(PoolKind::Bare, set.name());
+        let id = snapshot.place.pool(PoolKind::Bare, set.name());
         PoolView::of(snapshot, &id).map_or_else(|| id.clone(), |view| view.identity())
     });
     let mut pools: Vec<PoolId> = deployments.chain(bare).collect();

@@ -1,10 +1,12 @@
 //! Standard output and standard error.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use console::Style;
@@ -12,6 +14,7 @@ use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde_json::Value;
 
 use super::invocation::Invocation;
+use super::line::{Line, Tone};
 use super::outlet::Outlet;
 use super::screen::Screen;
 use crate::model::values::text::{inert, inert_json};
@@ -27,46 +30,12 @@ pub enum Stream {
     Err,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
-    Plain,
-    Heading,
-    Good,
-    Added,
-    Removed,
-    /// Context, on standard error.
-    Aside,
-    Warning,
-    Error,
-    Hint,
-}
-
-pub struct Line {
-    pub tone: Tone,
-    pub text: String,
-}
-
-impl Line {
-    pub fn new(tone: Tone, text: impl Into<String>) -> Self {
-        Self { tone, text: text.into() }
-    }
-
-    pub fn plain(text: impl Into<String>) -> Self {
-        Self::new(Tone::Plain, text)
-    }
-
-    /// Whether it belongs on standard error.
-    pub fn is_diagnostic(&self) -> bool {
-        matches!(self.tone, Tone::Aside | Tone::Warning | Tone::Error | Tone::Hint)
-    }
-}
-
 pub struct Console {
     invocation: RefCell<Invocation>,
     live: Option<MultiProgress>,
     sink: Sink,
     /// How many lines of progress were left out because their reader was too far behind.
-    left_out: Cell<u64>,
+    left_out: Arc<AtomicU64>,
 }
 
 /// Standard output and standard error, in that order.
@@ -94,18 +63,18 @@ impl Console {
         Ok(Self { live, ..Self::writing_to([out, err], invocation) })
     }
 
-    pub(super) fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
-        Self { invocation: invocation.into(), live: None, sink: Sink::Streams(outlets), left_out: Cell::new(0) }
+    pub(in crate::report) fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
+        Self { invocation: invocation.into(), live: None, sink: Sink::Streams(outlets), left_out: Arc::default() }
     }
 
     /// A console that hands plain text straight to two writers, which must neither block nor fail.
     pub fn direct(out: impl Write + 'static, err: impl Write + 'static) -> Self {
         let invocation = Invocation::bare("mcmctl").into();
         let sink = Sink::Direct(RefCell::new([Box::new(out), Box::new(err)]));
-        Self { invocation, live: None, sink, left_out: Cell::new(0) }
+        Self { invocation, live: None, sink, left_out: Arc::default() }
     }
 
-    pub(super) fn live(&self) -> Option<MultiProgress> {
+    pub(in crate::report) fn live(&self) -> Option<MultiProgress> {
         self.live.clone()
     }
 
@@ -142,14 +111,16 @@ impl Console {
     /// Whether to print a line of progress. A run can print any number of those, so they are left out and counted
     /// while the reader is far behind. Results are always printed.
     pub fn admits_progress(&self, stream: Stream) -> bool {
-        let has_room = self.backlog_bytes(stream) < BACKLOG_LIMIT_BYTES;
-        if !has_room {
-            self.left_out.set(self.left_out.get() + 1);
-        }
-        has_room
+        admit_or_count(self.backlog_bytes(stream), &self.left_out)
     }
 
-    pub(super) fn backlog_bytes(&self, stream: Stream) -> usize {
+    /// Standard error for the log, which any thread may write to. A console that prints nothing has none.
+    pub(super) fn log_stream(&self) -> Option<LogStream> {
+        let outlet = self.outlet(Stream::Err)?.clone();
+        Some(LogStream { outlet, live: self.live.clone(), left_out: self.left_out.clone() })
+    }
+
+    pub(in crate::report) fn backlog_bytes(&self, stream: Stream) -> usize {
         self.outlet(stream).map_or(0, Outlet::backlog_bytes)
     }
 
@@ -174,7 +145,7 @@ impl Console {
     }
 
     pub fn lines_left_out(&self) -> u64 {
-        self.left_out.get()
+        self.left_out.load(Ordering::Relaxed)
     }
 
     fn outlet(&self, stream: Stream) -> Option<&Outlet> {
@@ -212,5 +183,36 @@ impl Console {
             Sink::Direct(writers) => drop(writers.borrow_mut()[stream as usize].write_all(text.as_bytes())),
         };
         self.live.as_ref().map_or_else(write, |live| live.suspend(write));
+    }
+}
+
+fn admit_or_count(backlog_bytes: usize, left_out: &AtomicU64) -> bool {
+    let has_room = backlog_bytes < BACKLOG_LIMIT_BYTES;
+    if !has_room {
+        left_out.fetch_add(1, Ordering::Relaxed);
+    }
+    has_room
+}
+
+/// Treats each write as one line of progress: inert, above the bars, and left out while the reader is far behind.
+#[derive(Clone)]
+pub struct LogStream {
+    outlet: Outlet,
+    live: Option<MultiProgress>,
+    left_out: Arc<AtomicU64>,
+}
+
+impl io::Write for LogStream {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if admit_or_count(self.outlet.backlog_bytes(), &self.left_out) {
+            let text = inert(String::from_utf8_lossy(line).trim_end());
+            let push = || self.outlet.push(&format!("{}\n", Style::new().for_stderr().dim().apply_to(&text)));
+            self.live.as_ref().map_or_else(push, |live| live.suspend(push));
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

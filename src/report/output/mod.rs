@@ -1,0 +1,8 @@
+//! How text reaches standard output and standard error.
+
+pub mod console;
+pub mod invocation;
+pub mod line;
+pub mod log;
+pub mod outlet;
+mod screen;
