@@ -109,7 +109,7 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
         server,
         signals,
         simulated: false,
-        checker: Some(Rc::new(crate::driver::rollout::check::Shell)),
+        checker: Some(Rc::new(crate::driver::check::Shell)),
         ..session_on(api(control), &namespace, ui, fastrand::u64(..))
     };
     if global.target_kubeconfig.is_some() || global.target_context.is_some() {

@@ -1,10 +1,12 @@
 //! Carries out what the planner decides, and everything else that takes I/O: leases, signals, checks, several pools.
 
-pub mod budgets;
+pub mod check;
 pub mod fleet;
 pub mod inspect;
 pub mod locate;
 pub mod observer;
+mod prerequisites;
+mod preview;
 pub mod rollout;
 pub mod run_ids;
 pub mod scale;

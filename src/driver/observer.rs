@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::budgets;
-use super::fleet::classes;
+use super::prerequisites::{budgets, classes};
 use super::session::{Progress, Session};
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
@@ -46,6 +45,7 @@ pub struct Observer {
     leader_lost: Cell<Option<Time>>,
     /// When the machine controller was last looked into for each pool.
     controller_read: RefCell<BTreeMap<PoolId, Instant>>,
+    /// For each pool that awaits the controller: the sum of its observed generations, and since when it has been that.
     neglected: RefCell<BTreeMap<PoolId, (u64, Instant)>>,
     watches: RefCell<Vec<Task>>,
 }
@@ -69,6 +69,17 @@ impl Observer {
         })
     }
 
+    /// Drops what was noted about a pool that is no longer followed, and about classes that nothing uses.
+    pub fn forget(&self, id: &PoolId) {
+        self.controller_read.borrow_mut().remove(id);
+        self.neglected.borrow_mut().remove(id);
+        let pools = self.pools.snapshot();
+        self.class_faults.borrow_mut().retain(|class, _| {
+            pools.sets.values().any(|set| set.template.class() == class)
+                || pools.machines.values().any(|machine| machine.class == *class)
+        });
+    }
+
     pub fn nodes(&self) -> Option<Rc<Mirror>> {
         self.nodes.borrow().clone()
     }
@@ -77,15 +88,15 @@ impl Observer {
     pub async fn load_nodes(&self, pools: &[PoolId]) -> ApiResult<bool> {
         let nodes = Mirror::new(&self.session.target, "");
         nodes.load(Kind::Node, Selector::default()).await?;
-        let (mut joined, mut matched) = (false, false);
+        let (mut any_is_available, mut any_has_its_node) = (false, false);
         for id in pools {
             self.pools.view(id, |view| {
-                joined |= view.counts().available > 0;
-                matched |= view.machines().any(|machine| nodes.snapshot().node_of(machine).is_some());
+                any_is_available |= view.counts().available > 0;
+                any_has_its_node |= view.machines().any(|machine| nodes.snapshot().node_of(machine).is_some());
             });
         }
         // With no healthy machine there is nothing to tell by.
-        let ours = matched || !joined;
+        let ours = any_has_its_node || !any_is_available;
         self.nodes.replace(ours.then_some(nodes));
         Ok(ours)
     }

@@ -54,64 +54,97 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
         .iter()
         .map(|id| pools.view(id, |view| check_resize(resize, view).map(|()| view.desired())).unwrap_or(Ok(0)));
     let sizes: Vec<u32> = sizes.collect::<Result<_, _>>()?;
-    let mut outcomes: Vec<Outcome> = Vec::new();
-    for (id, from) in ids.iter().zip(sizes) {
-        let written = if scaling.dry_run { Ok(Vec::new()) } else { write(session, resize, pools, id).await };
-        let (verdict, message) = match resize.replicas {
-            to if to == from => (Verdict::Unchanged, format!("{id} has {to} replicas already")),
-            to => (Verdict::Succeeded, format!("{id} scaled from {from} to {to}")),
-        };
-        outcomes.push(match written {
-            Ok(hints) => Outcome { hints, ..Outcome::ok(verdict, message) },
-            Err(problem) => Outcome::of(Verdict::Failed, problem),
-        });
-        if outcomes.last().is_some_and(|outcome| outcome.exit != Exit::Done) {
-            break;
-        }
-    }
+    let outcomes = resize_in_turn(session, pools, ids, sizes, scaling).await;
+
     let mut observer = None;
     if scaling.wait && !scaling.dry_run {
-        let waited = observer.insert(Observer::new(session, locate::load_pools(session).await?));
-        locate::load_machines(&waited.pools, ids).await?;
-        waited.follow(false);
+        let watching = observer.insert(Observer::new(session, locate::load_pools(session).await?));
+        locate::load_machines(&watching.pools, ids).await?;
+        watching.follow(false);
     }
     let conclude = async |(id, mut outcome): (&PoolId, Outcome)| {
         if outcome.exit == Exit::Done {
-            let blocked = why_blocked(session, pools, id).await;
-            outcome = match (blocked, &observer) {
-                (Some(problem), Some(_)) => Outcome::of(Verdict::Paused, problem),
-                (None, Some(observer)) => {
-                    watch::until(observer, id, scaling.timeout, |view| resize.reached(view, &outcome)).await.outcome
-                }
-                (blocked, None) => {
-                    blocked.inspect(|why| session.warn(Some(id), format!("{}; {}", why.message, why.hints.join("; "))));
-                    outcome
-                }
-            };
+            outcome = follow_up(session, pools, observer.as_deref(), id, scaling, outcome).await;
         }
-        let ended = (outcome.verdict, outcome.exit);
-        let noted = |view: &PoolView| {
-            if view.deployment.is_some() && view.record.is_none() {
-                view.head.revision().unwrap_or(1)
-            } else {
-                view.revision()
-            }
-        };
-        let (state, revision) = pools.view(id, |view| (view.state(), noted(view))).unzip();
-        let report = Report {
-            dry_run: scaling.dry_run,
-            replicas: Some(resize.replicas),
-            ..Report::new(outcome, state, revision)
-        };
-        session.reporter.event(Some(id), Event::Result(Box::new(report)));
-        ended
+        report(session, pools, id, scaling, outcome)
     };
     let results = join_all(ids.iter().zip(outcomes).map(conclude)).await;
+
     let exit = results.iter().map(|(_, exit)| *exit).find(|exit| *exit != Exit::Done).unwrap_or(Exit::Done);
     if ids.len() > 1 {
         session.reporter.event(None, Event::summary(exit, ids, results.into_iter().map(Some)));
     }
     Ok(exit)
+}
+
+/// Resizes one pool after the other, up to the first that fails. `sizes` are those that they had.
+async fn resize_in_turn(
+    session: &Session,
+    pools: &Mirror,
+    ids: &[PoolId],
+    sizes: Vec<u32>,
+    scaling: &Scaling,
+) -> Vec<Outcome> {
+    let (resize, to) = (&scaling.resize, scaling.resize.replicas);
+    let mut outcomes = Vec::new();
+    for (id, from) in ids.iter().zip(sizes) {
+        let written = if scaling.dry_run { Ok(Vec::new()) } else { write(session, resize, pools, id).await };
+        let done = if to == from {
+            Outcome::ok(Verdict::Unchanged, format!("{id} has {to} replicas already"))
+        } else {
+            Outcome::ok(Verdict::Succeeded, format!("{id} scaled from {from} to {to}"))
+        };
+        let outcome = match written {
+            Ok(hints) => Outcome { hints, ..done },
+            Err(problem) => Outcome::of(Verdict::Failed, problem),
+        };
+        let has_failed = outcome.exit != Exit::Done;
+        outcomes.push(outcome);
+        if has_failed {
+            break;
+        }
+    }
+    outcomes
+}
+
+/// Tells if the new size can have no effect yet. With an observer, as under `--wait`, waits until it has had it.
+async fn follow_up(
+    session: &Session,
+    pools: &Mirror,
+    observer: Option<&Observer>,
+    id: &PoolId,
+    scaling: &Scaling,
+    outcome: Outcome,
+) -> Outcome {
+    match (why_blocked(session, pools, id).await, observer) {
+        (Some(problem), Some(_)) => Outcome::of(Verdict::Paused, problem),
+        (Some(problem), None) => {
+            session.warn(Some(id), format!("{}; {}", problem.message, problem.hints.join("; ")));
+            outcome
+        }
+        (None, Some(observer)) => {
+            let reached = |view: &PoolView| scaling.resize.reached(view, &outcome);
+            watch::until(observer, id, scaling.timeout, reached).await.outcome
+        }
+        (None, None) => outcome,
+    }
+}
+
+fn report(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling, outcome: Outcome) -> (Verdict, Exit) {
+    let ended = (outcome.verdict, outcome.exit);
+    // The sets of a deployment that has no rollout may not have been read, so its own annotation has to do.
+    let revision_of = |view: &PoolView| {
+        if view.deployment.is_some() && view.record.is_none() {
+            view.head.revision().unwrap_or(1)
+        } else {
+            view.revision()
+        }
+    };
+    let (state, revision) = pools.view(id, |view| (view.state(), revision_of(view))).unzip();
+    let replicas = Some(scaling.resize.replicas);
+    let report = Report { dry_run: scaling.dry_run, replicas, ..Report::new(outcome, state, revision) };
+    session.reporter.event(Some(id), Event::Result(Box::new(report)));
+    ended
 }
 
 /// A held pool follows its replicas only through a live run.

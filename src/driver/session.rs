@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::rollout::check::Checker;
+use super::check::Checker;
 use super::run_ids::RunIds;
 use super::signals::Signals;
 use crate::cluster::connection::Connection;

@@ -21,6 +21,7 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     a_rollout_outlives_certificates_from_an_exec_plugin,
     the_nodes_can_be_in_another_cluster_whose_crd_is_newer,
     each_kind_of_credential_logs_in,
+    the_log_of_decisions_gives_phase_counts_and_reason_and_no_credential,
     kubeconfigs_merge_and_contexts_bring_their_namespace,
     a_broken_kubeconfig_is_an_error_that_quotes_no_credential,
     the_proxy_of_the_kubeconfig_or_the_environment_is_used,
@@ -151,6 +152,41 @@ fn each_kind_of_credential_logs_in(server: &Server) {
     }
     site.start("get --as nobody").exits(1).says("\"nobody\" cannot list");
     site.start("get --as nobody --as-group system:masters").exits(0);
+}
+
+fn the_log_of_decisions_gives_phase_counts_and_reason_and_no_credential(server: &Server) {
+    const TOKEN: &str = "operator-secret";
+    let site = deployment(server, 1, 1, 0);
+    let (certificate, key) = certificate(server, SystemTime::now() + Duration::from_secs(3600));
+    let plugin_that_prints = |status: Value| {
+        let credential =
+            json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
+        plugin(&format!("cat {}", server.file(credential.to_string()).display()))
+    };
+    let logins = [
+        (json!({"token": TOKEN}), "v2"),
+        (plugin_that_prints(json!({"token": TOKEN})), "v1"),
+        (plugin_that_prints(json!({"clientCertificateData": certificate, "clientKeyData": key})), "v2"),
+    ];
+    for (credentials, class) in logins {
+        let command = format!("rolling-update pool --class {class} -vv");
+        let ran = start(&mut with_user(&site, credentials), &command).exits(0);
+        let decisions: Vec<&str> = ran.err.lines().filter(|line| line.starts_with("DEBUG")).collect();
+        assert!(decisions.iter().all(|line| line.starts_with("DEBUG pool=mcd/pool ")), "{}", ran.err);
+        let scaling = decisions.iter().find(|line| line.contains("step=\"scale ")).expect(&ran.err);
+        for field in ["phase=\"", "serving=1", "floor=1", "ceiling=2", "because=\""] {
+            assert!(scaling.contains(field), "{field} is not in {scaling}");
+        }
+        assert!(!ran.out.contains("because="), "{}", ran.out);
+        for secret in [TOKEN, "ExecCredential"].into_iter().chain(key.lines().filter(|line| line.len() > 16)) {
+            assert!(!ran.err.contains(secret) && !ran.out.contains(secret), "{secret} is in:\n{}{}", ran.out, ran.err);
+        }
+        site.settled(class, 1);
+    }
+    for one_level in ["-v", "-v=9"] {
+        let ran = site.idle(&format!("rolling-update pool --class v1 --dry-run {one_level}"), 0).says("200 OK");
+        assert!(!ran.err.contains("because="), "{}", ran.err);
+    }
 }
 
 fn kubeconfigs_merge_and_contexts_bring_their_namespace(server: &Server) {

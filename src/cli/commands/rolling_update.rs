@@ -14,7 +14,7 @@ use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::event::Verdict;
-use crate::model::pool::id::{PoolId, PoolName, parse_name};
+use crate::model::pool::id::{PoolName, parse_name};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};

@@ -1,8 +1,8 @@
 //! Everything that is checked before a rollout's first write.
 
-use super::classes;
-use super::rights::{self, Right};
 use crate::driver::observer::Observer;
+use crate::driver::prerequisites::classes;
+use crate::driver::prerequisites::rights::{self, Right};
 use crate::manifest::Manifest;
 use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;

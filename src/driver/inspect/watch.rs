@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::read_lease;
+use super::summary::read_lease;
 use crate::cluster::error::ApiResult;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease;
@@ -41,7 +41,7 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     })
 }
 
-/// Follows the pool until `ended` gives an outcome, the time is up, or a hold turns out to be abandoned.
+/// Follows the pool until `ended` gives an outcome, the time is up, or the rollout turns out to be abandoned.
 pub async fn until(
     observer: &Observer,
     label: &PoolId,
@@ -65,6 +65,8 @@ pub async fn until(
             })
         }
     };
+    observer.forget(label);
+    observer.forget(&id);
     Watched { outcome, id }
 }
 
@@ -77,6 +79,7 @@ async fn follow(
     let Observer { session, pools, .. } = observer;
     let mut changes = pools.subscribe(Some(label));
     let (mut heartbeat, mut lease_due) = (Instant::now(), Instant::now());
+    // The time of renewal that the Lease shows, and since when it has shown that.
     let mut renewal: Option<(Option<Time>, Instant)> = None;
     loop {
         pools.broken().map_or(Ok(()), Err)?;
@@ -93,11 +96,18 @@ async fn follow(
             renewal = None;
         } else if Instant::now() >= lease_due {
             lease_due = Instant::now() + LEASE_PERIOD;
-            let seen = read_lease(session, identity).await.map(|seen| seen.map(|seen| seen.renewed));
-            renewal = seen.ok().map(|seen| renewal.filter(|(last, _)| *last == seen).unwrap_or((seen, Instant::now())));
-            if renewal
-                .is_some_and(|(_, since)| since.elapsed() >= lease::DURATION && !session.control.failed_since(since))
-            {
+            renewal = match read_lease(session, identity).await {
+                Ok(lease) => {
+                    let renewed = lease.map(|lease| lease.renewed);
+                    let unchanged = renewal.filter(|(last, _)| *last == renewed);
+                    Some(unchanged.unwrap_or((renewed, Instant::now())))
+                }
+                Err(()) => None,
+            };
+            // During an outage a live run could not have renewed its Lease either.
+            let has_lapsed =
+                |since: Instant| since.elapsed() >= lease::DURATION && !session.control.failed_since(since);
+            if renewal.is_some_and(|(_, since)| has_lapsed(since)) {
                 let message = format!("the rollout of {label} is abandoned: it is held, and no run drives it");
                 return Ok(Outcome::of(Verdict::Paused, lease::abandoned(label, message)));
             }

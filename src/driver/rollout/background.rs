@@ -1,4 +1,4 @@
-//! The second lane of writes: Node marks, Events and status. It is coalesced, and never delays a scaling step.
+//! The writes that go on beside the loop: Node marks, Events and status. They are coalesced, and never delay a step.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -26,10 +26,10 @@ use crate::plan::step::Closing;
 
 const MARKS_A_PASS: usize = 256;
 const MARKS_AT_ONCE: usize = 4;
-/// Any Node's change wakes every lane, so each other lane makes a lane wait this much longer before it looks.
+/// Any Node's change wakes the writers of all pools, so each waits this much longer for every other pool in progress.
 const NODE_DELAY: Duration = Duration::from_millis(50);
 const EVENT_PERIOD: Duration = Duration::from_secs(5);
-/// How long a stop waits for the lane, twice over; it has 5 s in all.
+/// How long a stop waits for the writer, twice over; it has 5 s in all.
 const HURRY: Duration = Duration::from_millis(700);
 /// How long the end of a rollout tries to write the last status and Events.
 const LEISURE: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ struct Shared {
 
 impl BackgroundWriter {
     pub fn new(observer: &Rc<Observer>, lease_state: &Rc<LeaseState>, id: &PoolId) -> Self {
-        observer.pools_in_progress.update(|pools_in_progress| pools_in_progress + 1);
+        observer.pools_in_progress.update(|count| count + 1);
         let shared = Shared {
             observer: observer.clone(),
             lease_state: lease_state.clone(),
@@ -94,7 +94,7 @@ impl BackgroundWriter {
         }
     }
 
-    /// Ends the lane with a last status. The marks come off unless the pool is only being paused.
+    /// Ends the writing with a last status. The marks come off unless the pool is only being paused.
     pub async fn close(&mut self, closing: Closing) {
         let shared = &self.shared;
         let pausing = matches!(closing, Closing::Paused | Closing::Failed);
@@ -121,7 +121,7 @@ impl BackgroundWriter {
 
 impl Drop for BackgroundWriter {
     fn drop(&mut self) {
-        self.shared.observer.pools_in_progress.update(|pools_in_progress| pools_in_progress - 1);
+        self.shared.observer.pools_in_progress.update(|count| count - 1);
     }
 }
 
@@ -130,13 +130,13 @@ impl Shared {
         self.id.borrow().clone()
     }
 
-    /// A pause that grows with the pool and with the number of pools, so that the lanes' share of the work does not.
+    /// A pause that grows with the pool and with the number of pools, so that the writers' share of the work does not.
     fn pause(&self, least: Duration, per_machine: Duration) -> Duration {
         let size = self.observer.pools.view(&self.id(), |view| view.desired()).unwrap_or(0);
         (per_machine * size * self.observer.pools_in_progress.get()).clamp(least, Duration::from_secs(10))
     }
 
-    /// Returns false if the lane was stopped first.
+    /// Returns false if the writer was stopped first.
     async fn unless_stopped(&self, work: impl Future) -> bool {
         let mut stop = self.stop.subscribe();
         tokio::select! {

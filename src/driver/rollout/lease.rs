@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::cluster::connection::Connection;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::task::Task;
-use crate::driver::fleet::rights::Right;
+use crate::driver::prerequisites::rights::Right;
 use crate::driver::session::Session;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{Meta, text};

@@ -1,9 +1,11 @@
-//! Drives one pool's rollout: the loop, the Lease, the operator's check and the writes in the background.
+//! Drives one pool's rollout: the loop, the Lease and the writes in the background.
 
 pub mod background;
-pub mod check;
+mod checks;
 pub mod cluster_events;
 mod decision_log;
 pub mod lease;
+mod pace;
 pub mod rival;
 pub mod runner;
+mod writer;

@@ -4,29 +4,30 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::pending;
-use futures::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::background::BackgroundWriter;
-use super::check::Checked;
+use super::checks::Checks;
 use super::cluster_events;
 use super::decision_log::DecisionLog;
 use super::lease::LeaseState;
-use crate::cluster::connection::Backoff;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
+use super::pace::Pace;
+use super::writer::Writer;
+use crate::cluster::error::{ApiError, ApiResult};
 use crate::cluster::task::Task;
+use crate::driver::check::Checked;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::State;
-use crate::model::problem::{Exit, Problem, list_some};
+use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::stored::record::Purpose;
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
 use crate::plan::run::memory::Memory;
-use crate::plan::step::{Action, Batch};
+use crate::plan::step::Action;
 use crate::plan::{Next, figures, plan};
 
 /// After a signal: how long the request in flight may still take, and how long the whole stop.
@@ -35,14 +36,11 @@ const SIGNAL_LIMIT: Duration = Duration::from_millis(4400);
 /// Failures that last this long count as an outage, after which the progress clock starts anew.
 const OUTAGE: Duration = Duration::from_secs(2);
 const WRITES_A_PLAN: usize = 256;
-const WRITES_AT_ONCE: usize = 8;
-/// A write that the server accepts this often in a row is not having its effect.
-const MOST_REPEATS: u32 = 10;
 
 pub struct Runner<'a> {
     observer: &'a Rc<Observer>,
     goal: &'a Goal,
-    check: Option<&'a str>,
+    checks: Checks<'a>,
     /// A dry run has neither.
     lease_state: Option<Rc<LeaseState>>,
     background: Option<BackgroundWriter>,
@@ -52,22 +50,14 @@ pub struct Runner<'a> {
     memory: Memory,
     decision_log: DecisionLog,
     changes: watch::Receiver<()>,
-    backoff: Backoff<'a>,
+    writer: Writer<'a>,
+    /// How many lapses of the Lease have been dealt with.
     lapses: u32,
     /// A request was abandoned in flight, so the pool has to be read again.
     in_doubt: bool,
-    last_write: Option<(Request, u32)>,
-    checking: Option<Task<(Batch, Checked)>>,
     rollback_event: Option<Task>,
     heartbeat: Instant,
     pace: Option<Pace>,
-}
-
-/// What the estimate of the time left starts from.
-struct Pace {
-    started: Instant,
-    updated: u32,
-    boot: Option<Duration>,
 }
 
 impl<'a> Runner<'a> {
@@ -81,19 +71,17 @@ impl<'a> Runner<'a> {
         Self {
             observer,
             goal,
-            check,
-            background: lease_state.as_ref().map(|lease_state| BackgroundWriter::new(observer, lease_state, id)),
-            lapses: lease_state.as_ref().map_or(0, |lease_state| lease_state.lapses()),
+            checks: Checks::new(&observer.session, check),
+            background: lease_state.as_ref().map(|state| BackgroundWriter::new(observer, state, id)),
+            lapses: lease_state.as_ref().map_or(0, |state| state.lapses()),
             lease_state,
             label: id.clone(),
             id: id.clone(),
             memory: Memory::default(),
             decision_log: DecisionLog::default(),
             changes: observer.pools.subscribe(Some(id)),
-            backoff: observer.session.control.backoff(),
+            writer: Writer::new(&observer.pools),
             in_doubt: false,
-            last_write: None,
-            checking: None,
             rollback_event: None,
             heartbeat: Instant::now(),
             pace: None,
@@ -104,35 +92,20 @@ impl<'a> Runner<'a> {
     pub async fn run(mut self) -> (Outcome, PoolId) {
         let signals = self.observer.session.signals.clone();
         let outcome = loop {
-            let Some(signal) = signals.first() else {
-                let slack = async {
-                    signals.wait().await;
-                    tokio::time::sleep(SIGNAL_SLACK).await;
-                };
-                let stepped = tokio::select! { biased; ended = self.step() => Some(ended), () = slack => None };
-                self.in_doubt |= stepped.is_none();
-                match stepped.flatten() {
-                    Some(outcome) => break outcome,
-                    None => continue,
-                }
+            if let Some(signal) = signals.first() {
+                break self.stop_for_signal(signal).await;
+            }
+            let slack_is_over = async {
+                signals.wait().await;
+                tokio::time::sleep(SIGNAL_SLACK).await;
             };
-            let limit = if self.in_doubt { SIGNAL_LIMIT - SIGNAL_SLACK } else { SIGNAL_LIMIT };
-            self.memory.interrupt(signal);
-            self.checking = None;
-            let stop = async {
-                loop {
-                    if let Some(outcome) = self.step().await {
-                        return outcome;
-                    }
-                }
-            };
-            break match timeout(limit, stop).await {
-                Ok(outcome) => outcome,
-                Err(_) => {
-                    let problem = Problem::new("interrupted, and the pool could not be paused in time");
-                    self.stranded(Verdict::Interrupted, problem.exit(Exit::Signal(signal)))
-                }
-            };
+            tokio::select! {
+                biased;
+                ended = self.step() => if let Some(outcome) = ended {
+                    break outcome;
+                },
+                () = slack_is_over => self.in_doubt = true,
+            }
         };
         if let Some(mut event) = self.rollback_event.take().filter(|_| signals.first().is_none()) {
             event.join().await;
@@ -140,6 +113,25 @@ impl<'a> Runner<'a> {
         (outcome, self.id)
     }
 
+    /// What happens on Ctrl-C: the planner is told to stop, and has a few seconds to pause the pool.
+    async fn stop_for_signal(&mut self, signal: u8) -> Outcome {
+        let limit = if self.in_doubt { SIGNAL_LIMIT - SIGNAL_SLACK } else { SIGNAL_LIMIT };
+        self.memory.interrupt(signal);
+        self.checks.cancel();
+        let steps = async {
+            loop {
+                if let Some(outcome) = self.step().await {
+                    return outcome;
+                }
+            }
+        };
+        timeout(limit, steps).await.unwrap_or_else(|_| {
+            let problem = Problem::new("interrupted, and the pool could not be paused in time");
+            self.stranded(Verdict::Interrupted, problem.exit(Exit::Signal(signal)))
+        })
+    }
+
+    /// Makes sure of the Lease and of the view, and then does what the planner says. `Some` ends the run.
     async fn step(&mut self) -> Option<Outcome> {
         if let Some(lease_state) = self.lease_state.clone() {
             if let Some(problem) = lease_state.lost() {
@@ -152,7 +144,9 @@ impl<'a> Runner<'a> {
                 self.wait(None, Some("the Lease could not be renewed; nothing is written until it has been")).await;
                 return None;
             }
-            if std::mem::replace(&mut self.lapses, lease_state.lapses()) != lease_state.lapses() {
+            // While the Lease had run out, another run may have written to the pool.
+            if self.lapses != lease_state.lapses() {
+                self.lapses = lease_state.lapses();
                 self.memory.outage_ended();
                 self.in_doubt = true;
             }
@@ -160,20 +154,21 @@ impl<'a> Runner<'a> {
         let result = match self.observer.pools.broken() {
             _ if self.in_doubt => self.refresh().await.map(|()| None),
             Some(error) if !self.memory.is_stopping() => Err(error),
-            _ => self.act().await,
+            _ => self.plan_and_act().await,
         };
         result.unwrap_or_else(|error| self.failed(error))
     }
 
     fn failed(&mut self, error: ApiError) -> Option<Outcome> {
-        self.backoff.reset();
+        self.writer.forget_failures();
         // An error that may pass has been retried to the limit, so there is no server to pause the pool with.
         let unreachable = error.may_pass();
         let problem = Problem::from(error);
         if !self.memory.is_holding() && !unreachable {
             return Some(Outcome::of(Verdict::Refused, problem));
         }
-        (unreachable || !self.memory.stop_for(problem.clone())).then(|| self.stranded(Verdict::Failed, problem))
+        let will_pause = !unreachable && self.memory.stop_for(problem.clone());
+        if will_pause { None } else { Some(self.stranded(Verdict::Failed, problem)) }
     }
 
     /// The end of a run that could not hand the pool over.
@@ -188,7 +183,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    async fn act(&mut self) -> ApiResult<Option<Outcome>> {
+    async fn plan_and_act(&mut self) -> ApiResult<Option<Outcome>> {
         let now = self.observer.session.control.now();
         self.changes.mark_unchanged();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
@@ -201,14 +196,14 @@ impl<'a> Runner<'a> {
             self.id = id;
         }
         match next {
-            Next::Act(action, _) => self.carry_out(action).await?,
+            Next::Act(action, _) => self.perform(action).await?,
             Next::Wait(wait) => self.wait(wait.until, wait.choice()).await,
             Next::End(outcome) => return Ok(Some(outcome)),
         }
         Ok(None)
     }
 
-    async fn carry_out(&mut self, action: Action) -> ApiResult<()> {
+    async fn perform(&mut self, action: Action) -> ApiResult<()> {
         match action {
             Action::Write(request, event) => {
                 if self.write(&[request]).await? {
@@ -217,7 +212,7 @@ impl<'a> Runner<'a> {
             }
             Action::WriteAll(requests) => drop(self.write(&requests[..requests.len().min(WRITES_A_PLAN)]).await?),
             Action::List => self.refresh().await?,
-            Action::Check(batch) => self.start_check(batch),
+            Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
             Action::Announce(event) => self.announce(event),
             Action::CloseBackground(closing) => {
                 if let Some(background) = &mut self.background {
@@ -242,7 +237,7 @@ impl<'a> Runner<'a> {
 
     fn announce(&mut self, event: Event) {
         let seen = self.observer.pools.view(&self.id, |view| {
-            let pace = Pace { started: Instant::now(), updated: view.counts().updated, boot: view.boot_time() };
+            let pace = Pace::starting_now(view);
             (pace, view.record.is_some_and(|record| matches!(record.purpose, Purpose::Rollback | Purpose::Abort)))
         });
         if let (Event::Start { created, machine_set, .. }, Some(background)) = (&event, &mut self.background) {
@@ -268,61 +263,18 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Returns whether every write landed. What did not is read again, and left to the next plan: by then the same
-    /// write may no longer be the right one, and one whose reply was lost may have landed after all.
+    /// Returns whether every write landed.
     async fn write(&mut self, requests: &[Request]) -> ApiResult<bool> {
-        let pools = &self.observer.pools;
-        let send = async |request| pools.write(request).await.err().map(|error| (request, error));
-        let results: Vec<_> = stream::iter(requests).map(send).buffer_unordered(WRITES_AT_ONCE).collect().await;
-        let failures: Vec<(&Request, ApiError)> = results.into_iter().flatten().collect();
-        if failures.is_empty() {
-            self.backoff.reset();
-            return self.note_landed(&requests[0]).map(|()| true);
-        }
-        let (_, gravest) = failures.iter().find(|(_, error)| !error.is_stale()).unwrap_or(&failures[0]);
-        self.backoff.after_write(gravest.clone()).await?;
-        for (request, _) in &failures {
-            pools.reread(request.kind, &request.name).await?;
-        }
-        if self.backoff.lasted() >= OUTAGE {
+        let landed = self.writer.write(requests).await?;
+        if self.writer.failing_for() >= OUTAGE {
             self.memory.outage_ended();
         }
-        Ok(false)
-    }
-
-    fn note_landed(&mut self, request: &Request) -> ApiResult<()> {
-        match &mut self.last_write {
-            Some((last, repeats)) if last == request => *repeats += 1,
-            other => *other = Some((request.clone(), 0)),
-        }
-        if self.last_write.take_if(|(_, repeats)| *repeats >= MOST_REPEATS).is_some() {
-            let cause = "the server accepts the change and drops it, as an older CRD or a mutating webhook would";
-            return Err(ApiError::new(Fault::Rejected, cause).during(request));
-        }
-        Ok(())
-    }
-
-    fn start_check(&mut self, batch: Batch) {
-        let session = &self.observer.session;
-        let Some(checker) = session.checker.clone() else {
-            let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
-            self.memory.check_ended(&batch, Ok(()));
-            return self.report(Event::Step { message });
-        };
-        let Some(command) = self.check.map(str::to_owned) else {
-            let reason = "the rollout has a check, and this run was not given its command".to_owned();
-            return self.memory.check_ended(&batch, Err(reason));
-        };
-        let (namespace, pool) = (session.namespace.clone(), self.label.clone());
-        self.checking = Some(Task::spawn(async move {
-            let checked = checker.run(&command, &namespace, &pool, &batch).await;
-            (batch, checked)
-        }));
+        Ok(landed)
     }
 
     /// Sleeps until there is a reason to plan again, and keeps the operator informed meanwhile.
     async fn wait(&mut self, until: Option<Time>, by_choice: Option<&str>) {
-        self.backoff.reset();
+        self.writer.forget_failures();
         let session = &self.observer.session;
         session.reporter.waiting(by_choice);
         if Instant::now() >= self.heartbeat {
@@ -332,12 +284,6 @@ impl<'a> Runner<'a> {
         // The extra millisecond makes up for the rounding of the two clocks.
         let due = until.map(|until| Instant::now() + until.since(session.control.now()) + Duration::from_millis(1));
         let (lease_state, signalled) = (self.lease_state.clone(), session.signals.first().is_some());
-        let checked = async {
-            match &mut self.checking {
-                Some(task) => task.join().await,
-                None => pending().await,
-            }
-        };
         let lease = async {
             match &lease_state {
                 Some(lease_state) => lease_state.changed.notified().await,
@@ -346,14 +292,13 @@ impl<'a> Runner<'a> {
         };
         let ended = tokio::select! {
             biased;
-            ended = checked => Some(ended),
+            ended = self.checks.ended() => Some(ended),
             _ = self.changes.changed() => None,
             () = lease => None,
             _ = session.signals.wait(), if !signalled => None,
             () = sleep_until(due.map_or(self.heartbeat, |due| due.min(self.heartbeat))) => None,
         };
         if let Some((batch, Checked { result, output })) = ended {
-            self.checking = None;
             self.report(Event::Check { machines: batch.machines.clone(), passed: result.is_ok(), output });
             self.memory.check_ended(&batch, result);
         }
@@ -362,12 +307,7 @@ impl<'a> Runner<'a> {
     fn show_progress(&self, by_choice: Option<&str>) {
         let Some(mut progress) = self.observer.progress(&self.id, by_choice) else { return };
         if let Some(pace) = self.pace.as_ref().filter(|_| progress.trouble.is_none() && self.memory.is_rolling()) {
-            // Machines are replaced a window at a time.
-            let window = (progress.bounds.ceiling - progress.bounds.floor).max(1);
-            let done = progress.counts.updated.saturating_sub(pace.updated);
-            let cycle = if done >= window { Some(pace.started.elapsed() * window / done) } else { pace.boot };
-            let left = progress.counts.desired.saturating_sub(progress.counts.updated);
-            progress.time_left = cycle.filter(|_| left > 0).map(|cycle| cycle.saturating_mul(left) / window.min(left));
+            progress.time_left = pace.time_left(&progress);
         }
         self.observer.session.reporter.progress(&self.label, progress);
     }

@@ -20,6 +20,9 @@ use crate::model::pool::snapshot::Snapshot;
 use crate::model::request::Request;
 use crate::model::values::selector::Selector;
 
+/// How long the simulated controllers take to react.
+pub const CONTROLLER_DELAY: Duration = Duration::from_millis(100);
+
 /// MCM's safety controller looks at the sets this often, and whenever a Machine is created.
 const SAFETY_PERIOD: Duration = Duration::from_secs(60);
 

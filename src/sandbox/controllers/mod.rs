@@ -5,4 +5,4 @@ pub mod label_index;
 mod manager;
 pub mod set_controller;
 
-pub use self::manager::start;
+pub use self::manager::{CONTROLLER_DELAY, start};

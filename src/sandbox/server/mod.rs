@@ -1,4 +1,5 @@
 //! The simulated API server.
 
+pub mod api;
 pub mod pages;
 pub mod store;

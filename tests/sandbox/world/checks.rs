@@ -1,7 +1,7 @@
 //! Stand-ins for `--check` commands. A real process would let the virtual clock race ahead while it runs.
 
 use async_trait::async_trait;
-use mcmctl::testkit::driver::rollout::check::{Checked, Checker, Shell};
+use mcmctl::testkit::driver::check::{Checked, Checker, Shell};
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::pool::id::PoolId;
 use mcmctl::testkit::model::request::Request;

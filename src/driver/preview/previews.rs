@@ -1,7 +1,4 @@
-//! `--dry-run`: loads the live pool into the sandbox, and runs the real planner on it.
-
-mod drains;
-mod gauge;
+//! Rehearses a rollout on a copy of its pool, and estimates how long the real one would take.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -11,8 +8,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
-use self::drains::{BudgetLoad, Drain};
-use self::gauge::{Gauge, Readings};
+use super::drains::{self, BudgetLoad, Drain};
+use super::gauge::{Gauge, Readings};
 use crate::cluster::connection::Connection;
 use crate::driver::locate;
 use crate::driver::observer::Observer;

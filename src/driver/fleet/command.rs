@@ -1,0 +1,76 @@
+//! The steps of a command on one pool or many, from top to bottom.
+
+use std::rc::Rc;
+
+use super::job::{Job, Order};
+use super::results::{PoolResult, Results};
+use super::rollouts::Rollouts;
+use super::validation::{Ready, validate_all};
+use crate::cluster::mirror::Mirror;
+use crate::driver::locate;
+use crate::driver::observer::Observer;
+use crate::driver::prerequisites::classes;
+use crate::driver::preview::Previews;
+use crate::driver::session::Session;
+use crate::manifest::Manifest;
+use crate::model::event::Event;
+use crate::model::pool::id::PoolId;
+use crate::model::problem::{Exit, Problem};
+
+pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
+    order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
+    for job in &mut order.jobs {
+        job.goal.run = session.run_ids.issue();
+    }
+    let ids: Vec<PoolId> = order.jobs.iter().map(|job| job.id.clone()).collect();
+    check_each_is_named_once(&pools, &ids)?;
+
+    session.announce();
+    locate::load_machines(&pools, &ids).await?;
+    let observer = Observer::new(session, pools);
+    let new_classes = classes::missing(session, &order.classes).await?;
+    let validated = validate_all(&observer, &order, &new_classes).await;
+
+    let results = Results::new(&observer, order.dry_run);
+    let ended = if order.stops_at_first_failure() && validated.iter().any(Result::is_err) {
+        report_refusals(&results, &order.jobs, validated)
+    } else {
+        create_classes(session, &new_classes, order.dry_run).await?;
+        let rollouts =
+            Rollouts { observer: &observer, order: &order, results: &results, previews: Previews::default() };
+        rollouts.run_all(validated).await
+    };
+
+    if order.summarise || ids.len() > 1 {
+        session.reporter.event(None, Event::summary(results.exit(), &ids, ended));
+    }
+    Ok(results.exit())
+}
+
+/// A bare pool in mid-rollout goes by the names of both of its sets.
+fn check_each_is_named_once(pools: &Mirror, ids: &[PoolId]) -> Result<(), Problem> {
+    let mut identities: Vec<PoolId> = ids.iter().filter_map(|id| pools.view(id, |view| view.identity())).collect();
+    identities.sort();
+    match identities.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(twice) => Err(Problem::new(format!("{} is named twice", twice[0]))),
+        None => Ok(()),
+    }
+}
+
+/// The pools that passed validation get no result, as none is started.
+fn report_refusals(results: &Results, jobs: &[Job], validated: Vec<Result<Ready, Problem>>) -> Vec<Option<PoolResult>> {
+    let problems = validated.into_iter().map(Result::err);
+    jobs.iter().zip(problems).map(|(job, problem)| problem.map(|problem| results.refuse(job, problem))).collect()
+}
+
+async fn create_classes(session: &Session, new_classes: &[&Manifest], dry_run: bool) -> Result<(), Problem> {
+    for class in new_classes {
+        if dry_run {
+            let message = format!("would create the MachineClass {}", class.name());
+            session.reporter.event(None, Event::Step { message });
+        } else {
+            classes::create(session, class).await?;
+        }
+    }
+    Ok(())
+}

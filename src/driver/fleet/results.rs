@@ -1,0 +1,57 @@
+//! Reports each pool's result, and remembers the first failure, which is the command's exit code.
+
+use std::cell::Cell;
+
+use super::job::Job;
+use crate::driver::observer::Observer;
+use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
+use crate::model::pool::id::PoolId;
+use crate::model::problem::{Exit, Problem};
+
+pub type PoolResult = (Verdict, Exit);
+
+pub struct Results<'a> {
+    observer: &'a Observer,
+    dry_run: bool,
+    first_failure: Cell<Option<Exit>>,
+}
+
+impl<'a> Results<'a> {
+    pub fn new(observer: &'a Observer, dry_run: bool) -> Self {
+        Self { observer, dry_run, first_failure: Cell::new(None) }
+    }
+
+    /// The command's exit code so far.
+    pub fn exit(&self) -> Exit {
+        self.first_failure.get().unwrap_or(Exit::Done)
+    }
+
+    pub fn note_exit(&self, exit: Exit) {
+        if exit != Exit::Done && self.first_failure.get().is_none() {
+            self.first_failure.set(Some(exit));
+        }
+    }
+
+    pub fn refuse(&self, job: &Job, problem: Problem) -> PoolResult {
+        self.conclude(job, &job.id, Outcome::not_begun(problem))
+    }
+
+    /// Reports the outcome with the state that the pool is left in. `id` is the name that the pool has by now.
+    pub fn conclude(&self, job: &Job, id: &PoolId, outcome: Outcome) -> PoolResult {
+        let (pools, exit) = (&self.observer.pools, outcome.exit);
+        let (state, revision) = pools.view(id, |view| (view.state(), view.revision())).unzip();
+        let mut report = Report::new(outcome, state, revision);
+        if self.dry_run && exit == Exit::Done {
+            report.preview = Some(Preview::at_rest(pools.view(id, |view| view.counts()).unwrap_or_default()));
+        }
+        self.report(job, report, exit)
+    }
+
+    pub fn report(&self, job: &Job, report: Report, exit: Exit) -> PoolResult {
+        self.note_exit(exit);
+        let verdict = report.result;
+        let report = Report { dry_run: self.dry_run, ..report };
+        self.observer.session.reporter.event(Some(&job.id), Event::Result(Box::new(report)));
+        (verdict, exit)
+    }
+}

@@ -1,0 +1,101 @@
+//! Runs the validated jobs of a command, a few at a time, each under its pool's Lease.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use super::job::{Job, Order};
+use super::results::{PoolResult, Results};
+use super::validation::Ready;
+use crate::driver::observer::Observer;
+use crate::driver::preview::Previews;
+use crate::driver::rollout::lease::{Lease, SeenLease};
+use crate::driver::rollout::runner::Runner;
+use crate::model::event::Report;
+use crate::model::problem::{Exit, Problem};
+use crate::plan::admit::Admission;
+
+/// How long the release of a Lease may take, and how long after a signal.
+const RELEASE_LIMIT: Duration = Duration::from_secs(30);
+const HURRIED_RELEASE_LIMIT: Duration = Duration::from_millis(400);
+
+pub struct Rollouts<'a> {
+    pub observer: &'a Rc<Observer>,
+    pub order: &'a Order,
+    pub results: &'a Results<'a>,
+    pub previews: Previews,
+}
+
+impl Rollouts<'_> {
+    /// Each pool's result, in the order of the jobs; `None` for one that was never started.
+    pub async fn run_all(&self, validated: Vec<Result<Ready, Problem>>) -> Vec<Option<PoolResult>> {
+        let _orderly_stop = (!self.order.dry_run).then(|| self.observer.session.signals.guard());
+        let jobs = self.order.jobs.iter().zip(validated).enumerate();
+        let running = stream::iter(jobs).map(async |(index, (job, ready))| (index, self.take_turn(job, ready).await));
+        let mut ended: Vec<_> = running.buffer_unordered(self.order.parallel.max(1)).collect().await;
+        ended.sort_by_key(|(index, _)| *index);
+        ended.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Runs the job, unless a signal or another pool's failure has come first.
+    async fn take_turn(&self, job: &Job, ready: Result<Ready, Problem>) -> Option<PoolResult> {
+        if let Some(signal) = self.observer.session.signals.first() {
+            self.results.note_exit(Exit::Signal(signal));
+            return None;
+        }
+        if self.results.exit() != Exit::Done && self.order.stops_at_first_failure() {
+            return None;
+        }
+        let result = match ready {
+            Ok(ready) => self.run_one(job, ready).await,
+            Err(problem) => Err(problem),
+        };
+        Some(result.unwrap_or_else(|problem| self.results.refuse(job, problem)))
+    }
+
+    async fn run_one(&self, job: &Job, Ready { admission, abandoned_lease }: Ready) -> Result<PoolResult, Problem> {
+        let observer = self.observer;
+        match admission {
+            Admission::Settled(outcome) => {
+                // A run that was killed after its last write to the pool has left its Lease behind.
+                if abandoned_lease.is_some() {
+                    let lease = self.acquire_lease(job, abandoned_lease).await?;
+                    self.release_lease(lease).await;
+                }
+                Ok(self.results.conclude(job, &job.id, outcome))
+            }
+            Admission::Hold(record) if self.order.dry_run => {
+                let report = self.previews.run(observer, &job.id, &job.goal, &record).await?;
+                let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
+                Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit))
+            }
+            Admission::Hold(_) => {
+                observer.follow(observer.marks_nodes.get());
+                let lease = self.acquire_lease(job, abandoned_lease).await?;
+                let check = self.order.check.as_deref();
+                let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));
+                let (outcome, final_id) = runner.run().await;
+                self.release_lease(lease).await;
+                observer.forget(&job.id);
+                observer.forget(&final_id);
+                Ok(self.results.conclude(job, &final_id, outcome))
+            }
+        }
+    }
+
+    async fn acquire_lease(&self, job: &Job, replaces: Option<SeenLease>) -> Result<Lease, Problem> {
+        let Observer { session, pools, .. } = &**self.observer;
+        let identity = job.identity(pools);
+        tokio::select! {
+            biased;
+            lease = Lease::acquire(session, &identity, &job.goal.run, replaces, job.goal.take_over) => lease,
+            signal = session.signals.wait() => Err(Problem::interrupted(signal)),
+        }
+    }
+
+    async fn release_lease(&self, lease: Lease) {
+        let is_signalled = self.observer.session.signals.first().is_some();
+        lease.release(if is_signalled { HURRIED_RELEASE_LIMIT } else { RELEASE_LIMIT }).await;
+    }
+}

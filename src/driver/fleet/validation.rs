@@ -1,0 +1,72 @@
+//! Decides for every pool of a command whether it may begin, before the first of them does.
+
+use futures::future::join_all;
+
+use super::job::{Job, Order};
+use super::preflight::{self, Candidate};
+use crate::driver::observer::Observer;
+use crate::driver::rollout::lease::{SeenLease, Standing};
+use crate::driver::rollout::{cluster_events, rival};
+use crate::manifest::Manifest;
+use crate::model::event::{Outcome, Verdict};
+use crate::model::problem::Problem;
+use crate::plan::admit::{Admission, admit, check_stored_data};
+use crate::plan::goal::Intent;
+
+/// A job that passed validation.
+pub struct Ready {
+    pub admission: Admission,
+    /// A Lease that is in the way, and may be replaced.
+    pub abandoned_lease: Option<SeenLease>,
+}
+
+/// The answer for each job, in their order.
+pub async fn validate_all(
+    observer: &Observer,
+    order: &Order,
+    new_classes: &[&Manifest],
+) -> Vec<Result<Ready, Problem>> {
+    let jobs = &order.jobs;
+    let mut validated = join_all(jobs.iter().map(|job| validate(observer, job, order.dry_run))).await;
+    if order.stops_at_first_failure() && validated.iter().any(Result::is_err) {
+        return validated;
+    }
+    let mut candidates = Vec::new();
+    for (job, ready) in jobs.iter().zip(&validated) {
+        if let Ok(Ready { admission: Admission::Hold(record), .. }) = ready {
+            candidates.push(Candidate { id: &job.id, record, rolls: job.goal.intent.rolls() });
+        }
+    }
+    if let Err((id, problem)) = preflight::run(observer, &candidates, new_classes, order.dry_run).await {
+        let index = jobs.iter().position(|job| job.id == id).unwrap_or(0);
+        validated[index] = Err(problem);
+    }
+    validated
+}
+
+async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready, Problem> {
+    let Observer { session, pools, .. } = observer;
+    let gone = || Problem::deleted(&job.id);
+    pools.view(&job.id, check_stored_data).ok_or_else(gone)??;
+    let standing = match dry_run {
+        true => Standing::Free,
+        false => rival::standing(observer, &job.id, &job.identity(pools), &job.goal).await?,
+    };
+    let abandoned_lease = match standing {
+        Standing::Free => None,
+        Standing::Abandoned(seen) => Some(seen),
+        Standing::Live(seen) if job.pauses_only_if_abandoned() => {
+            let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
+            return Ok(Ready { admission: Admission::Settled(outcome), abandoned_lease: None });
+        }
+        Standing::Live(seen) => return Err(seen.busy(&job.id)),
+    };
+    let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
+    if let (Intent::Rollback(number), false) = (&job.goal.intent, dry_run) {
+        cluster_events::not_rolled_back(observer, &job.id, *number, &admission).await;
+    }
+    if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
+        session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
+    }
+    Ok(Ready { admission: admission?, abandoned_lease })
+}

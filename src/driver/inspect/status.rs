@@ -1,0 +1,153 @@
+//! One pool in full, for `status`: its sets, its machines and what it waits for.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::{Instant, timeout_at};
+
+use super::summary::{Summary, read_lease, summarise};
+use crate::driver::locate;
+use crate::driver::observer::Observer;
+use crate::driver::session::Session;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::problem::Problem;
+use crate::model::stored::record::Stop;
+use crate::model::values::time::Time;
+use crate::plan::admit::check_stored_data;
+use crate::plan::diagnose::{Cause, Reason};
+
+/// How long `status` gives the controller to act on a change before it doubts that it is running.
+const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Why the pool is paused or held, and what to do.
+    pub notes: Vec<String>,
+    pub waiting_for: Vec<Cause>,
+    pub sets: Vec<SetStatus>,
+}
+
+#[derive(Serialize)]
+pub struct SetStatus {
+    pub name: String,
+    pub class: String,
+    pub revision: Option<u64>,
+    pub replicas: u32,
+    pub target: bool,
+    pub frozen: bool,
+    pub machines: Vec<MachineStatus>,
+}
+
+#[derive(Serialize)]
+pub struct MachineStatus {
+    pub name: String,
+    pub phase: String,
+    pub node: Option<String>,
+    pub created: Time,
+}
+
+/// Loads one pool with its Machines.
+pub async fn open(session: &Session, name: &PoolName) -> Result<(Rc<Observer>, PoolId), Problem> {
+    let observer = Observer::new(session, locate::load_pools(session).await?);
+    let id = locate::resolve(&observer.pools.snapshot(), &session.namespace, name)?;
+    locate::load_machines(&observer.pools, std::slice::from_ref(&id)).await?;
+    Ok((observer, id))
+}
+
+/// Reads what helps to explain a wait. The diagnosis does without whatever cannot be read.
+pub async fn load_surroundings(observer: &Observer, id: &PoolId) {
+    let has_check = observer.pools.view(id, |view| view.record.is_some_and(|record| record.options.check));
+    if observer.causes(id, false).is_empty() && has_check != Some(true) {
+        return;
+    }
+    if observer.load_nodes(std::slice::from_ref(id)).await.is_ok() {
+        observer.load_budgets().await;
+    }
+    observer.look_into_machine_controller(id).await;
+}
+
+pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
+    let silent = || observer.causes(id, true).iter().any(|cause| cause.reason == Reason::ControllerDown);
+    let limit = Instant::now() + CONTROLLER_WAIT;
+    let mut overdue = silent();
+    if overdue {
+        observer.follow(false);
+    }
+    let mut changes = observer.pools.subscribe(Some(id));
+    while overdue && timeout_at(limit, changes.changed()).await.is_ok() {
+        overdue = silent();
+    }
+    let lease = read_lease(&observer.session, observer.pools.view(id, |view| view.held_as()).flatten()).await;
+    let status = observer.pools.view(id, |view| {
+        let summary = summarise(view, &lease, observer.session.control.now());
+        let sets = view.sets.iter().rev().map(|set| describe_set(view, *set)).collect();
+        let mut waiting_for = observer.causes(id, overdue);
+        waiting_for
+            .retain(|cause| cause.reason != Reason::Floor || summary.state != State::Paused && !summary.abandoned);
+        Status { notes: notes(view, &summary), summary, waiting_for, sets }
+    });
+    status.ok_or_else(|| Problem::deleted(id))
+}
+
+fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
+    let describe = |machine: &Machine| MachineStatus {
+        name: machine.name().to_owned(),
+        phase: match machine.phase.as_str() {
+            _ if machine.meta.deleted.is_some() => "Terminating",
+            "" => "Creating",
+            phase => phase,
+        }
+        .to_owned(),
+        node: machine.node().map(str::to_owned),
+        created: machine.meta.created,
+    };
+    let mut machines: Vec<MachineStatus> = set.members.all().map(describe).collect();
+    machines.sort_by(|a, b| a.name.cmp(&b.name));
+    SetStatus {
+        name: set.set.name().to_owned(),
+        class: set.set.template.class().to_owned(),
+        revision: set.set.revision(),
+        replicas: set.set.replicas,
+        target: view.is_target(set),
+        frozen: set.set.is_frozen(),
+        machines,
+    }
+}
+
+fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
+    let id = view.id;
+    if let Err(problem) = check_stored_data(view) {
+        return [problem.message].into_iter().chain(problem.hints).collect();
+    }
+    let record = view.record.filter(|_| summary.state != State::Released);
+    let mut notes =
+        Vec::from_iter(record.and_then(|record| record.failure.as_ref()).map(|why| format!("it failed: {why}")));
+    notes.extend(match record.and_then(|record| record.stop) {
+        _ if view.is_paused_by_operator() => Some("a person paused it".to_owned()),
+        Some(Stop::Canary) => Some("it stopped after its canary, as asked".to_owned()),
+        Some(Stop::Interrupted) => Some("its run was interrupted".to_owned()),
+        None if record.is_some_and(|record| record.at_canary()) => Some("it is at its canary".to_owned()),
+        _ => None,
+    });
+    notes.extend(crate::plan::stopped::notes(view));
+    if summary.abandoned && record.is_some_and(|record| record.stop.is_some()) {
+        notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
+    } else if summary.abandoned {
+        notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));
+    }
+    if summary.abandoned || summary.state == State::Paused {
+        let back = if summary.rolling {
+            format!("; to go back: `mcmctl rolling-update {id} --rollback`")
+        } else {
+            String::new()
+        };
+        notes.push(format!("to go on: `mcmctl resume {id}`{back}"));
+    }
+    notes
+}

@@ -1,0 +1,54 @@
+//! Runs the operator's check of one batch at a time, beside the loop.
+
+use futures::future::pending;
+
+use crate::cluster::task::Task;
+use crate::driver::check::Checked;
+use crate::driver::session::Session;
+use crate::model::event::Event;
+use crate::model::pool::id::PoolId;
+use crate::model::problem::list_some;
+use crate::plan::run::memory::Memory;
+use crate::plan::step::Batch;
+
+pub struct Checks<'a> {
+    session: &'a Session,
+    command: Option<&'a str>,
+    running: Option<Task<(Batch, Checked)>>,
+}
+
+impl<'a> Checks<'a> {
+    pub fn new(session: &'a Session, command: Option<&'a str>) -> Self {
+        Self { session, command, running: None }
+    }
+
+    /// A check that cannot be run ends at once: it passes in a simulation, and fails for want of its command.
+    pub fn start(&mut self, pool: &PoolId, batch: Batch, memory: &mut Memory) {
+        let Some(checker) = self.session.checker.clone() else {
+            let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
+            memory.check_ended(&batch, Ok(()));
+            return self.session.reporter.event(Some(pool), Event::Step { message });
+        };
+        let Some(command) = self.command.map(str::to_owned) else {
+            let reason = "the rollout has a check, and this run was not given its command".to_owned();
+            return memory.check_ended(&batch, Err(reason));
+        };
+        let (namespace, pool) = (self.session.namespace.clone(), pool.clone());
+        self.running = Some(Task::spawn(async move {
+            let checked = checker.run(&command, &namespace, &pool, &batch).await;
+            (batch, checked)
+        }));
+    }
+
+    /// Waits for the running check to end, or for ever if there is none.
+    pub async fn ended(&mut self) -> (Batch, Checked) {
+        let Some(task) = &mut self.running else { return pending().await };
+        let ended = task.join().await;
+        self.running = None;
+        ended
+    }
+
+    pub fn cancel(&mut self) {
+        self.running = None;
+    }
+}

@@ -1,0 +1,146 @@
+//! The sandbox as a [`Cluster`]: requests, lists and watches on a store.
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::pages::OpenLists;
+use super::store::{Entry, Store};
+use crate::cluster::error::unreadable;
+use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::{Change, Changes, Cluster, Page, Scope};
+use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
+use crate::model::request::Request;
+use crate::model::values::time::Time;
+
+/// As many objects as mcmctl asks a real server for at a time.
+const PAGE_SIZE: usize = 500;
+
+type Listener = Box<dyn FnMut(&Entry)>;
+
+#[derive(Clone)]
+pub struct Sandbox(Rc<Inner>);
+
+struct Inner {
+    store: RefCell<Store>,
+    open_lists: RefCell<OpenLists>,
+    changed: watch::Sender<()>,
+    listeners: RefCell<Vec<Listener>>,
+    start: (Time, Instant),
+}
+
+impl Sandbox {
+    pub fn new(store: Store, now: Time) -> Self {
+        let (store, start) = (RefCell::new(store), (now, Instant::now()));
+        Self(Rc::new(Inner {
+            store,
+            open_lists: RefCell::default(),
+            changed: watch::Sender::default(),
+            listeners: RefCell::default(),
+            start,
+        }))
+    }
+
+    /// Shows every change to `listener` as it is stored.
+    pub fn observe(&self, listener: impl FnMut(&Entry) + 'static) {
+        self.0.listeners.borrow_mut().push(Box::new(listener));
+    }
+
+    pub fn store(&self) -> Ref<'_, Store> {
+        self.0.store.borrow()
+    }
+
+    pub fn apply(&self, request: &Request) -> ApiResult<Value> {
+        let mut store = self.0.store.borrow_mut();
+        let before = store.version();
+        let reply = store.apply(request, self.now());
+        if let Ok(Some(entry)) = store.change_after(before) {
+            self.0.listeners.borrow_mut().iter_mut().for_each(|listener| listener(entry));
+            self.0.changed.send_replace(());
+        }
+        reply
+    }
+
+    /// Up to `limit` objects: the first of a new list, or those that follow the continue token `after`.
+    pub fn list_page(&self, scope: &Scope, after: Option<&str>, limit: usize) -> ApiResult<Page> {
+        let mut open_lists = self.0.open_lists.borrow_mut();
+        let page = match after {
+            Some(token) => open_lists.next_page(token, limit)?,
+            None => {
+                let store = self.store();
+                let covered = store.shared(scope.kind).filter(|object| covers(scope, object));
+                open_lists.first_page(covered.cloned().collect(), store.version(), limit)
+            }
+        };
+        let objects = page.objects.iter().map(|object| decode(scope.kind, object)).collect::<ApiResult<_>>()?;
+        Ok(Page { objects, version: page.version, next: page.next })
+    }
+}
+
+fn decode(kind: Kind, value: &Value) -> ApiResult<Object> {
+    Object::decode(kind, value).map_err(|error| unreadable(kind, &error))
+}
+
+fn covers(scope: &Scope, object: &Value) -> bool {
+    let meta = &object["metadata"];
+    let anywhere = scope.namespace.is_empty() || !scope.kind.is_namespaced();
+    (anywhere || meta["namespace"] == *scope.namespace)
+        && scope.selector.matches_with(|key| meta["labels"][key].as_str())
+}
+
+/// What a watch of the scope reports of a change. An object that leaves the selector counts as deleted.
+fn change_in(scope: &Scope, entry: &Entry) -> Option<ApiResult<Change>> {
+    if entry.kind != scope.kind {
+        None
+    } else if covers(scope, &entry.after) && !entry.removed {
+        Some(decode(scope.kind, &entry.after).map(Change::Updated))
+    } else {
+        let was_covered = entry.before.as_ref().is_some_and(|before| covers(scope, before));
+        was_covered.then(|| decode(scope.kind, &entry.after).map(Change::Deleted))
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for Sandbox {
+    fn now(&self) -> Time {
+        self.0.start.0 + self.0.start.1.elapsed()
+    }
+
+    async fn send(&self, request: &Request) -> ApiResult<Value> {
+        // Lets the watches keep up with a long run of writes.
+        tokio::task::consume_budget().await;
+        match request.kind {
+            Kind::AccessReview => Ok(json!({"status": {"allowed": true}})),
+            _ => self.apply(request),
+        }
+    }
+
+    async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
+        self.list_page(scope, after, PAGE_SIZE)
+    }
+
+    async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
+        let state = (self.clone(), scope.clone(), self.0.changed.subscribe(), version);
+        let changes = stream::try_unfold(state, |(sandbox, scope, mut changed, mut version)| async move {
+            loop {
+                let next = sandbox.store().change_after(version)?.map(|entry| change_in(&scope, entry));
+                match next {
+                    Some(Some(change)) => return Ok(Some((change?, (sandbox, scope, changed, version + 1)))),
+                    Some(None) => version += 1,
+                    None => drop(changed.changed().await),
+                }
+            }
+        });
+        Ok(changes.boxed_local())
+    }
+
+    async fn document(&self, path: &str) -> ApiResult<Value> {
+        Err(ApiError::new(Fault::NotFound, format!("the sandbox does not serve {path}")))
+    }
+}
