@@ -157,7 +157,7 @@ fn taking_over_from_the_controller() {
         story.remark("Someone changes the class to v2, and the controller begins to roll the pool.");
         story.world.patch_class("v2");
         story.world.until(|| story.world.running("v1") < 3).await;
-        story.run("rolling-update pool --class v2 --take-over", 0).await;
+        story.run("rolling-update pool --class v2", 0).await;
         story.world.assert_settled("v2", 3).await;
         assert_transcript("taking_over_from_the_controller", &story);
     });

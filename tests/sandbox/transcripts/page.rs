@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use super::decisions::Decision;
 
-/// Steps that change nothing in the pool's deployment, sets or machines, and would drown the story.
+/// Steps that move no machine, and would drown the story.
 const BOOKKEEPING: [&str; 4] =
     ["announce the start", "list the pool", "end the background writes", "take the marks off the Nodes"];
 /// How a wait for the controller's or a watch's next move begins. These are over within a moment.
 const SHORT_WAITS: [&str; 2] = ["the controller ", "the cluster has yet to show"];
 
-const SET_WIDTH: usize = 8;
-const STEP_WIDTH: usize = 26;
+/// The least width of a set's column.
+const SET_WIDTH: usize = 5;
+const STEP_WIDTH: usize = 29;
+const LINE_WIDTH: usize = 120;
 
 pub enum Entry {
     Remark(String),
@@ -123,8 +125,20 @@ impl Page<'_> {
     }
 
     fn line(&mut self, time: &str, cells: Vec<String>, step: &str, because: &str) {
-        let cells: String = cells.iter().map(|cell| format!("{cell:SET_WIDTH$}")).collect();
-        let line = format!("{time:>6}  {cells}{step:STEP_WIDTH$}  {because}");
+        let mut line = format!("{time:>6}  ");
+        for (cell, column) in cells.iter().zip(&self.columns) {
+            let width = column.alias().len().max(SET_WIDTH);
+            line += &format!("{cell:width$}  ");
+        }
+        line += &format!("{step:STEP_WIDTH$} ");
+        // A long reason goes on in its own column.
+        let indent = line.len();
+        for word in because.split_whitespace() {
+            if line.len() + 1 + word.len() > LINE_WIDTH {
+                self.lines.push(std::mem::replace(&mut line, " ".repeat(indent)));
+            }
+            line += &format!(" {word}");
+        }
         self.lines.push(line.trim_end().to_owned());
     }
 
