@@ -8,8 +8,8 @@ use clap::{ArgAction, Args, ValueEnum};
 use clap_complete::ArgValueCandidates;
 
 use super::complete;
-use crate::model::pool::id::parse_name;
 use crate::model::values::duration;
+use crate::model::values::names::parse_name;
 use crate::report::Invocation;
 
 #[derive(Args, Default)]

@@ -13,6 +13,7 @@ use futures::{StreamExt, stream};
 use http::Method;
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::params::{ListParams, WatchParams};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -31,9 +32,9 @@ use crate::model::values::time::Time;
 pub use self::transport::{Notice, Settings};
 
 /// Small enough that a page of real Nodes stays at a few megabytes.
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: u32 = 250;
 /// The server ends each watch after this long, so one that lasts much longer has gone silent.
-const WATCH_SECONDS: u64 = 20;
+const WATCH_SECONDS: u32 = 20;
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Api(Rc<Transport>);
@@ -54,13 +55,29 @@ fn not_json(error: &serde_json::Error) -> ApiError {
     ApiError::new(fault, format!("the answer is not a Kubernetes API's: {error}"))
 }
 
-fn query(scope: &Scope, pairs: &[(&str, &str)]) -> Outgoing {
-    let selector = scope.selector.to_string();
-    let mut query = form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(
-        pairs.iter().chain(&[("labelSelector", selector.as_str())]).filter(|(_, value)| !value.is_empty()),
-    );
-    Outgoing::get(format!("{}?{}", scope.kind.path(&scope.namespace), query.finish()))
+fn list_request(scope: &Scope, after: Option<&str>) -> ApiResult<Outgoing> {
+    let params = ListParams {
+        label_selector: label_selector(scope),
+        limit: Some(PAGE_SIZE),
+        continue_token: after.map(str::to_owned),
+        ..ListParams::default()
+    };
+    outgoing(kube::core::Request::new(scope.kind.path(&scope.namespace)).list(&params))
+}
+
+fn watch_request(scope: &Scope, version: u64) -> ApiResult<Outgoing> {
+    let params =
+        WatchParams { label_selector: label_selector(scope), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+    outgoing(kube::core::Request::new(scope.kind.path(&scope.namespace)).watch(&params, &version.to_string()))
+}
+
+fn label_selector(scope: &Scope) -> Option<String> {
+    (!scope.selector.is_empty()).then(|| scope.selector.to_string())
+}
+
+fn outgoing(built: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> ApiResult<Outgoing> {
+    let request = built.map_err(|error| ApiError::new(Fault::Rejected, error.to_string()))?;
+    Ok(Outgoing::get(request.uri().to_string()))
 }
 
 #[derive(Default, Deserialize)]
@@ -163,7 +180,7 @@ impl Cluster for Api {
     }
 
     async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
-        let body = self.0.fetch(query(scope, &[("limit", PAGE_SIZE), ("continue", after.unwrap_or_default())])).await?;
+        let body = self.0.fetch(list_request(scope, after)?).await?;
         let list: List = serde_json::from_slice(body.as_ref()).map_err(|error| not_json(&error))?;
         let objects = list.items.into_iter().map(|item| decode(scope.kind, item)).collect::<ApiResult<_>>()?;
         Ok(Page {
@@ -174,16 +191,10 @@ impl Cluster for Api {
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
-        let (version, seconds) = (version.to_string(), WATCH_SECONDS.to_string());
-        let pairs = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("resourceVersion", &version),
-            ("timeoutSeconds", &seconds),
-        ];
+        let request = watch_request(scope, version)?;
         self.0.log_in().await?;
-        let silent_at = Instant::now() + Duration::from_secs(WATCH_SECONDS) + WATCH_GRACE;
-        let opened = timeout_at(silent_at, self.0.open(query(scope, &pairs))).await;
+        let silent_at = Instant::now() + Duration::from_secs(WATCH_SECONDS.into()) + WATCH_GRACE;
+        let opened = timeout_at(silent_at, self.0.open(request)).await;
         let body = opened.map_err(|_| self.0.gone_silent("the watch got no answer"))??;
         let lines = Lines { transport: self.0.clone(), body, buffer: Vec::new(), consumed: 0, silent_at };
         let kind = scope.kind;

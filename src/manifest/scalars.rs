@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::model::values::bound::parse_replicas;
 use crate::model::values::duration;
-use crate::model::values::selector::is_label_value;
+use crate::model::values::names::is_label_value;
 
 /// The start of the year 0, in seconds since 1970. Go cannot read back an earlier time once it has written it.
 const EARLIEST_SECOND: i64 = -62_167_219_200;

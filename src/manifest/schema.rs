@@ -1,81 +1,15 @@
 //! Checks a manifest's fields before anything is written. The API server would drop a misspelt one in silence.
 
-use std::sync::LazyLock;
+use serde_json::{Map, Value, json};
 
-use serde_json::{Value, json};
-
-use super::{Manifest, scalars};
+use super::object::Manifest;
+use super::scalars;
+use super::shapes::SHAPES;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{items, text};
-use crate::model::pool::id::parse_name;
 use crate::model::problem::{Problem, nearest};
-use crate::model::values::selector::parse_label_key;
-
-/// The fields that MCM v0.62 knows. A string names a type, a list holds its items' shape, and a map its fields'.
-static SHAPES: LazyLock<Value> = LazyLock::new(|| {
-    let owner = json!({
-        "apiVersion": "string", "kind": "string", "name": "string", "uid": "string", "controller": "boolean",
-        "blockOwnerDeletion": "boolean",
-    });
-    let manager = json!({
-        "manager": "string", "operation": "string", "apiVersion": "string", "time": "time", "fieldsType": "string",
-        "fieldsV1": "any", "subresource": "string",
-    });
-    let metadata = json!({
-        "name": "string", "generateName": "string", "namespace": "string", "labels": "labels", "annotations": "strings",
-        "uid": "string", "resourceVersion": "string", "generation": "int64", "selfLink": "string",
-        "creationTimestamp": "time", "deletionTimestamp": "time", "deletionGracePeriodSeconds": "int64",
-        "ownerReferences": [owner], "finalizers": ["string"], "managedFields": [manager], "clusterName": "string",
-    });
-    let config_map = json!({
-        "namespace": "string", "name": "string", "uid": "string", "resourceVersion": "string",
-        "kubeletConfigKey": "string",
-    });
-    let class = json!({"apiGroup": "string", "kind": "string", "name": "string"});
-    let taint = json!({"key": "string", "value": "string", "effect": "string", "timeAdded": "time"});
-    let node = json!({
-        "configSource": {"configMap": config_map}, "externalID": "string", "podCIDR": "string", "podCIDRs": ["string"],
-        "providerID": "string", "taints": [taint], "unschedulable": "boolean",
-    });
-    let machine = json!({
-        "class": class, "providerID": "string", "nodeTemplate": {"metadata": metadata, "spec": node},
-        "creationTimeout": "duration", "drainTimeout": "duration", "healthTimeout": "duration",
-        "inPlaceUpdateTimeout": "duration", "machinePreserveTimeout": "duration", "disableHealthTimeout": "boolean",
-        "maxEvictRetries": "count", "nodeConditions": "string",
-    });
-    let expression = json!({"key": "string", "operator": "string", "values": ["string"]});
-    let pool = |more: Value| {
-        let mut spec = json!({
-            "replicas": "replicas", "minReadySeconds": "count", "autoPreserveFailedMachineMax": "count",
-            "selector": {"matchLabels": "labels", "matchExpressions": [expression]},
-            "template": {"metadata": metadata, "spec": machine},
-        });
-        json_patch::merge(&mut spec, &more);
-        json!({"apiVersion": "string", "kind": "string", "metadata": metadata, "spec": spec, "status": "any"})
-    };
-    let strategy = json!({
-        "type": "string",
-        "rollingUpdate": {"maxSurge": "int-or-string", "maxUnavailable": "int-or-string"},
-        "inPlaceUpdate": {"maxSurge": "int-or-string", "maxUnavailable": "int-or-string", "orchestrationType": "string"},
-    });
-    let reference = json!({"name": "string", "namespace": "string"});
-    json!({
-        "MachineDeployment": pool(json!({
-            "strategy": strategy, "paused": "boolean", "progressDeadlineSeconds": "count",
-            "revisionHistoryLimit": "count", "rollbackTo": {"revision": "int64"},
-        })),
-        "MachineSet": pool(json!({"machineClass": class})),
-        "MachineClass": {
-            "apiVersion": "string", "kind": "string", "metadata": metadata, "provider": "string",
-            "providerSpec": "mapping", "secretRef": reference, "credentialsSecretRef": reference,
-            "nodeTemplate": {
-                "architecture": "string", "capacity": "quantities", "virtualCapacity": "quantities",
-                "instanceType": "string", "region": "string", "zone": "string",
-            },
-        },
-    })
-});
+use crate::model::values::names::{parse_label_key, parse_name};
 
 /// A field that this release does not know. It is an error unless the server's CRD has it.
 pub struct Unknown {
@@ -90,12 +24,12 @@ impl Unknown {
         let is_kind = |schema: &&Value| {
             items(&schema["x-kubernetes-group-version-kind"]).iter().any(|gvk| gvk["kind"] == *self.kind)
         };
-        let root = openapi["components"]["schemas"].as_object().and_then(|schemas| schemas.values().find(is_kind));
-        let descend = |schema: &'_ Value, step: &String| match schema["type"] == "array" {
-            true => schema["items"].clone(),
-            false => schema["properties"][step].clone(),
-        };
-        root.is_some_and(|root| !self.path.iter().fold(root.clone(), |schema, step| descend(&schema, step)).is_null())
+        let schemas = openapi["components"]["schemas"].as_object();
+        let Some(mut schema) = schemas.and_then(|schemas| schemas.values().find(is_kind)) else { return false };
+        for step in &self.path {
+            schema = if schema["type"] == "array" { &schema["items"] } else { &schema["properties"][step] };
+        }
+        !schema.is_null()
     }
 }
 
@@ -111,8 +45,10 @@ pub fn check(manifest: &Manifest) -> Result<Vec<Unknown>, Problem> {
     }
     let mut walk = Walk { manifest, path: Vec::new(), unknown: Vec::new() };
     walk.check(&manifest.json, shape)?;
-    // A misspelt field explains a missing one better than the missing one does.
-    check_required(manifest).map_err(|missing| walk.unknown.first().map_or(missing, |first| first.problem.clone()))?;
+    if let Err(missing) = check_required(manifest) {
+        // A misspelt field explains a missing one better than the missing one does.
+        return Err(walk.unknown.first().map_or(missing, |misspelt| misspelt.problem.clone()));
+    }
     Ok(walk.unknown)
 }
 
@@ -140,6 +76,7 @@ fn check_required(manifest: &Manifest) -> Result<(), Problem> {
     }
 }
 
+/// Goes through a manifest's fields beside their shapes.
 struct Walk<'a> {
     manifest: &'a Manifest,
     path: Vec<String>,
@@ -161,27 +98,35 @@ impl Walk<'_> {
     fn check(&mut self, value: &Value, shape: &Value) -> Result<(), Problem> {
         match (shape, value) {
             (_, Value::Null) => Ok(()),
-            (Value::Object(known), Value::Object(fields)) => fields.iter().try_for_each(|(key, value)| {
-                self.within(key, |walk| match known.get(key) {
-                    Some(shape) => walk.check(value, shape),
-                    None => {
-                        let problem = walk.problem("is not a known field");
-                        let problem = match nearest(key, known.keys().map(String::as_str)).first() {
-                            Some(near) => problem.hint(format!("did you mean {near}?")),
-                            None => problem,
-                        };
-                        let (path, kind) = (walk.path.clone(), walk.manifest.kind_name().to_owned());
-                        walk.unknown.push(Unknown { path, kind, problem });
-                        Ok(())
-                    }
-                })
-            }),
+            (Value::Object(known), Value::Object(fields)) => {
+                for (key, field) in fields {
+                    self.within(key, |walk| walk.check_field(key, field, known))?;
+                }
+                Ok(())
+            }
             (Value::Object(_), _) => Err(self.problem("must be a mapping")),
-            (Value::Array(shape), Value::Array(list)) => (list.iter().enumerate())
-                .try_for_each(|(index, item)| self.within(&index.to_string(), |walk| walk.check(item, &shape[0]))),
+            (Value::Array(shape_of_items), Value::Array(list)) => {
+                for (index, item) in list.iter().enumerate() {
+                    self.within(&index.to_string(), |walk| walk.check(item, &shape_of_items[0]))?;
+                }
+                Ok(())
+            }
             (Value::Array(_), _) => Err(self.problem("must be a list")),
             _ => self.check_typed(value, text(shape)),
         }
+    }
+
+    /// Checks a field that is among the known ones, and notes down any other.
+    fn check_field(&mut self, key: &str, value: &Value, known: &Map<String, Value>) -> Result<(), Problem> {
+        if let Some(shape) = known.get(key) {
+            return self.check(value, shape);
+        }
+        let mut problem = self.problem("is not a known field");
+        if let Some(near) = nearest(key, known.keys().map(String::as_str)).first() {
+            problem = problem.hint(format!("did you mean {near}?"));
+        }
+        self.unknown.push(Unknown { path: self.path.clone(), kind: self.manifest.kind_name().to_owned(), problem });
+        Ok(())
     }
 
     fn check_typed(&mut self, value: &Value, type_name: &str) -> Result<(), Problem> {

@@ -1,10 +1,14 @@
 //! Manifests in the forms in which people save them.
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Limits, schema};
+use super::files::read_from;
+use super::{Limits, schema, yaml};
 use crate::manifest;
 use crate::model::problem::Problem;
+use crate::model::values::text::inert_json;
 
 const CLEAN: &str = r#"apiVersion: machine.sapcloud.io/v1alpha1
 kind: MachineDeployment
@@ -28,7 +32,7 @@ spec:
 
 /// The objects, if they pass the checks of a server that knows no newer fields.
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Value>, Problem> {
-    let manifests = manifest::read_from("pool.yaml", bytes.as_ref(), Limits::MANIFEST)?;
+    let manifests = read_from("pool.yaml", bytes.as_ref(), Limits::MANIFEST)?;
     for manifest in &manifests {
         schema::check(manifest)?.pop().map_or(Ok(()), |unknown| Err(unknown.problem))?;
     }
@@ -102,7 +106,7 @@ fn lists_and_what_kubectl_get_prints() {
         json!({"uid": "1", "resourceVersion": "2", "generation": 3, "managedFields": [{}], "finalizers": ["x"]});
     json_patch::merge(&mut exported, &json!({"metadata": metadata, "status": {"replicas": 3, "newer": true}}));
     exported["spec"]["template"]["metadata"]["creationTimestamp"] = Value::Null;
-    assert_eq!(read(manifest::yaml::print(&exported)), Ok(vec![exported]));
+    assert_eq!(read(yaml::print(&exported)), Ok(vec![exported]));
 }
 
 #[test]
@@ -120,6 +124,43 @@ fn yes_and_no_are_booleans_as_in_kubectl() {
         CLEAN.replace("        name: workers", "        name: no"),
         ":13: spec.template.metadata.labels.name must be a string, not false",
     );
+}
+
+#[test]
+fn scalars_are_read_as_kubectl_reads_them() {
+    let cases = [
+        ("OFF", json!(false)),
+        ("oFf", json!("oFf")),
+        ("nULL", json!("nULL")),
+        ("0644", json!(420)),
+        ("089", json!(89)),
+        ("-0x1F", json!(-31)),
+        ("1_000", json!(1000)),
+        ("3.0", json!(3)),
+        ("1e3", json!(1000)),
+        ("1.5", json!(1.5)),
+        ("1234e567", json!("1234e567")),
+        ("&commit 1234e567", json!("1234e567")),
+        ("infinity", json!("infinity")),
+        ("12:30", json!("12:30")),
+        ("2026-01-31", json!("2026-01-31")),
+    ];
+    for (spelling, value) in cases {
+        let documents = yaml::parse(&format!("# größe\nkey: {spelling} # why\n"), 100).unwrap();
+        assert_eq!(documents[0].value["key"], value, "{spelling}");
+    }
+    is_refused("1: a\n\"1\": b", "pool.yaml:2: the key \"1\" is given twice");
+}
+
+#[test]
+fn what_joining_files_leaves_behind_is_skipped() {
+    reads_clean(format!("{}\u{1a}", CLEAN.replace("\nspec:", "\n\u{feff}spec:")));
+}
+
+#[test]
+fn a_key_with_a_slash_has_its_own_line() {
+    let labels = "        example.com: a\n        example.com/zone: 1";
+    is_refused(CLEAN.replace("        name: workers", labels), "pool.yaml:14: ");
 }
 
 #[test]
@@ -166,7 +207,7 @@ fn errors_name_the_file_the_line_and_the_cause() {
 
 #[test]
 fn a_field_is_kept_if_the_servers_schema_has_it() {
-    let manifests = manifest::read_from("-", CLEAN.replace("paused", "newer").as_bytes(), Limits::MANIFEST).unwrap();
+    let manifests = read_from("-", CLEAN.replace("paused", "newer").as_bytes(), Limits::MANIFEST).unwrap();
     let unknown = schema::check(&manifests[0]).unwrap().remove(0);
     let server = |field: &str| {
         let spec = json!({"properties": {field: {"type": "boolean"}}});
@@ -188,12 +229,7 @@ fn a_directory_gives_its_manifests_in_name_order() {
 
 #[test]
 fn size_nesting_and_aliases_are_limited() {
-    assert!(
-        manifest::read_from("-", std::io::repeat(b'#'), Limits::MANIFEST)
-            .unwrap_err()
-            .message
-            .contains("limit of 4 MiB")
-    );
+    assert!(read_from("-", std::io::repeat(b'#'), Limits::MANIFEST).unwrap_err().message.contains("limit of 4 MiB"));
     is_refused(format!("{}1{}", "[".repeat(100), "]".repeat(100)), "deeper than the limit of 64");
     is_refused("- ".repeat(100_000), "deeper than the limit of 64");
     let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
@@ -202,5 +238,31 @@ fn size_nesting_and_aliases_are_limited() {
     let deepening: String = (1..100).map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1)).collect();
     is_refused(format!("a0: &a0 x\n{deepening}"), "deeper than the limit of 64");
     is_refused("a: &a [*a]", "refers to itself");
-    is_refused(format!("[{}]", "{a: b},".repeat(500_000)), "limit of 100000 punctuation marks");
+    is_refused(format!("[{}]", "{a: b},".repeat(500_000)), "limit of 100000 values");
+}
+
+fn values() -> impl Strategy<Value = Value> {
+    let tricky = "yes|No|on|y|~|null|0o7|1_0|1e3|0x1F|12:30|2026-01-01|<<|=|Q__Q0Q__Q|a: b|a #b| a|a |- a|##\\[x|[a-z .-]{90,120}";
+    let text = move || prop_oneof![any::<String>(), tricky, "[\\x00-\\x20\\x7f-\\xa0\u{2028}\u{feff}]{1,3}"];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i32>().prop_map(Value::from),
+        text().prop_map(Value::from)
+    ];
+    leaf.prop_recursive(3, 24, 4, move |inner| {
+        let map = prop::collection::vec((text(), inner.clone()), 0..4).prop_map(Value::from_iter);
+        prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), map]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn printed_yaml_and_json_read_back_the_same(value in values()) {
+        let printed = yaml::print(&json!({"value": value}));
+        prop_assert_eq!(&yaml::parse(&printed, 10_000).unwrap()[0].value["value"], &value, "{}", printed);
+        prop_assert_eq!(&serde_json::from_str::<Value>(&inert_json(&value.to_string())).unwrap(), &value);
+    }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::objects::keys;
-use super::objects::meta::{items, text};
+use super::objects::meta::{items, set_entry, text};
 use super::objects::workload::Workload;
 use super::request::{Request, Verb};
 
@@ -92,14 +92,5 @@ impl<'a> Edit<'a> {
         }
         patch.extend_from_slice(changes);
         Some(Request::new(*kind, &meta.namespace, &meta.name, Verb::JsonPatch(patch.into())))
-    }
-}
-
-/// Sets or removes one entry of an object's labels or annotations.
-pub fn set_entry(object: &mut Value, map: &str, key: &str, value: Option<&str>) {
-    if let Some(value) = value {
-        object["metadata"][map][key] = json!(value);
-    } else if let Some(entries) = object.get_mut("metadata").and_then(|meta| meta.get_mut(map)?.as_object_mut()) {
-        entries.remove(key);
     }
 }

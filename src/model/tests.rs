@@ -14,10 +14,10 @@ use super::pool::snapshot::Snapshot;
 use super::stored::history::History;
 use super::stored::record::{self, Options, Record, Unreadable};
 use super::values::bound::{Amount, Bounds, parse_replicas};
+use super::values::duration;
 use super::values::selector::Selector;
-use super::values::text::{inert, inert_json};
+use super::values::text::inert;
 use super::values::time::Time;
-use super::values::{duration, yaml};
 
 /// What version 1 writes, with every field in use. Later releases must go on reading these files as they are.
 const DEPLOYMENT_RECORD: &str = include_str!("../../tests/stored/v1-deployment-record.json");
@@ -74,9 +74,16 @@ fn durations_take_the_forms_of_go_and_of_humantime() {
     ] {
         assert_eq!(duration::parse(text).unwrap().as_millis(), millis, "{text}");
     }
-    for (text, cause) in
-        [("1M", "months"), ("2years", "years"), ("-1s", "negative"), ("5", "90s"), ("", "90s"), ("9999999h", "at most")]
-    {
+    for (text, cause) in [
+        ("1M", "months"),
+        ("2years", "years"),
+        ("-1s", "negative"),
+        ("5", "90s"),
+        ("", "90s"),
+        ("1h0", "90s"),
+        ("++1s", "90s"),
+        ("9999999h", "at most"),
+    ] {
         assert!(duration::parse(text).unwrap_err().contains(cause), "{text}");
     }
 }
@@ -134,21 +141,6 @@ fn amounts() -> impl Strategy<Value = Amount> {
     prop_oneof![(0..=i32::MAX as u32).prop_map(Amount::Count), (0..1000u32).prop_map(Amount::Percent)]
 }
 
-fn values() -> impl Strategy<Value = Value> {
-    let tricky = "yes|No|on|y|~|null|0o7|1_0|1e3|0x1F|12:30|2026-01-01|<<|=|Q__Q0Q__Q|a: b|a #b| a|a |- a|##\\[x|[a-z .-]{90,120}";
-    let text = move || prop_oneof![any::<String>(), tricky, "[\\x00-\\x20\\x7f-\\xa0\u{2028}\u{feff}]{1,3}"];
-    let leaf = prop_oneof![
-        Just(Value::Null),
-        any::<bool>().prop_map(Value::from),
-        any::<i32>().prop_map(Value::from),
-        text().prop_map(Value::from)
-    ];
-    leaf.prop_recursive(3, 24, 4, move |inner| {
-        let map = prop::collection::vec((text(), inner.clone()), 0..4).prop_map(Value::from_iter);
-        prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), map]
-    })
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -198,13 +190,6 @@ proptest! {
         let mut lacking = parsed(BARE_RECORD);
         lacking.as_object_mut().unwrap().remove(&part);
         prop_assert!(matches!(record::open(&lacking.to_string()), Err(Unreadable::Damaged(_))));
-    }
-
-    #[test]
-    fn printed_yaml_and_json_read_back_the_same(value in values()) {
-        let printed = yaml::print(&json!({"value": value}));
-        prop_assert_eq!(&yaml::parse(&printed, 10_000).unwrap()[0].value["value"], &value, "{}", printed);
-        prop_assert_eq!(&parsed(&inert_json(&value.to_string())), &value);
     }
 
     #[test]

@@ -18,6 +18,10 @@ pub mod driver {
     pub use crate::driver::*;
 }
 
+pub mod manifest {
+    pub use crate::manifest::*;
+}
+
 pub mod model {
     pub use crate::model::*;
 }

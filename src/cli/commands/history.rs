@@ -8,12 +8,12 @@ use crate::cli::complete;
 use crate::cli::global::Format;
 use crate::driver::locate;
 use crate::driver::session::Session;
+use crate::manifest::yaml;
 use crate::model::pool::id::PoolName;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::history::{self, Revision};
 use crate::model::values::bound::parse_unsigned;
-use crate::model::values::yaml;
 use crate::report::{Line, Tone, Ui, tables};
 
 /// List a pool's revisions, or show one
@@ -68,7 +68,7 @@ impl Args {
             .iter()
             .find(|other| Some(other.revision) == current)
             .map_or(view.template(), |other| &other.template);
-        let diff = today.diff(&shown.template, ["current", &format!("revision {}", shown.revision)]);
+        let diff = yaml::diff(today, &shown.template, ["current", &format!("revision {}", shown.revision)]);
         let mut document = entry(shown, current);
         document["diff"] = json!(diff);
         print(ui, output, &json!({"revisions": [document]}), || {

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use crate::driver::session::Session;
 use crate::manifest::schema::{self, Unknown};
 use crate::manifest::{self, Limits, Manifest};
-use crate::model::edit::set_entry;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::count;
+use crate::model::objects::meta::{count, set_entry};
 use crate::model::objects::template::{Template, canonical};
-use crate::model::pool::id::{PoolId, PoolKind, PoolName, parse_name};
+use crate::model::pool::id::{PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::Problem;
+use crate::model::values::names::parse_name;
 use crate::plan::goal::Wanted;
 
 #[derive(Default)]

@@ -16,8 +16,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::manifest::Limits;
-use crate::model::values::yaml;
+use crate::manifest::{Limits, yaml};
 
 /// How long the last messages of a plugin that has ended are waited for. A browser that it opened may keep the pipe.
 const LAST_WORDS: Duration = Duration::from_millis(100);

@@ -9,9 +9,9 @@ use kube::config::Kubeconfig;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::manifest::yaml::{self, Document};
 use crate::manifest::{self, Limits};
 use crate::model::problem::Problem;
-use crate::model::values::yaml::{self, Document};
 
 const BOOLEANS: [&str; 4] = ["insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "colors"];
 const BASE64: [&str; 3] = ["certificate-authority-data", "client-certificate-data", "client-key-data"];
@@ -84,15 +84,14 @@ fn add_required(name: &str, fields: &mut Map<String, Value>) {
 /// The line of the first entry or field that cannot be read on its own.
 fn line_of_fault(document: &Document) -> usize {
     let is_faulty = |part: Value| Kubeconfig::deserialize(part).is_err();
-    let mut pointers = Vec::new();
     for (name, field) in document.value.as_object().into_iter().flatten() {
         let entries = field.as_array().filter(|_| LISTS.contains(&name.as_str()));
         if let Some(index) = entries.into_iter().flatten().position(|entry| is_faulty(json!({name: [entry]}))) {
-            pointers.extend([format!("/{name}/{index}"), format!("/{name}/{index}/name")]);
+            return document.lines.nearest(&format!("/{name}/{index}"));
         }
         if is_faulty(json!({name: field})) {
-            pointers.push(format!("/{name}"));
+            return document.lines.nearest(&format!("/{name}"));
         }
     }
-    pointers.iter().find_map(|pointer| document.lines.get(pointer).copied()).unwrap_or(1)
+    1
 }

@@ -17,6 +17,7 @@ use crate::driver::rollout::runner::Runner;
 use crate::driver::run_ids::RunIds;
 use crate::driver::session::Session;
 use crate::driver::signals::Signals;
+use crate::manifest::yaml;
 use crate::model::event::{Outcome, Preview, Report, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::id::PoolId;
@@ -115,7 +116,7 @@ impl Input {
 fn template_diff(view: &PoolView, record: &Record) -> String {
     let continuing = view.template().same_entirely(&record.target.template);
     let from = if continuing { &record.source.template } else { view.template() };
-    from.diff(&record.target.template, ["current", "target"])
+    yaml::diff(from, &record.target.template, ["current", "target"])
 }
 
 /// The drain that each machine with a Node would need, by the machine's name.

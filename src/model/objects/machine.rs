@@ -1,7 +1,7 @@
 //! Machines, cut down to the fields in use: a pool can have thousands.
 
 mod conditions;
-mod deletion;
+pub mod deletion;
 
 use std::time::Duration;
 
@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::conditions::Condition;
-pub use self::deletion::DeletionStep;
 use super::keys;
 use super::kind::Kind;
 use super::meta::{Meta, or_default, text};

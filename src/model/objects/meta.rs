@@ -108,3 +108,12 @@ pub fn count(value: &Value) -> u32 {
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
+
+/// Sets or removes one entry of an object's labels or annotations.
+pub fn set_entry(object: &mut Value, map: &str, key: &str, value: Option<&str>) {
+    if let Some(value) = value {
+        object["metadata"][map][key] = value.into();
+    } else if let Some(entries) = object.get_mut("metadata").and_then(|meta| meta.get_mut(map)?.as_object_mut()) {
+        entries.remove(key);
+    }
+}

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::keys;
-use super::meta::{Labels, text};
-use crate::model::values::{duration, yaml};
+use super::meta::{Labels, set_entry, text};
+use crate::model::values::duration;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Value", into = "Value")]
@@ -92,13 +92,7 @@ impl Template {
     }
 
     pub fn with_label(&self, key: &str, value: Option<&str>) -> Self {
-        self.changed(|json| crate::model::edit::set_entry(json, "labels", key, value))
-    }
-
-    /// A unified diff from this template to another, with the two sides named.
-    pub fn diff(&self, other: &Self, names: [&str; 2]) -> String {
-        let (from, to) = (yaml::print(&self.readable()), yaml::print(&other.readable()));
-        similar::TextDiff::from_lines(&from, &to).unified_diff().header(names[0], names[1]).to_string()
+        self.changed(|json| set_entry(json, "labels", key, value))
     }
 
     /// This template's labels and annotations with another's settings.

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::model::objects::kind::Kind;
+use crate::model::values::names::parse_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PoolKind {
@@ -101,18 +102,5 @@ impl FromStr for PoolName {
             _ => return Err(format!("{kind:?} is not a kind of pool; use mcd/NAME or mcs/NAME")),
         };
         Ok(Self { kind: Some(kind), name: parse_name(name)? })
-    }
-}
-
-/// Accepts what Kubernetes accepts as an object's name. Such a name is also safe in a URL path.
-pub fn parse_name(name: &str) -> Result<String, String> {
-    let is_label = |label: &str| {
-        let legal = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        legal && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
-    };
-    if name.len() <= 253 && name.split('.').all(is_label) {
-        Ok(name.to_owned())
-    } else {
-        Err(format!("{name:?} is not a valid name: use up to 253 lower-case letters, digits, '-' and '.'"))
     }
 }

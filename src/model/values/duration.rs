@@ -30,38 +30,15 @@ pub fn is_go_form(text: &str) -> bool {
     go_form(text.strip_prefix('+').unwrap_or(text)).is_some_and(|duration| duration <= LONGEST_IN_GO)
 }
 
-/// humantime refuses some fractions that Go takes, such as `.5s` and `0.0001h`.
-fn go_form(mut text: &str) -> Option<Duration> {
-    if text == "0" {
-        return Some(Duration::ZERO);
+/// Go's form, without a sign. It has fractions that humantime refuses, such as `.5s` and `0.0001h`.
+fn go_form(text: &str) -> Option<Duration> {
+    // kube takes more than Go does: an empty text, several signs, and a last 0 without a unit. The test
+    // `durations_take_the_forms_of_go_and_of_humantime` has each of them.
+    let is_complete = text == "0" || text.ends_with(char::is_alphabetic);
+    if !is_complete || text.starts_with(['+', '-']) {
+        return None;
     }
-    let numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos: u64 = 0;
-    loop {
-        let (number, rest) = text.split_at(text.find(|c| !numeric(c))?);
-        let (unit, rest) = rest.split_at(rest.find(numeric).unwrap_or(rest.len()));
-        let scale: u64 = match unit {
-            "ns" => 1,
-            "us" | "µs" | "μs" => 1_000,
-            "ms" => 1_000_000,
-            "s" => 1_000_000_000,
-            "m" => 60_000_000_000,
-            "h" => 3_600_000_000_000,
-            _ => return None,
-        };
-        // This refuses a number with no digit or with two points.
-        number.parse::<f64>().ok()?;
-        // The whole part is kept apart, because a float is too coarse to tell where Go's range ends.
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let whole: u64 = format!("0{whole}").parse().unwrap_or(u64::MAX);
-        let fraction: f64 = format!("0.{fraction}").parse().ok()?;
-        let fraction_nanos = (fraction * scale as f64).round() as u64;
-        nanos = nanos.saturating_add(whole.saturating_mul(scale)).saturating_add(fraction_nanos);
-        if rest.is_empty() {
-            return Some(Duration::from_nanos(nanos));
-        }
-        text = rest;
-    }
+    text.parse::<kube::core::Duration>().ok().map(Duration::from)
 }
 
 /// The two largest units, as in `1h30m`, `4m5s` or `250ms`.
@@ -71,11 +48,16 @@ pub fn brief(duration: Duration) -> String {
     let Some(index) = UNITS.iter().position(|(size, _)| seconds >= *size) else {
         return if duration.is_zero() { "0s".to_owned() } else { format!("{}ms", duration.as_millis()) };
     };
+    // 5,430 seconds are 1 hour with 1,830 seconds left over. Those hold 30 whole minutes, so the result is 1h30m.
     let (size, unit) = UNITS[index];
-    match UNITS.get(index + 1).map(|(small, name)| (seconds % size / small, name)) {
-        Some((rest, name)) if rest > 0 => format!("{}{unit}{rest}{name}", seconds / size),
-        _ => format!("{}{unit}", seconds / size),
+    let mut text = format!("{}{unit}", seconds / size);
+    let left_over = seconds % size;
+    if let Some(&(smaller_size, smaller_unit)) = UNITS.get(index + 1)
+        && left_over >= smaller_size
+    {
+        text += &format!("{}{smaller_unit}", left_over / smaller_size);
     }
+    text
 }
 
 /// [`brief`], in whole seconds.

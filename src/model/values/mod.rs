@@ -2,7 +2,7 @@
 
 pub mod bound;
 pub mod duration;
+pub mod names;
 pub mod selector;
 pub mod text;
 pub mod time;
-pub mod yaml;

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use crate::model::objects::machine::DeletionStep;
 use crate::model::objects::machine::Machine;
+use crate::model::objects::machine::deletion::DeletionStep;
 use crate::model::pool::view::PoolView;
 use crate::model::values::time::Time;
 use crate::plan::run::surroundings::Surroundings;

@@ -17,8 +17,8 @@ use super::invocation::Invocation;
 use super::line::{Line, Tone};
 use super::outlet::Outlet;
 use super::screen::Screen;
+use crate::manifest::yaml;
 use crate::model::values::text::{inert, inert_json};
-use crate::model::values::yaml;
 
 /// How far a reader may fall behind before lines of progress are left out.
 const BACKLOG_LIMIT_BYTES: usize = 4 * 1024 * 1024;

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::sets;
 use super::successor::labelled;
-use crate::model::edit::set_entry;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::set_entry;
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 use crate::model::stored::record::Bare;

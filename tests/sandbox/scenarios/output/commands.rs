@@ -1,8 +1,8 @@
 //! What the commands print: previews, tables and documents.
 
+use mcmctl::testkit::manifest::yaml;
 use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
-use mcmctl::testkit::model::values::yaml;
 use mcmctl::testkit::sandbox::cloud::phase_patch;
 use mcmctl::testkit::sandbox::fleet::{built_in, rolling};
 use serde_json::json;
