@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, ValueEnum};
-use clap_complete::ArgValueCandidates;
+use clap::{ArgAction, Args};
 
-use super::complete;
+use super::output::Format;
 use crate::model::values::duration;
 use crate::model::values::names::parse_name;
 use crate::report::Invocation;
@@ -19,11 +18,10 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig context
-    #[arg(long, global = true, value_name = "NAME", add = ArgValueCandidates::new(complete::contexts))]
+    #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
     /// The namespace of the pools, in place of the context's
     #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_name)]
-    #[arg(add = ArgValueCandidates::new(complete::namespaces))]
     pub namespace: Option<String>,
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
@@ -38,7 +36,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     pub target_kubeconfig: Option<PathBuf>,
     /// The context of the cluster that the Nodes are in
-    #[arg(long, global = true, value_name = "NAME", add = ArgValueCandidates::new(complete::contexts))]
+    #[arg(long, global = true, value_name = "NAME")]
     pub target_context: Option<String>,
     /// The output format
     #[arg(short, long, global = true, value_name = "FORMAT")]
@@ -49,14 +47,6 @@ pub struct Global {
     /// Use a simulated cluster: the built-in fleet, or the objects of a `kubectl get -o yaml` dump
     #[arg(long, global = true, value_name = "FILE", require_equals = true)]
     pub sandbox: Option<Option<PathBuf>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Json,
-    Yaml,
-    Wide,
-    Name,
 }
 
 /// Like kubectl, takes a bare number as seconds.

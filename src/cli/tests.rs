@@ -8,8 +8,9 @@ use std::path::Path;
 
 use clap::{Command, CommandFactory, Parser};
 
-use super::complete::{Shell, script};
-use super::{Cli, global};
+use super::completion::shell::{Shell, script};
+use super::definition::Cli;
+use super::global;
 
 fn commands() -> Vec<Command> {
     let mut root = Cli::command().disable_help_subcommand(true);

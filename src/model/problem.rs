@@ -104,6 +104,7 @@ impl From<anyhow::Error> for Problem {
 /// Up to three of the known names that are closest to `wrong`, if they are close at all.
 pub fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let wrong = wrong.to_lowercase();
+    // A third of the letters may be wrong, but always 1 and never more than 4: `wrokers` has 7, so 2 edits are close.
     let limit = (wrong.chars().count() / 3).clamp(1, 4);
     let scored: Vec<(usize, &str)> =
         known.map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name)).collect();

@@ -3,9 +3,8 @@
 use clap_complete::ArgValueCandidates;
 use serde_json::json;
 
-use super::print;
-use crate::cli::complete;
-use crate::cli::global::Format;
+use crate::cli::completion::candidates;
+use crate::cli::output::{Format, print};
 use crate::driver::inspect;
 use crate::driver::session::Session;
 use crate::model::pool::id::PoolName;
@@ -24,7 +23,7 @@ use crate::report::{Line, Tone, Ui, tables};
 pub struct Args {
     /// Only these pools
     #[arg(value_name = "POOL", conflicts_with_all = ["all_namespaces", "selector"])]
-    #[arg(add = ArgValueCandidates::new(complete::pools))]
+    #[arg(add = ArgValueCandidates::new(candidates::pools))]
     names: Vec<PoolName>,
     /// The pools of every namespace
     #[arg(short = 'A', long)]

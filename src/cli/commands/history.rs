@@ -3,9 +3,8 @@
 use clap_complete::ArgValueCandidates;
 use serde_json::{Value, json};
 
-use super::print;
-use crate::cli::complete;
-use crate::cli::global::Format;
+use crate::cli::completion::candidates;
+use crate::cli::output::{Format, print};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::manifest::yaml;
@@ -26,10 +25,10 @@ use crate::report::{Line, Tone, Ui, tables};
   mcmctl history workers --revision 3")]
 pub struct Args {
     /// mcd/NAME, mcs/NAME or NAME
-    #[arg(add = ArgValueCandidates::new(complete::pools))]
+    #[arg(add = ArgValueCandidates::new(candidates::pools))]
     pool: PoolName,
     /// The revision to show
-    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(complete::revisions))]
+    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(candidates::revisions))]
     revision: Option<u64>,
 }
 

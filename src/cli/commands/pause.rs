@@ -1,7 +1,6 @@
 //! `mcmctl pause`.
 
-use super::{carry_out, pursue};
-use crate::cli::flags::Holding;
+use crate::cli::flags::holding::{Holding, run_order};
 use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -37,7 +36,7 @@ impl Args {
         let mut goal = self.holding.goal(Intent::Pause { stale: self.stale });
         goal.options.park = self.park;
         if !self.stale {
-            return pursue(session, ui, &self.holding, &goal, |jobs| self.holding.order(jobs)).await;
+            return self.holding.run_on_each_pool(session, ui, &goal).await;
         }
         let (pools, chosen) = (locate::load_pools(session).await?, &self.holding.pools);
         let mut ids = match chosen.names.is_empty() {
@@ -52,6 +51,6 @@ impl Args {
         };
         ids.retain(|id| pools.view(id, may_be_stale) == Some(true));
         let jobs = ids.into_iter().map(|id| Job::new(id, &goal)).collect();
-        carry_out(session, ui, pools, Order { summarise: true, ..self.holding.order(jobs) }).await
+        run_order(session, ui, pools, Order { summarise: true, ..self.holding.order(jobs) }).await
     }
 }

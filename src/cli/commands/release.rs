@@ -1,7 +1,6 @@
 //! `mcmctl release`.
 
-use super::pursue;
-use crate::cli::flags::Holding;
+use crate::cli::flags::holding::Holding;
 use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
@@ -23,6 +22,6 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let goal = self.holding.goal(Intent::Release { finish: self.finish });
-        pursue(session, ui, &self.holding, &goal, |jobs| self.holding.order(jobs)).await
+        self.holding.run_on_each_pool(session, ui, &goal).await
     }
 }

@@ -2,9 +2,8 @@
 
 use clap_complete::ArgValueCandidates;
 
-use super::pursue;
-use crate::cli::complete;
-use crate::cli::flags::Rolling;
+use crate::cli::completion::candidates;
+use crate::cli::flags::rolling::Rolling;
 use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::bound::parse_unsigned;
@@ -24,7 +23,7 @@ use crate::report::Ui;
   mcmctl resume workers --revision 7 --check ./smoke.sh")]
 pub struct Args {
     /// Go on only if the pool is going to this revision
-    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(complete::revisions))]
+    #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(candidates::revisions))]
     revision: Option<u64>,
     #[command(flatten)]
     pub rolling: Rolling,
@@ -33,6 +32,6 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let goal = self.rolling.goal(Intent::Resume { revision: self.revision });
-        pursue(session, ui, &self.rolling.holding, &goal, |jobs| self.rolling.order(jobs)).await
+        self.rolling.run_on_each_pool(session, ui, &goal).await
     }
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 use clap_complete::ArgValueCandidates;
 
-use super::carry_out;
-use super::manifests::Files;
-use crate::cli::complete;
-use crate::cli::flags::Rolling;
+use crate::cli::completion::candidates;
+use crate::cli::flags::files::Files;
+use crate::cli::flags::holding::run_order;
+use crate::cli::flags::rolling::Rolling;
 use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
@@ -55,7 +55,7 @@ use crate::report::Ui;
 pub struct Args {
     /// The MachineClass to move to
     #[arg(long, group = "change", value_name = "NAME", value_parser = parse_name)]
-    #[arg(add = ArgValueCandidates::new(complete::classes))]
+    #[arg(add = ArgValueCandidates::new(candidates::classes))]
     class: Option<String>,
     /// A manifest with the template to move to: a file, a directory, or - for standard input; may repeat
     #[arg(short, long, group = "change", value_name = "FILE", conflicts_with_all = ["selector", "all"])]
@@ -91,7 +91,7 @@ impl Args {
     }
 
     /// The pools that were named, and NEW_SET.
-    fn words(&self) -> (&[PoolName], Option<String>) {
+    fn pools_and_new_set(&self) -> (&[PoolName], Option<String>) {
         match self.rolling.holding.pools.names.as_slice() {
             [pool, PoolName { kind: None, name }] => (std::slice::from_ref(pool), Some(name.clone())),
             names => (names, None),
@@ -99,7 +99,11 @@ impl Args {
     }
 
     fn goal(&self, intent: Intent) -> Goal {
-        Goal { new_name: self.words().1, label_key: self.deployment_label_key.clone(), ..self.rolling.goal(intent) }
+        Goal {
+            new_name: self.pools_and_new_set().1,
+            label_key: self.deployment_label_key.clone(),
+            ..self.rolling.goal(intent)
+        }
     }
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
@@ -114,19 +118,20 @@ impl Args {
         files.check_unknown_fields(session).await?;
         let pools = locate::load_pools(session).await?;
         let jobs = self.jobs(session, &pools.snapshot(), &files)?;
-        carry_out(session, ui, pools, Order { classes: files.classes, ..self.rolling.order(jobs) }).await
+        run_order(session, ui, pools, Order { classes: files.classes, ..self.rolling.order(jobs) }).await
     }
 
     fn jobs(&self, session: &Session, snapshot: &Snapshot, files: &Files) -> Result<Vec<Job>, Problem> {
-        let names = self.words().0;
+        let names = self.pools_and_new_set().0;
         if !self.filename.is_empty() {
-            let job = |(name, manifest)| {
-                let job =
-                    job(session, snapshot, &name, self.goal(Intent::Manifest(Box::new(Files::wanted(manifest)))))?;
+            let mut jobs = Vec::new();
+            for (name, manifest) in files.pair_with(names)? {
+                let goal = self.goal(Intent::Manifest(Box::new(Files::wanted(manifest))));
+                let job = job(session, snapshot, &name, goal)?;
                 Files::check_against(session, snapshot, manifest, &job.id)?;
-                Ok(job)
-            };
-            return files.pair_with(names)?.into_iter().map(job).collect();
+                jobs.push(job);
+            }
+            return Ok(jobs);
         }
         let goal = self.goal(match (&self.class, &self.restart) {
             (Some(class), _) => Intent::Class(class.clone()),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::cli::flags::{Pools, Writing};
+use crate::cli::flags::pools::Pools;
+use crate::cli::flags::writing::Writing;
 use crate::driver::locate;
 use crate::driver::scale::{self, Scaling};
 use crate::driver::session::Session;

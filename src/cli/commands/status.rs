@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use clap_complete::ArgValueCandidates;
 
-use super::print;
-use crate::cli::complete;
-use crate::cli::global::Format;
+use crate::cli::completion::candidates;
+use crate::cli::output::{Format, print};
 use crate::driver::inspect;
 use crate::driver::inspect::watch::{self, Watched};
 use crate::driver::session::Session;
@@ -29,7 +28,7 @@ use crate::report::{Ui, tables};
   mcmctl status workers --watch --timeout 1h")]
 pub struct Args {
     /// mcd/NAME, mcs/NAME or NAME
-    #[arg(add = ArgValueCandidates::new(complete::pools))]
+    #[arg(add = ArgValueCandidates::new(candidates::pools))]
     pool: PoolName,
     /// Follow the rollout until it is done
     #[arg(short, long)]

@@ -1,7 +1,6 @@
 //! Machine templates, kept as JSON so that the fields of newer MCM releases survive a copy.
 
 use std::hash::Hasher;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -123,27 +122,26 @@ pub fn stable_hash(parts: &[&str]) -> u32 {
 pub fn hashed_name(base: &str, hash: u32) -> String {
     const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
     let radix = ALPHABET.len() as u32;
-    let suffix: String = (0..5).map(|place| char::from(ALPHABET[(hash / radix.pow(place) % radix) as usize])).collect();
-    format!("{}-{suffix}", base[..base.floor_char_boundary(247)].trim_end_matches(['.', '-']))
+    // The suffix is the hash in base 27, lowest digit first: 29 is 2 + 1 × 27, which gives `dcbbb`.
+    let digit = |place: u32| char::from(ALPHABET[(hash / radix.pow(place) % radix) as usize]);
+    let suffix: String = (0..5).map(digit).collect();
+    // A name has 253 bytes at most, and the dash and the suffix take 6 of them.
+    let base = base[..base.floor_char_boundary(247)].trim_end_matches(['.', '-']);
+    format!("{base}-{suffix}")
 }
 
 /// Undoes what a round trip through Go changes: it adds empty fields, and respells `5m` as `5m0s`.
 pub fn canonical(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
-            let kept = fields.iter().filter_map(|(key, value)| {
-                let value = match (key.as_str(), value) {
-                    ("labels" | "annotations", Value::Object(map)) if !map.is_empty() => value.clone(),
-                    (_, Value::String(span)) if key.ends_with("Timeout") => {
-                        duration::parse(span).map_or_else(|_| value.clone(), spell)
-                    }
-                    _ => canonical(value),
-                };
-                (!value.is_null()).then(|| (key.clone(), value))
-            });
-            Some(kept.collect::<serde_json::Map<_, _>>())
-                .filter(|map| !map.is_empty())
-                .map_or(Value::Null, Value::Object)
+            let mut kept = serde_json::Map::new();
+            for (key, field) in fields {
+                let field = canonical_field(key, field);
+                if !field.is_null() {
+                    kept.insert(key.clone(), field);
+                }
+            }
+            if kept.is_empty() { Value::Null } else { Value::Object(kept) }
         }
         Value::Array(list) if !list.is_empty() => list.iter().map(canonical).collect(),
         Value::Array(_) => Value::Null,
@@ -152,6 +150,14 @@ pub fn canonical(value: &Value) -> Value {
     }
 }
 
-fn spell(span: Duration) -> Value {
-    json!(humantime::format_duration(span).to_string().replace(' ', ""))
+fn canonical_field(key: &str, value: &Value) -> Value {
+    match (key, value) {
+        // An empty label or annotation is not the same as a missing one.
+        ("labels" | "annotations", Value::Object(map)) if !map.is_empty() => value.clone(),
+        (_, Value::String(text)) if key.ends_with("Timeout") => match duration::parse(text) {
+            Ok(span) => json!(humantime::format_duration(span).to_string().replace(' ', "")),
+            Err(_) => value.clone(),
+        },
+        _ => canonical(value),
+    }
 }

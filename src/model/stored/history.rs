@@ -110,7 +110,11 @@ impl History {
 
     /// The number of the revision that a rollout to this template ends on.
     pub fn number_for(&self, template: &Template) -> u64 {
-        self.revisions.last().map_or(1, |last| last.revision + u64::from(!last.template.same_machines(template)))
+        match self.revisions.last() {
+            None => 1,
+            Some(last) if last.template.same_machines(template) => last.revision,
+            Some(last) => last.revision + 1,
+        }
     }
 
     /// Adds a revision under the next number. One that replaces no machine amends the last.

@@ -94,9 +94,15 @@ pub struct Bounds {
 
 impl Bounds {
     /// Rounds as MCM does, and like it allows one unavailable machine where nothing else could move.
+    ///
+    /// With 10 desired machines and 25% for both, the surge of 2.5 is rounded up and the 2.5 unavailable ones are
+    /// rounded down. So the ceiling is 13 and the floor is 8. With 0 for both, they are 10 and 9.
     pub fn new(desired: u32, surge: Amount, unavailable: Amount) -> Self {
         let surge = surge.rounded_up(desired);
-        let unavailable = unavailable.rounded_down(desired).max(u32::from(surge == 0));
+        let mut unavailable = unavailable.rounded_down(desired);
+        if surge == 0 && unavailable == 0 {
+            unavailable = 1;
+        }
         Self { desired, floor: desired.saturating_sub(unavailable), ceiling: desired.saturating_add(surge) }
     }
 }

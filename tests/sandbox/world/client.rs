@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use clap::Parser;
-use mcmctl::testkit::cli::Cli;
 use mcmctl::testkit::cli::connect::session_on;
+use mcmctl::testkit::cli::definition::Cli;
 use mcmctl::testkit::cluster::task::Task;
 use mcmctl::testkit::driver::session::Session;
 use mcmctl::testkit::driver::signals::Signals;

@@ -89,6 +89,8 @@ impl Machine {
             DeletionStep::Drain => self.operation.updated.max(deleted) + STEP_PAUSE,
             _ => deleted + 2 * STEP_PAUSE,
         };
+        // A drain that begins at 12:00 with 10 retries, 20 seconds apart, is forced at 12:03:20, or at the deadline if
+        // that comes first.
         let retries = self.max_evict_retries.unwrap_or(DEFAULT_EVICT_RETRIES);
         Some(deadline.min(drain_begins + EVICTION_RETRY * retries))
     }

@@ -1,6 +1,7 @@
 //! Finds a pool's sets among those of the namespace.
 
-use super::{PoolView, SetView};
+use super::pool::PoolView;
+use super::set::SetView;
 use crate::model::objects::template::Template;
 use crate::model::objects::workload::{Deployment, Set};
 use crate::model::pool::id::{PoolId, PoolKind};

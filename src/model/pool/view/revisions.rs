@@ -1,6 +1,6 @@
 //! The revisions that a pool has had, and the one that it is going to.
 
-use super::PoolView;
+use super::pool::PoolView;
 use crate::model::objects::template::Template;
 use crate::model::problem::Problem;
 use crate::model::stored::history::{History, Revision};

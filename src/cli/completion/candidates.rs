@@ -1,16 +1,13 @@
-//! Shell completion. The scripts only call back into the program, which answers from the definition and the cluster.
+//! The values that completion offers, read from the kubeconfig and the cluster.
 
-use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, ValueEnum};
-use clap_complete::env::{Bash, EnvCompleter, Fish, Powershell, Zsh};
-use clap_complete::{CompleteEnv, CompletionCandidate};
+use clap::{Arg, Args, FromArgMatches};
+use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
-use super::global::Global;
-use super::{Cli, connect};
+use crate::cli::connect;
+use crate::cli::global::Global;
 use crate::cluster::{Scope, kubeconfig};
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -21,42 +18,8 @@ use crate::model::problem::Problem;
 use crate::model::values::text::inert;
 use crate::report::{Console, Mode, Ui};
 
-const VARIABLE: &str = "MCMCTL_COMPLETE";
 /// A key press must not hang on a cluster that is out of reach.
 const LIMIT: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-    Powershell,
-}
-
-pub fn script(shell: Shell) -> std::io::Result<String> {
-    let completer: &dyn EnvCompleter = match shell {
-        Shell::Bash => &Bash,
-        Shell::Zsh => &Zsh,
-        Shell::Fish => &Fish,
-        Shell::Powershell => &Powershell,
-    };
-    let mut script = Vec::new();
-    completer.write_registration(VARIABLE, "mcmctl", "mcmctl", "mcmctl", &mut script)?;
-    Ok(String::from_utf8_lossy(&script).into_owned())
-}
-
-/// Answers a shell, or kubectl through the link `kubectl_complete-mcm`. Returns whether that was what the call was for.
-pub fn answer_if_asked(called: &OsStr, arguments: &[OsString]) -> bool {
-    if called != "kubectl_complete-mcm" {
-        return CompleteEnv::with_factory(Cli::command).var(VARIABLE).try_complete(arguments, None).unwrap_or(true);
-    }
-    let candidates =
-        clap_complete::engine::complete(&mut Cli::command(), arguments.to_vec(), arguments.len() - 1, None);
-    let lines = candidates.iter().flatten().map(|candidate| format!("{}\n", candidate.get_value().display()));
-    // The last line is kubectl's directive not to offer file names.
-    std::io::stdout().write_all(lines.chain([":4\n".to_owned()]).collect::<String>().as_bytes()).ok();
-    true
-}
 
 /// The words of the command line that is being completed.
 fn typed() -> Vec<String> {
@@ -76,16 +39,19 @@ fn typed_global() -> Global {
         if flag == "--sandbox" {
             kept.push(word.clone());
         } else if let Some(value) = value.filter(|_| VALUED.contains(&flag)) {
-            // The shell has not expanded the words yet.
-            let home = value.strip_prefix("~/").zip(std::env::var("HOME").ok());
-            kept.extend([
-                flag.to_owned(),
-                home.map_or_else(|| value.to_owned(), |(rest, home)| format!("{home}/{rest}")),
-            ]);
+            kept.extend([flag.to_owned(), expand_home(value)]);
         }
     }
     let matches = Global::augment_args(clap::Command::new("mcmctl")).ignore_errors(true).try_get_matches_from(kept);
     matches.and_then(|matches| Global::from_arg_matches(&matches)).unwrap_or_default()
+}
+
+/// The shell has not expanded the words yet.
+fn expand_home(word: &str) -> String {
+    match (word.strip_prefix("~/"), std::env::var("HOME")) {
+        (Some(rest), Ok(home)) => format!("{home}/{rest}"),
+        _ => word.to_owned(),
+    }
 }
 
 fn candidates(names: impl IntoIterator<Item = String>) -> Vec<CompletionCandidate> {
@@ -111,15 +77,24 @@ fn names_of(kind: Kind) -> Vec<CompletionCandidate> {
     })
 }
 
+/// Finding these values takes the global flags, so those flags cannot name the functions themselves.
+pub fn add_to_global_flag(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        "context" | "target_context" => flag.add(ArgValueCandidates::new(contexts)),
+        "namespace" => flag.add(ArgValueCandidates::new(namespaces)),
+        _ => flag,
+    }
+}
+
 pub fn classes() -> Vec<CompletionCandidate> {
     names_of(Kind::Class)
 }
 
-pub fn namespaces() -> Vec<CompletionCandidate> {
+fn namespaces() -> Vec<CompletionCandidate> {
     names_of(Kind::Namespace)
 }
 
-pub fn contexts() -> Vec<CompletionCandidate> {
+fn contexts() -> Vec<CompletionCandidate> {
     let config = kubeconfig::read(typed_global().kubeconfig.as_deref()).ok().flatten().unwrap_or_default();
     candidates(config.contexts.into_iter().map(|context| context.name))
 }
@@ -135,10 +110,9 @@ pub fn revisions() -> Vec<CompletionCandidate> {
     from_cluster(async |session| {
         let mirror = locate::load_pools(session).await?;
         let snapshot = mirror.snapshot();
-        let id =
-            typed().iter().find_map(|word| locate::resolve(&snapshot, &session.namespace, &word.parse().ok()?).ok());
-        let revisions =
-            id.as_ref().and_then(|id| PoolView::of(&snapshot, id)).map_or(Ok(Vec::new()), |view| view.revisions())?;
-        Ok(revisions.iter().map(|entry| entry.revision.to_string()).collect())
+        let pool_named_by = |word: &String| locate::resolve(&snapshot, &session.namespace, &word.parse().ok()?).ok();
+        let Some(id) = typed().iter().find_map(pool_named_by) else { return Ok(Vec::new()) };
+        let Some(view) = PoolView::of(&snapshot, &id) else { return Ok(Vec::new()) };
+        Ok(view.revisions()?.iter().map(|entry| entry.revision.to_string()).collect())
     })
 }

@@ -1,125 +1,21 @@
-//! The flags that the writing commands share: which pools, and how to roll them.
+//! How to replace machines: the pace, the gates and the clean-up.
 
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-use clap_complete::ArgValueCandidates;
+use clap::Args;
 
-use super::complete;
+use super::holding::{Holding, run_order};
 use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::id::{PoolId, PoolName};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::problem::Problem;
+use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
-use crate::model::values::bound::{Amount, parse_unsigned};
+use crate::model::values::bound::Amount;
 use crate::model::values::duration;
-use crate::model::values::selector::Selector;
 use crate::plan::goal::{Goal, Intent};
+use crate::report::Ui;
 
 const LONGEST_CAUSE: usize = 4096;
-
-/// Which pools a command is about.
-#[derive(Args)]
-pub struct Pools {
-    /// mcd/NAME, mcs/NAME or NAME
-    #[arg(value_name = "POOL", add = ArgValueCandidates::new(complete::pools))]
-    pub names: Vec<PoolName>,
-    /// The pools whose labels match, such as zone=a,tier!=gpu
-    #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with_all = ["names", "all"])]
-    #[arg(help_heading = "Several pools")]
-    pub selector: Option<Selector>,
-    /// Every pool of the namespace
-    #[arg(long, conflicts_with = "names", help_heading = "Several pools")]
-    pub all: bool,
-}
-
-impl Pools {
-    pub fn by_labels(&self) -> bool {
-        self.all || self.selector.is_some()
-    }
-
-    pub fn require(&self) -> Result<(), Problem> {
-        match self.names.is_empty() && !self.by_labels() {
-            true => Err(Problem::usage("name a POOL, or pass -l or --all").hint("`mcmctl get` lists the pools")),
-            false => Ok(()),
-        }
-    }
-
-    pub fn resolve(&self, snapshot: &Snapshot, namespace: &str) -> Result<Vec<PoolId>, Problem> {
-        if !self.by_labels() {
-            return self.names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
-        }
-        let pools = locate::select(snapshot, &self.selector.clone().unwrap_or_default());
-        let which = self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
-        if pools.is_empty() {
-            Err(Problem::new(format!("the namespace {namespace} has no pool{which}")))
-        } else {
-            Ok(pools)
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct Writing {
-    /// Show what would happen, and write nothing
-    #[arg(long, value_name = "MODE", require_equals = true, num_args = 0..=1, default_missing_value = "client")]
-    dry_run: Option<DryRun>,
-    /// Change a pool even though Gardener, Argo CD or Flux manages its spec
-    #[arg(long)]
-    pub allow_managed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum DryRun {
-    Client,
-    None,
-}
-
-impl Writing {
-    pub fn is_dry(&self) -> bool {
-        self.dry_run == Some(DryRun::Client)
-    }
-}
-
-/// The flags of every command that takes hold of pools.
-#[derive(Args)]
-pub struct Holding {
-    #[command(flatten)]
-    pub pools: Pools,
-    #[command(flatten)]
-    pub writing: Writing,
-    /// Take the pool from another mcmctl at once, or replace its unfinished rollout with a new target
-    #[arg(long)]
-    take_over: bool,
-    /// How many pools to work on at a time
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = parallel)]
-    #[arg(help_heading = "Several pools")]
-    parallel: u16,
-}
-
-fn parallel(text: &str) -> Result<u16, String> {
-    let count = u16::try_from(parse_unsigned(text)?).ok();
-    count.filter(|count| *count > 0).ok_or_else(|| format!("it must be from 1 to {}", u16::MAX))
-}
-
-impl Holding {
-    pub fn goal(&self, intent: Intent) -> Goal {
-        Goal { take_over: self.take_over, allow_managed: self.writing.allow_managed, ..Goal::new(intent) }
-    }
-
-    pub fn order(&self, jobs: Vec<Job>) -> Order {
-        let (parallel, dry_run) = (self.parallel.into(), self.writing.is_dry());
-        Order { jobs, parallel, dry_run, summarise: self.pools.by_labels(), ..Order::default() }
-    }
-
-    /// The same goal for each pool that the flags name.
-    pub fn jobs(&self, session: &Session, snapshot: &Snapshot, goal: &Goal) -> Result<Vec<Job>, Problem> {
-        let ids = self.pools.resolve(snapshot, &session.namespace)?;
-        Ok(ids.into_iter().map(|id| Job::new(id, goal)).collect())
-    }
-}
 
 /// The flags of every command that replaces machines.
 #[derive(Args)]
@@ -196,9 +92,8 @@ fn share(text: &str) -> Result<Amount, String> {
 }
 
 fn canary(text: &str) -> Result<Amount, String> {
-    Some(share(text)?)
-        .filter(|amount| !amount.is_zero())
-        .ok_or_else(|| "a canary needs at least one machine".to_owned())
+    let amount = share(text)?;
+    if amount.is_zero() { Err("a canary needs at least one machine".to_owned()) } else { Ok(amount) }
 }
 
 /// An unset variable in a pipeline would otherwise make a check that always passes.
@@ -240,5 +135,12 @@ impl Rolling {
 
     pub fn order(&self, jobs: Vec<Job>) -> Order {
         Order { check: self.check.clone(), ..self.holding.order(jobs) }
+    }
+
+    /// Brings each pool that the flags name to the goal.
+    pub async fn run_on_each_pool(&self, session: &Session, ui: &Ui, goal: &Goal) -> Result<Exit, Problem> {
+        let pools = locate::load_pools(session).await?;
+        let jobs = self.holding.jobs(session, &pools.snapshot(), goal)?;
+        run_order(session, ui, pools, self.order(jobs)).await
     }
 }

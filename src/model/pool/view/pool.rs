@@ -1,89 +1,22 @@
-//! One pool as the operator thinks of it. The planner, `status`, `get` and the bars all count through this.
-
-mod find;
-mod revisions;
+//! A pool with its sets, and the questions that can be asked about it.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::id::PoolId;
-use super::members::Members;
-use super::snapshot::Snapshot;
+use super::counts::Counts;
+use super::set::SetView;
 use crate::model::objects::keys;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::text;
 use crate::model::objects::template::Template;
-use crate::model::objects::workload::{Deployment, Set, Workload};
+use crate::model::objects::workload::{Deployment, Workload};
+use crate::model::pool::id::PoolId;
+use crate::model::pool::snapshot::Snapshot;
 use crate::model::stored::record::{Bare, Record, Stop};
 use crate::model::values::selector::Selector;
 
-pub use self::find::all_pools;
-
-#[derive(Clone, Copy)]
-pub struct SetView<'a> {
-    pub set: &'a Set,
-    pub members: &'a Members,
-}
-
-impl<'a> SetView<'a> {
-    pub fn new(snapshot: &'a Snapshot, set: &'a Set) -> Self {
-        Self { set, members: snapshot.members(set) }
-    }
-
-    pub fn is(self, other: Self) -> bool {
-        std::ptr::eq(self.set, other.set)
-    }
-
-    pub fn living(self) -> u32 {
-        self.members.living().len() as u32
-    }
-
-    pub fn healthy(self) -> u32 {
-        self.members.healthy().len() as u32
-    }
-
-    pub fn leaving(self) -> u32 {
-        self.members.leaving().len() as u32
-    }
-
-    /// How many of its living machines a scale-down that is already written will take.
-    pub fn doomed(self) -> u32 {
-        self.living().saturating_sub(self.set.replicas)
-    }
-
-    pub fn doomed_machines(self) -> impl Iterator<Item = &'a Machine> {
-        self.members.living().take(self.doomed() as usize)
-    }
-
-    /// Whether this machine of the set is Running and not on its way out. A deleted set loses all of its machines.
-    pub fn serves(self, machine: &Machine) -> bool {
-        machine.is_healthy() && self.set.meta.deleted.is_none()
-    }
-
-    /// The serving machines, less those that a scale-down already written will take.
-    pub fn serving(self) -> u32 {
-        if self.set.meta.deleted.is_some() {
-            return 0;
-        }
-        self.healthy() - self.doomed_machines().filter(|machine| machine.is_healthy()).count() as u32
-    }
-
-    /// The living machines that are not doomed, the next victim first.
-    pub fn survivors(self) -> impl Iterator<Item = &'a Machine> + Clone {
-        self.members.living().skip(self.doomed() as usize)
-    }
-
-    /// Whether it has, or is about to have, machines that are not on their way out.
-    pub fn is_live(self) -> bool {
-        self.set.replicas > 0 || self.living() > 0
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.set.replicas == 0 && self.members.is_empty()
-    }
-}
-
+/// Who drives the pool: the controller, mcmctl, or for now nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
@@ -99,40 +32,6 @@ impl State {
             Self::Held => "held",
             Self::Paused => "paused",
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Counts {
-    pub desired: u32,
-    /// Healthy machines of the target set.
-    pub updated: u32,
-    /// Living machines of the other sets.
-    pub old: u32,
-    /// Living machines of the target set that are not healthy.
-    pub booting: u32,
-    /// Those of `booting` with which something has gone wrong.
-    pub failing: u32,
-    /// Machines on their way out.
-    pub draining: u32,
-    /// Those of `draining` that are past their drain, or never had a Node.
-    pub deleting: u32,
-    /// Healthy machines of any set.
-    pub available: u32,
-}
-
-impl Counts {
-    /// Every Machine that exists.
-    pub fn total(&self) -> u32 {
-        self.updated + self.booting + self.old + self.draining
-    }
-
-    pub fn describe(&self) -> String {
-        let Self { desired, updated, old, booting, failing, draining, deleting, available } = *self;
-        let if_any = |count: u32, word: &str| if count == 0 { String::new() } else { format!(", {count} {word}") };
-        let coming = format!("{} booting{}", booting - failing, if_any(failing, "failing"));
-        let going = format!("{} draining{}", draining - deleting, if_any(deleting, "deleting"));
-        format!("{updated} of {desired} updated, {old} old, {coming}, {going}, {available} available")
     }
 }
 
@@ -165,17 +64,19 @@ impl<'a> PoolView<'a> {
 
     /// The template that the pool runs, or is being rolled to.
     pub fn template(&self) -> &'a Template {
-        let only_in_record = self.record.filter(|record| record.bare.is_some() || self.is_parked_on_source());
-        only_in_record.map_or(&self.head.template, |record| &record.target.template)
+        match self.record {
+            // In these two cases the head does not carry the target's template.
+            Some(record) if record.bare.is_some() || self.is_parked_on_source() => &record.target.template,
+            _ => &self.head.template,
+        }
     }
 
     /// Whether a stop has put the source's template back, so that the paused controller builds nothing else.
     pub fn is_parked_on_source(&self) -> bool {
-        self.deployment.zip(self.record).is_some_and(|(deployment, record)| {
-            record.parked_revision.is_some()
-                && self.state() == State::Paused
-                && deployment.template.same_machines(&record.source.template)
-        })
+        let (Some(deployment), Some(record)) = (self.deployment, self.record) else { return false };
+        record.parked_revision.is_some()
+            && self.state() == State::Paused
+            && deployment.template.same_machines(&record.source.template)
     }
 
     pub fn is_target(&self, set: SetView) -> bool {
@@ -233,11 +134,12 @@ impl<'a> PoolView<'a> {
 
     /// Whether a person, and not a run that stopped, has paused the pool or asked for that.
     pub fn is_paused_by_operator(&self) -> bool {
-        let by_hand = self.deployment.is_some_and(|deployment| {
-            deployment.is_paused() && (deployment.is_held() || self.record.is_none_or(|record| record.stop.is_none()))
-        });
-        let by_us = self.record.is_some_and(|record| record.pause_asked || record.stop == Some(Stop::Operator));
-        by_hand || (by_us && self.state() != State::Released)
+        let run_has_stopped = self.record.is_some_and(|record| record.stop.is_some());
+        let by_hand = self
+            .deployment
+            .is_some_and(|deployment| deployment.is_paused() && (deployment.is_held() || !run_has_stopped));
+        let by_command = self.record.is_some_and(|record| record.pause_asked || record.stop == Some(Stop::Operator));
+        by_hand || (by_command && self.state() != State::Released)
     }
 
     /// Whether a deployment's sets show a rollout that has not ended, whoever began it.
@@ -248,8 +150,12 @@ impl<'a> PoolView<'a> {
         }
         let reason = deployment.condition("Progressing").map_or("", |condition| text(&condition["reason"]));
         let announced = ["NewMachineSetCreated", "FoundNewMachineSet", "MachineSetUpdated", "ProgressDeadlineExceeded"];
-        let filling = |target: SetView| announced.contains(&reason) && target.healthy() < deployment.replicas;
-        self.old_sets().any(|old| old.is_live() || self.target.is_none_or(filling))
+        let target_is_unfinished = match self.target {
+            Some(target) => announced.contains(&reason) && target.healthy() < deployment.replicas,
+            None => true,
+        };
+        let has_old_sets = self.old_sets().next().is_some();
+        self.old_sets().any(SetView::is_live) || (has_old_sets && target_is_unfinished)
     }
 
     /// Whether exactly the desired machines exist, all of them healthy and on the target.

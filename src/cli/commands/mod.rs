@@ -2,7 +2,6 @@
 
 mod get;
 mod history;
-mod manifests;
 mod pause;
 mod release;
 mod resume;
@@ -11,23 +10,17 @@ mod rolling_update;
 mod scale;
 mod status;
 
-use std::rc::Rc;
-
 use clap::{Subcommand, ValueEnum};
-use serde::Serialize;
 use serde_json::json;
 
-use super::complete::{self, Shell};
-use super::flags::Holding;
-use super::global::{Format, Global};
-use crate::cluster::mirror::Mirror;
-use crate::driver::fleet::{self, Job, Order};
-use crate::driver::locate;
+use super::completion::shell::{self, Shell};
+use super::flags::holding::Holding;
+use super::global::Global;
+use super::output::{Format, print};
 use crate::driver::session::Session;
 use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record;
-use crate::plan::goal::Goal;
 use crate::report::{Line, Mode, Ui};
 
 #[derive(Subcommand)]
@@ -125,7 +118,7 @@ impl Command {
     /// Runs a command that needs no cluster.
     pub fn run_offline(&self, global: &Global, ui: &Ui) -> Option<Result<Exit, Problem>> {
         match self {
-            Self::Completion { shell } => match complete::script(*shell) {
+            Self::Completion { shell } => match shell::script(*shell) {
                 Ok(script) => ui.console.verbatim(&script),
                 Err(error) => return Some(Err(Problem::new(error.to_string()))),
             },
@@ -153,31 +146,4 @@ impl Command {
             Self::Completion { .. } | Self::Version => self.run_offline(global, ui).unwrap_or(Ok(Exit::Done)),
         }
     }
-}
-
-/// Prints a result as one document, or as lines for people.
-fn print(ui: &Ui, output: Option<Format>, document: &impl Serialize, lines: impl FnOnce() -> Vec<Line>) {
-    match output {
-        Some(Format::Json) => ui.console.json_indented(json!(document)),
-        Some(Format::Yaml) => ui.console.yaml(json!(document)),
-        _ => lines().iter().for_each(|line| ui.console.out(line)),
-    }
-}
-
-async fn carry_out(session: &Session, ui: &Ui, pools: Rc<Mirror>, order: Order) -> Result<Exit, Problem> {
-    ui.expect_pools(order.jobs.len());
-    fleet::run(session, pools, order).await
-}
-
-/// Pursues one goal on each pool that the flags name.
-async fn pursue(
-    session: &Session,
-    ui: &Ui,
-    holding: &Holding,
-    goal: &Goal,
-    order: impl FnOnce(Vec<Job>) -> Order,
-) -> Result<Exit, Problem> {
-    let pools = locate::load_pools(session).await?;
-    let jobs = holding.jobs(session, &pools.snapshot(), goal)?;
-    carry_out(session, ui, pools, order(jobs)).await
 }

@@ -11,6 +11,7 @@ use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, set_entry};
 use crate::model::objects::template::{Template, canonical};
+use crate::model::objects::workload::Deployment;
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::Problem;
@@ -30,6 +31,10 @@ fn pool_kind(manifest: &Manifest) -> PoolKind {
     if manifest.kind() == Some(Kind::Deployment) { PoolKind::Deployment } else { PoolKind::Bare }
 }
 
+fn with_own_name(manifest: &Manifest) -> (PoolName, &Manifest) {
+    (PoolName { kind: Some(pool_kind(manifest)), name: manifest.name().to_owned() }, manifest)
+}
+
 impl Files {
     pub fn read(paths: &[PathBuf], namespace: Option<&str>) -> Result<Self, Problem> {
         let mut files = Self { namespace: namespace.map(str::to_owned), ..Self::default() };
@@ -46,18 +51,22 @@ impl Files {
         Ok(files)
     }
 
-    fn add(&mut self, mut manifest: Manifest, flagged: bool) -> Result<(), Problem> {
+    fn add(&mut self, mut manifest: Manifest, namespace_is_from_flag: bool) -> Result<(), Problem> {
         self.unknown.extend(schema::check(&manifest)?);
         manifest.drop_nulls();
         if let Some(own) = manifest.namespace() {
             let problem = |message: String| manifest.problem("/metadata/namespace", message);
             let agreed = self.namespace.get_or_insert(parse_name(own).map_err(problem)?);
             if agreed != own {
-                let other = if flagged { "-n says" } else { "an earlier object is in" };
+                let other = if namespace_is_from_flag { "-n says" } else { "an earlier object is in" };
                 return Err(problem(format!("the namespace is {own}, but {other} {agreed}")));
             }
         }
-        if manifest.kind() == Some(Kind::Class) { &mut self.classes } else { &mut self.pools }.push(manifest);
+        if manifest.kind() == Some(Kind::Class) {
+            self.classes.push(manifest);
+        } else {
+            self.pools.push(manifest);
+        }
         Ok(())
     }
 
@@ -76,36 +85,31 @@ impl Files {
 
     /// Which manifest is for which pool. With no names, each is for the pool of its own name.
     pub fn pair_with(&self, names: &[PoolName]) -> Result<Vec<(PoolName, &Manifest)>, Problem> {
-        let own_name =
-            |manifest: &Manifest| PoolName { kind: Some(pool_kind(manifest)), name: manifest.name().to_owned() };
         match (names, self.pools.as_slice()) {
             ([name], [only]) => {
-                Ok(vec![(PoolName { kind: name.kind.or(Some(pool_kind(only))), ..name.clone() }, only)])
+                let kind = name.kind.unwrap_or(pool_kind(only));
+                Ok(vec![(PoolName { kind: Some(kind), ..name.clone() }, only)])
             }
             ([], all) => {
-                (all.iter())
-                    .map(|manifest| match manifest.name() {
-                        "" => Err(manifest
-                            .problem("/metadata", "with generateName, name the set to replace on the command line")),
-                        _ => Ok((own_name(manifest), manifest)),
-                    })
-                    .collect()
+                if let Some(nameless) = all.iter().find(|manifest| manifest.name().is_empty()) {
+                    let message = "with generateName, name the set to replace on the command line";
+                    return Err(nameless.problem("/metadata", message));
+                }
+                Ok(all.iter().map(with_own_name).collect())
             }
-            (names, all) => (names.iter())
-                .map(|PoolName { kind, name }| {
-                    let is_for = |manifest: &&Manifest| {
-                        manifest.name() == name && kind.is_none_or(|kind| kind == pool_kind(manifest))
-                    };
-                    let missing = || {
-                        Problem::new(format!("the files hold no pool {name}"))
-                            .suggest(name, all.iter().map(Manifest::name))
-                    };
-                    all.iter().find(is_for).map(|manifest| (own_name(manifest), manifest)).ok_or_else(missing)
-                })
-                .collect(),
+            (names, _) => names.iter().map(|name| self.manifest_for(name).map(with_own_name)).collect(),
         }
     }
 
+    fn manifest_for(&self, PoolName { kind, name }: &PoolName) -> Result<&Manifest, Problem> {
+        let is_for_pool =
+            |manifest: &&Manifest| manifest.name() == name && kind.is_none_or(|kind| kind == pool_kind(manifest));
+        self.pools.iter().find(is_for_pool).ok_or_else(|| {
+            Problem::new(format!("the files hold no pool {name}")).suggest(name, self.pools.iter().map(Manifest::name))
+        })
+    }
+
+    /// What a manifest asks for, without the labels and annotations that belong to the controller or to mcmctl.
     pub fn wanted(manifest: &Manifest) -> Wanted {
         let (metadata, mut spec) = (&manifest.json["metadata"], manifest.json["spec"].clone());
         // A merge into nothing drops the nulls, as the API server does.
@@ -117,12 +121,8 @@ impl Files {
         json_patch::merge(&mut spec, &json!({"template": null, "selector": null, "replicas": null}));
         let mut extras =
             json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}, "spec": spec});
-        for key in metadata["annotations"]
-            .as_object()
-            .into_iter()
-            .flat_map(|all| all.keys())
-            .filter(|key| !keys::is_copied(key))
-        {
+        let annotation_keys = metadata["annotations"].as_object().into_iter().flat_map(|all| all.keys());
+        for key in annotation_keys.filter(|key| !keys::is_copied(key)) {
             set_entry(&mut extras, "annotations", key, None);
         }
         [keys::HASH, keys::FREEZE].into_iter().for_each(|key| set_entry(&mut extras, "labels", key, None));
@@ -145,28 +145,36 @@ impl Files {
             );
         }
         let Some(live) = snapshot.deployments.get(&id.name).filter(|_| is_deployment) else { return Ok(()) };
-        let own_strategy = live.readable_record().map(|record| &record.strategy);
-        let differs = |(field, value): &(&String, &Value)| {
-            let current = own_strategy.filter(|_| *field == "strategy").unwrap_or(&live.spec()[field]);
-            let unset = |value: &Value| value.is_null() || *value == 0 || *value == false;
-            *field != "template"
-                && !value.is_null()
-                && canonical(value) != canonical(current)
-                && !(unset(value) && unset(current))
-        };
-        let fields = manifest.json["spec"].as_object().into_iter().flatten().filter(differs);
-        let mut ignored: Vec<String> = fields.map(|(field, _)| format!("spec.{field}")).collect();
-        for (map, current) in [("labels", &live.meta.labels), ("annotations", &live.meta.annotations)] {
-            let mut given = manifest.json["metadata"][map].as_object().into_iter().flatten();
-            if given.any(|(key, value)| keys::is_copied(key) && current.get(key).map(String::as_str) != value.as_str())
-            {
-                ignored.push(format!("metadata.{map}"));
-            }
-        }
+        let ignored = differences_besides_template(manifest, live);
         if !ignored.is_empty() {
             let message = format!("only the template is written; the manifest also differs in {}", ignored.join(", "));
             session.warn(Some(id), message);
         }
         Ok(())
     }
+}
+
+/// The fields in which a manifest differs from the live deployment, and which a rollout does not write.
+fn differences_besides_template(manifest: &Manifest, live: &Deployment) -> Vec<String> {
+    let is_unset = |value: &Value| value.is_null() || *value == 0 || *value == false;
+    let mut differences = Vec::new();
+    for (field, given) in manifest.json["spec"].as_object().into_iter().flatten() {
+        let current = match (field.as_str(), live.readable_record()) {
+            ("template", _) => continue,
+            // During a rollout, the deployment's own strategy is in the record.
+            ("strategy", Some(record)) => &record.strategy,
+            _ => &live.spec()[field],
+        };
+        let is_same = canonical(given) == canonical(current) || (is_unset(given) && is_unset(current));
+        if !given.is_null() && !is_same {
+            differences.push(format!("spec.{field}"));
+        }
+    }
+    for (map, current) in [("labels", &live.meta.labels), ("annotations", &live.meta.annotations)] {
+        let mut given = manifest.json["metadata"][map].as_object().into_iter().flatten();
+        if given.any(|(key, value)| keys::is_copied(key) && current.get(key).map(String::as_str) != value.as_str()) {
+            differences.push(format!("metadata.{map}"));
+        }
+    }
+    differences
 }

@@ -1,0 +1,7 @@
+//! The flags that choose pools and say what to do with them. Most are shared by several commands.
+
+pub mod files;
+pub mod holding;
+pub mod pools;
+pub mod rolling;
+pub mod writing;

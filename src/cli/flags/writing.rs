@@ -1,0 +1,25 @@
+//! The flags of every command that writes.
+
+use clap::{Args, ValueEnum};
+
+#[derive(Args)]
+pub struct Writing {
+    /// Show what would happen, and write nothing
+    #[arg(long, value_name = "MODE", require_equals = true, num_args = 0..=1, default_missing_value = "client")]
+    dry_run: Option<DryRun>,
+    /// Change a pool even though Gardener, Argo CD or Flux manages its spec
+    #[arg(long)]
+    pub allow_managed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum DryRun {
+    Client,
+    None,
+}
+
+impl Writing {
+    pub fn is_dry(&self) -> bool {
+        self.dry_run == Some(DryRun::Client)
+    }
+}

@@ -1,0 +1,12 @@
+//! One pool as the operator thinks of it. The planner, `status`, `get` and the bars all count through this.
+
+mod counts;
+mod find;
+mod pool;
+mod revisions;
+mod set;
+
+pub use self::counts::Counts;
+pub use self::find::all_pools;
+pub use self::pool::{PoolView, State};
+pub use self::set::SetView;

@@ -1,0 +1,11 @@
+//! The rollout record: what an unfinished rollout keeps in the cluster. `docs/stored-data.md` gives its format.
+
+mod bare;
+mod format;
+mod options;
+mod rollout;
+
+pub use self::bare::{Bare, BareSide};
+pub use self::format::{UnknownFields, Unreadable, VERSION, open_versioned};
+pub use self::options::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
+pub use self::rollout::{Purpose, Record, Side, Stop, open};
