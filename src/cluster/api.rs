@@ -158,7 +158,7 @@ impl Cluster for Api {
 
     async fn send(&self, request: &Request) -> ApiResult<Value> {
         let mut path = request.kind.path(&request.namespace);
-        if !matches!(request.verb, Verb::Create(_)) {
+        if !matches!(request.verb, Verb::Create(_)) || request.subresource.is_some() {
             path = [&path, &request.name]
                 .into_iter()
                 .map(String::as_str)

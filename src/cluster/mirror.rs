@@ -158,7 +158,9 @@ impl Mirror {
     pub async fn reread(&self, kind: Kind, name: &str) -> ApiResult<()> {
         let _in_flight = self.horizon.open_source(kind);
         let known = self.snapshot().meta(kind, name).map(|meta| meta.uid.clone());
-        match self.connection.find(&Request::get(kind, &self.namespace, name)).await? {
+        // Pods and budgets come from all namespaces, and have theirs in front of their name.
+        let (namespace, plain_name) = name.split_once('/').unwrap_or((&self.namespace, name));
+        match self.connection.find(&Request::get(kind, namespace, plain_name)).await? {
             Some(value) => self.take_reply(kind, &value)?,
             None => {
                 if let Some(uid) = known {

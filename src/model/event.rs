@@ -29,6 +29,14 @@ pub enum Event {
         bounds: Bounds,
     },
     Scale(Scaled),
+    /// A step of `--drain`.
+    Drain {
+        stage: DrainStage,
+        machines: Vec<String>,
+        /// The Pods that were evicted, as `NAMESPACE/NAME`.
+        pods: Vec<String>,
+        message: String,
+    },
     /// Any other step.
     Step {
         message: String,
@@ -56,6 +64,15 @@ pub enum Event {
         exit_code: u8,
         pools: Vec<PoolSummary>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DrainStage {
+    Started,
+    Evicted,
+    Kept,
+    PutBack,
 }
 
 impl Event {

@@ -3,6 +3,7 @@
 pub mod edit;
 pub mod event;
 pub mod objects;
+pub mod pods;
 pub mod pool;
 pub mod problem;
 pub mod request;

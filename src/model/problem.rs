@@ -123,5 +123,10 @@ pub fn list_some<'a>(mut names: impl Iterator<Item = &'a str>, most: usize) -> S
 
 /// `1 machine`, `2 machines`.
 pub fn machines(count: usize) -> String {
-    format!("{count} machine{}", if count == 1 { "" } else { "s" })
+    counted(count, "machine")
+}
+
+/// `1 Pod`, `2 Pods`.
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

@@ -37,7 +37,7 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
         }
         Event::Scale(step) if style.steps => one(Tone::Plain, format!("scaled {}", steps::describe(step))),
         Event::Scale(_) => Vec::new(),
-        Event::Step { message } => one(Tone::Plain, message.clone()),
+        Event::Step { message } | Event::Drain { message, .. } => one(Tone::Plain, message.clone()),
         Event::Waiting { message, counts } => one(Tone::Plain, format!("{}; {message}", counts.describe())),
         Event::Check { machines, passed, output } => {
             let names = list_some(machines.iter().map(String::as_str), 5);

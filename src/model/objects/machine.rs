@@ -2,6 +2,7 @@
 
 mod conditions;
 pub mod deletion;
+mod withdrawal;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::conditions::Condition;
+pub use self::withdrawal::Withdrawal;
 use super::keys;
 use super::kind::Kind;
 use super::meta::{Meta, or_default, text};
@@ -55,6 +57,7 @@ pub struct Machine {
     pub ailments: Box<str>,
     /// Newer MCM releases can keep a machine for inspection until this time.
     pub preserved_until: Option<Time>,
+    pub withdrawal: Option<Withdrawal>,
 }
 
 impl Machine {
@@ -163,7 +166,11 @@ fn keep_annotations(meta: &mut Meta, kept: &[&str]) {
 
 impl From<MachineJson> for Machine {
     fn from(MachineJson { mut metadata, spec, status }: MachineJson) -> Self {
-        keep_annotations(&mut metadata, &[keys::PRIORITY, keys::PRIORITY_BEFORE, keys::MARKED_FOR_DELETION]);
+        keep_annotations(
+            &mut metadata,
+            &[keys::PRIORITY, keys::PRIORITY_BEFORE, keys::MARKED_FOR_DELETION, keys::DRAIN],
+        );
+        let withdrawal = metadata.annotation(keys::DRAIN).map(Withdrawal::read);
         metadata.owners.shrink_to_fit();
         let drain_timeout = spec.drain_timeout.and_then(|span| duration::parse(&span).ok());
         let current = status.current_status;
@@ -181,6 +188,7 @@ impl From<MachineJson> for Machine {
             has_joined: !status.conditions.is_empty(),
             ailments: ailments.into(),
             preserved_until: current.preserve_expiry_time,
+            withdrawal,
         }
     }
 }

@@ -45,6 +45,12 @@ pub struct Owner {
 }
 
 impl Meta {
+    /// The least that identifies an object among those of all namespaces. Its name becomes `NAMESPACE/NAME`.
+    pub fn across_namespaces(self) -> Self {
+        let Self { name, namespace, uid, version, created, deleted, .. } = self;
+        Self { name: format!("{namespace}/{name}"), uid, version, created, deleted, ..Self::default() }
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }

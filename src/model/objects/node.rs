@@ -17,7 +17,10 @@ pub struct Node {
     machine_name: Option<String>,
     /// A hash of each label and annotation. That tells whether it has one, in a fraction of the memory.
     entries: Box<[u32]>,
+    /// A Node that is not ready ends no Pod, so it cannot be drained.
+    pub is_ready: bool,
     pub cordoned: bool,
+    pub has_our_cordon: bool,
     /// Whether it has the rollout's taint.
     pub tainted: bool,
     /// Everyone else's taints, which a patch has to repeat.
@@ -79,6 +82,23 @@ fn vm_of(provider_id: &str) -> &str {
 struct NodeJson {
     metadata: Meta,
     spec: Spec,
+    #[serde(deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,7 +112,10 @@ struct Spec {
 }
 
 impl From<NodeJson> for Node {
-    fn from(NodeJson { mut metadata, spec }: NodeJson) -> Self {
+    fn from(NodeJson { mut metadata, spec, status }: NodeJson) -> Self {
+        let is_ready =
+            status.conditions.iter().all(|condition| condition.kind != "Ready" || condition.status == "True");
+        let has_our_cordon = metadata.annotation(keys::CORDON).is_some();
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
         let labels = metadata.labels.iter().map(|(key, value)| entry_hash("labels", key, value));
@@ -108,7 +131,9 @@ impl From<NodeJson> for Node {
             provider_id: spec.provider_id,
             machine_name,
             entries,
+            is_ready,
             cordoned: spec.unschedulable,
+            has_our_cordon,
             tainted,
             other_taints,
             shielded,

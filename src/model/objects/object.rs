@@ -10,6 +10,8 @@ use super::machine::Machine;
 use super::meta::Meta;
 use super::node::Node;
 use super::workload::{Deployment, Set, Workload};
+use crate::model::pods::budget::DisruptionBudget;
+use crate::model::pods::pod::Pod;
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -17,6 +19,8 @@ pub enum Object {
     Set(Rc<Set>),
     Machine(Rc<Machine>),
     Node(Rc<Node>),
+    Pod(Rc<Pod>),
+    Budget(Rc<DisruptionBudget>),
     Other(Rc<(Meta, Value)>),
 }
 
@@ -28,6 +32,8 @@ impl Object {
             Kind::Set => Self::Set(Rc::new(Set(workload(json)?))),
             Kind::Machine => Self::Machine(Rc::new(Machine::deserialize(json)?)),
             Kind::Node => Self::Node(Rc::new(Node::deserialize(json)?)),
+            Kind::Pod => Self::Pod(Rc::new(Pod::deserialize(json)?)),
+            Kind::Budget => Self::Budget(Rc::new(DisruptionBudget::deserialize(json)?)),
             _ => {
                 let value = Value::deserialize(json)?;
                 Self::Other(Rc::new((Meta::deserialize(&value["metadata"]).map_err(D::Error::custom)?, value)))
@@ -41,6 +47,8 @@ impl Object {
             Self::Set(set) => &set.meta,
             Self::Machine(machine) => &machine.meta,
             Self::Node(node) => &node.meta,
+            Self::Pod(pod) => &pod.meta,
+            Self::Budget(budget) => &budget.meta,
             Self::Other(other) => &other.0,
         }
     }
@@ -51,7 +59,7 @@ impl Object {
             Self::Deployment(deployment) => &deployment.json,
             Self::Set(set) => &set.json,
             Self::Other(other) => &other.1,
-            Self::Machine(_) | Self::Node(_) => &Value::Null,
+            Self::Machine(_) | Self::Node(_) | Self::Pod(_) | Self::Budget(_) => &Value::Null,
         }
     }
 }

@@ -40,6 +40,7 @@ pub struct Members {
     healthy: BTreeMap<(Time, String), Rc<Machine>>,
     unhealthy: BTreeMap<String, Rc<Machine>>,
     leaving: BTreeMap<String, Rc<Machine>>,
+    withdrawn: BTreeMap<String, Rc<Machine>>,
     /// The names of the unhealthy machines that are failing, and of the leaving ones that have nothing to drain.
     failing: BTreeSet<String>,
     deleting: BTreeSet<String>,
@@ -54,6 +55,9 @@ impl Members {
             return;
         }
         self.living.insert(Rank::of(machine), machine.clone());
+        if machine.withdrawal.is_some() {
+            self.withdrawn.insert(name.clone(), machine.clone());
+        }
         if machine.is_healthy() {
             self.healthy.insert((machine.healthy_since, name), machine.clone());
         } else {
@@ -65,6 +69,7 @@ impl Members {
     pub fn remove(&mut self, machine: &Machine) {
         self.leaving.remove(machine.name());
         self.unhealthy.remove(machine.name());
+        self.withdrawn.remove(machine.name());
         self.failing.remove(machine.name());
         self.deleting.remove(machine.name());
         self.healthy.remove(&(machine.healthy_since, machine.meta.name.clone()));
@@ -84,6 +89,11 @@ impl Members {
     /// The living machines that are booting or ill.
     pub fn unhealthy(&self) -> impl ExactSizeIterator<Item = &Machine> {
         self.unhealthy.values().map(Rc::as_ref)
+    }
+
+    /// The living machines that `--drain` has taken out of service.
+    pub fn withdrawn(&self) -> impl ExactSizeIterator<Item = &Machine> + Clone {
+        self.withdrawn.values().map(Rc::as_ref)
     }
 
     pub fn leaving(&self) -> impl ExactSizeIterator<Item = &Machine> {

@@ -13,6 +13,7 @@ use crate::model::objects::meta::Meta;
 use crate::model::objects::node::Node;
 use crate::model::objects::object::Object;
 use crate::model::objects::workload::{Deployment, Set};
+use crate::model::pods::index::Pods;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
 
@@ -23,6 +24,7 @@ pub struct Snapshot {
     pub sets: BTreeMap<String, Rc<Set>>,
     pub machines: BTreeMap<String, Rc<Machine>>,
     pub nodes: BTreeMap<String, Rc<Node>>,
+    pub pods: Pods,
     /// Machines by the UID of their controller; ownerless ones under the empty string.
     members: HashMap<String, Members>,
     nobody: Members,
@@ -105,6 +107,8 @@ impl Snapshot {
             Kind::Set => self.sets.get(name).map(|found| &found.meta),
             Kind::Machine => self.machines.get(name).map(|found| &found.meta),
             Kind::Node => self.nodes.get(name).map(|found| &found.meta),
+            Kind::Pod => self.pods.get(name).map(|found| &found.meta),
+            Kind::Budget => self.pods.budgets.get(name).map(|found| &found.meta),
             _ => None,
         }
     }
@@ -122,6 +126,8 @@ impl Snapshot {
             Object::Set(set) => self.put_set(set),
             Object::Node(node) => drop(self.nodes.insert(name, node)),
             Object::Machine(machine) => self.update_machine(machine, now),
+            Object::Pod(pod) => self.pods.insert(pod),
+            Object::Budget(budget) => drop(self.pods.budgets.insert(name, budget)),
             Object::Other(_) => return false,
         }
         true
@@ -195,6 +201,8 @@ impl Snapshot {
             Kind::Set => self.sets.values().map(|known| &known.meta).collect(),
             Kind::Machine => self.machines.values().map(|known| &known.meta).collect(),
             Kind::Node => self.nodes.values().map(|known| &known.meta).collect(),
+            Kind::Pod => self.pods.all().map(|known| &known.meta).collect(),
+            Kind::Budget => self.pods.budgets.values().map(|known| &known.meta).collect(),
             _ => Vec::new(),
         };
         let is_missing =
@@ -202,6 +210,7 @@ impl Snapshot {
         let missing: Vec<String> = known.into_iter().filter(is_missing).map(|meta| meta.name.clone()).collect();
         missing.iter().for_each(|name| self.discard(kind, name));
         self.departures.note_list(kind, selector, version);
+        self.pods.is_loaded |= kind == Kind::Pod;
         !missing.is_empty()
     }
 
@@ -211,6 +220,8 @@ impl Snapshot {
             Kind::Set => self.discard_set(name),
             Kind::Machine => drop(self.take_machine(name)),
             Kind::Node => drop(self.nodes.remove(name)),
+            Kind::Pod => self.pods.remove(name),
+            Kind::Budget => drop(self.pods.budgets.remove(name)),
             _ => {}
         }
     }

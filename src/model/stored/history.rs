@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::record::{self, UnknownFields, VERSION};
+use super::record::{self, FIRST_VERSION, UnknownFields};
 use crate::model::objects::keys;
 use crate::model::objects::template::Template;
 use crate::model::objects::workload::Set;
@@ -81,7 +81,13 @@ impl History {
     pub fn stored(set: &Set) -> Result<Self, Problem> {
         let Some(text) = set.meta.annotation(keys::HISTORY) else {
             let unknown = UnknownFields::new();
-            return Ok(Self { version: VERSION, revisions: Vec::new(), predecessor: None, label_key: None, unknown });
+            return Ok(Self {
+                version: FIRST_VERSION,
+                revisions: Vec::new(),
+                predecessor: None,
+                label_key: None,
+                unknown,
+            });
         };
         record::open_versioned(text).map_err(|cause| {
             let (name, namespace) = (set.name(), &set.meta.namespace);

@@ -43,9 +43,11 @@ impl<'a> SetView<'a> {
         self.members.living().take(self.doomed() as usize)
     }
 
-    /// Whether this machine of the set is Running and not on its way out. A deleted set loses all of its machines.
+    /// Whether this machine of the set is Running, not on its way out and not being drained by us.
+    ///
+    /// A deleted set loses all of its machines.
     pub fn serves(self, machine: &Machine) -> bool {
-        machine.is_healthy() && self.set.meta.deleted.is_none()
+        machine.is_healthy() && machine.withdrawal.is_none() && self.set.meta.deleted.is_none()
     }
 
     /// The serving machines, less those that a scale-down already written will take.
@@ -53,9 +55,16 @@ impl<'a> SetView<'a> {
         if self.set.meta.deleted.is_some() {
             return 0;
         }
-        // With 4 healthy machines, and 2 doomed ones of which 1 is healthy, 3 go on serving.
-        let healthy_but_doomed = self.doomed_machines().filter(|machine| machine.is_healthy()).count() as u32;
-        self.healthy() - healthy_but_doomed
+        // Of 5 healthy machines, 1 is withdrawn and 1 of the others is doomed. So 5 - 1 - 1 = 3 go on serving.
+        let withdrawn = self.members.withdrawn().filter(|machine| machine.is_healthy()).count();
+        let doomed = self.doomed_machines().filter(|machine| self.serves(machine)).count();
+        self.healthy() - (withdrawn + doomed) as u32
+    }
+
+    /// The machines that `--drain` has taken out of service, and could still put back.
+    pub fn withdrawn(self) -> impl Iterator<Item = &'a Machine> + Clone {
+        let is_doomed = move |machine: &Machine| self.doomed_machines().any(|doomed| std::ptr::eq(doomed, machine));
+        self.members.withdrawn().filter(move |machine| self.set.meta.deleted.is_none() && !is_doomed(machine))
     }
 
     /// The living machines that are not doomed, the next victim first.

@@ -5,8 +5,11 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-/// The format version of the record and of a bare set's history.
-pub const VERSION: u64 = 1;
+/// The latest format version, which a record with `--drain` has. The first release would carry such a rollout on
+/// without draining, so it has to refuse it.
+pub const VERSION: u64 = 2;
+/// The format version of any other record, and of a bare set's history.
+pub const FIRST_VERSION: u64 = 1;
 
 /// The fields that a later release has added. They are written back as they were read.
 pub type UnknownFields = Map<String, Value>;
@@ -28,7 +31,7 @@ impl fmt::Display for Unreadable {
         match self {
             Self::Damaged(cause) => write!(f, "is damaged ({cause})"),
             Self::Later(version) => {
-                write!(f, "has format version {version}, from a later mcmctl; this one reads version {VERSION}")
+                write!(f, "has format version {version}, from a later mcmctl; this one reads up to version {VERSION}")
             }
         }
     }
@@ -39,7 +42,7 @@ pub fn open_versioned<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> 
     let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
     let value: Value = serde_json::from_str(text).map_err(damaged)?;
     match value["version"].as_u64() {
-        Some(VERSION) => T::deserialize(value).map_err(damaged),
+        Some(FIRST_VERSION..=VERSION) => T::deserialize(value).map_err(damaged),
         Some(later) if later > VERSION => Err(Unreadable::Later(later)),
         _ => Err(Unreadable::Damaged("it has no format version".to_owned())),
     }

@@ -6,6 +6,6 @@ mod options;
 mod rollout;
 
 pub use self::bare::{Bare, BareSide};
-pub use self::format::{UnknownFields, Unreadable, VERSION, open_versioned};
+pub use self::format::{FIRST_VERSION, UnknownFields, Unreadable, VERSION, open_versioned};
 pub use self::options::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
 pub use self::rollout::{Purpose, Record, Side, Stop, open};

@@ -42,6 +42,13 @@ pub struct Options {
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub park: Option<Park>,
+    /// False is `--no-drain`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain: Option<bool>,
+    #[serde(rename = "drainTimeoutMs", with = "as_millis", skip_serializing_if = "is_default")]
+    pub drain_timeout: Option<Duration>,
+    #[serde(rename = "keepDrainedMs", with = "as_millis", skip_serializing_if = "is_default")]
+    pub keep_drained: Option<Duration>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -65,6 +72,9 @@ impl Options {
             stop_after_canary: self.stop_after_canary || remembered.stop_after_canary,
             on_failure: self.on_failure.or(remembered.on_failure),
             park: self.park.or(remembered.park),
+            drain: self.drain.or(remembered.drain),
+            drain_timeout: self.drain_timeout.or(remembered.drain_timeout),
+            keep_drained: self.keep_drained.or(remembered.keep_drained),
             unknown: remembered.unknown.clone(),
         }
     }

@@ -1,14 +1,16 @@
 //! The record itself: where a rollout comes from, where it goes, and how far it has come.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bare::Bare;
-use super::format::{UnknownFields, Unreadable, VERSION, is_default, open_versioned};
+use super::format::{FIRST_VERSION, UnknownFields, Unreadable, VERSION, is_default, open_versioned};
 use super::options::{Cleanup, Options};
 use crate::model::objects::template::Template;
+use crate::model::pods::owner::WorkloadId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,6 +58,12 @@ pub struct Record {
     /// Set while `scale` holds a stopped rollout: the stop that it goes back to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resizing: Option<Stop>,
+    /// How many ready Pods each workload had before a drain took one of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ready_before: BTreeMap<WorkloadId, u32>,
+    /// The run stopped with an old machine that could not be drained, which a paused controller must not delete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drain_blocked: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -101,7 +109,7 @@ impl Side {
 impl Record {
     pub fn new(purpose: Purpose, source: Side, target: Side) -> Self {
         Self {
-            version: VERSION,
+            version: FIRST_VERSION,
             run: String::new(),
             purpose,
             revision_given: false,
@@ -120,6 +128,8 @@ impl Record {
             parked_revision: None,
             paused_with: None,
             resizing: None,
+            ready_before: BTreeMap::new(),
+            drain_blocked: false,
             unknown: UnknownFields::new(),
         }
     }
@@ -150,7 +160,11 @@ impl Record {
     }
 
     pub fn encode(&self) -> String {
-        json!(self).to_string()
+        let mut json = json!(self);
+        if self.options.drain == Some(true) {
+            json["version"] = json!(VERSION);
+        }
+        json.to_string()
     }
 }
 

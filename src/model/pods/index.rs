@@ -1,0 +1,152 @@
+//! A cluster's Pods by Node and by workload, indexed as events arrive so that no plan has to walk them all.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::budget::DisruptionBudget;
+use super::owner::{WorkloadId, WorkloadName};
+use super::pod::{Pod, PodPhase};
+
+/// A Pod as a member of a set that is ordered by name. This saves a copy of the name in each index.
+#[derive(Clone, Debug)]
+struct ByName(Rc<Pod>);
+
+impl std::borrow::Borrow<str> for ByName {
+    fn borrow(&self) -> &str {
+        self.0.name()
+    }
+}
+
+impl Ord for ByName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.name().cmp(other.0.name())
+    }
+}
+
+impl PartialOrd for ByName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ByName {}
+
+type PodSet = BTreeSet<ByName>;
+
+fn members(set: &PodSet) -> impl ExactSizeIterator<Item = &Pod> + Clone {
+    set.iter().map(|entry| &*entry.0)
+}
+
+/// The Pods of one workload that have not finished.
+#[derive(Clone, Debug, Default)]
+pub struct Replicas {
+    ready: PodSet,
+    /// The terminating ones are among these.
+    not_ready: PodSet,
+}
+
+impl Replicas {
+    pub fn ready(&self) -> impl ExactSizeIterator<Item = &Pod> + Clone {
+        members(&self.ready)
+    }
+
+    /// The Pods that are meant to be ready and are not.
+    pub fn starting(&self) -> impl Iterator<Item = &Pod> + Clone {
+        members(&self.not_ready).filter(|pod| !pod.is_terminating())
+    }
+
+    pub fn name(&self) -> Option<&WorkloadName> {
+        self.any()?.shape.workload.as_ref()
+    }
+
+    fn any(&self) -> Option<&Pod> {
+        self.ready().next().or_else(|| members(&self.not_ready).next())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    /// Whether the Pods have been listed. Until then an empty Node means nothing.
+    pub is_loaded: bool,
+    all: PodSet,
+    by_node: HashMap<Box<str>, PodSet>,
+    by_workload: BTreeMap<WorkloadId, Replicas>,
+    pub budgets: BTreeMap<String, Rc<DisruptionBudget>>,
+}
+
+impl Pods {
+    pub fn get(&self, name: &str) -> Option<&Pod> {
+        self.all.get(name).map(|entry| &*entry.0)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Pod> {
+        members(&self.all)
+    }
+
+    pub fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
+        self.by_node.get(node).into_iter().flat_map(members)
+    }
+
+    /// The Pods that a drain of the Node has to wait for, terminating ones included.
+    pub fn to_move<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
+        self.on(node).filter(|pod| pod.has_to_move())
+    }
+
+    pub fn workload(&self, id: WorkloadId) -> Option<&Replicas> {
+        self.by_workload.get(&id)
+    }
+
+    pub fn ready_count(&self, id: WorkloadId) -> u32 {
+        self.workload(id).map_or(0, |replicas| replicas.ready.len() as u32)
+    }
+
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a DisruptionBudget> {
+        let (namespace, _) = pod.namespace_and_name();
+        let from_namespace_on = self.budgets.range(format!("{namespace}/")..).map(|(_, budget)| &**budget);
+        let in_namespace = from_namespace_on.take_while(move |budget| budget.namespace() == namespace);
+        in_namespace
+            .filter(|budget| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels)))
+    }
+
+    pub fn insert(&mut self, mut pod: Rc<Pod>) {
+        self.remove(pod.name());
+        let sibling = pod.replica_of().and_then(|id| self.workload(id)?.any());
+        if let Some(sibling) = sibling.filter(|sibling| sibling.shape == pod.shape) {
+            Rc::make_mut(&mut pod).shape = sibling.shape.clone();
+        }
+        if let Some(id) = pod.replica_of().filter(|_| pod.phase != PodPhase::Finished) {
+            let replicas = self.by_workload.entry(id).or_default();
+            let group = if pod.is_ready() { &mut replicas.ready } else { &mut replicas.not_ready };
+            group.insert(ByName(pod.clone()));
+        }
+        self.by_node.entry(pod.node.clone()).or_default().insert(ByName(pod.clone()));
+        self.all.insert(ByName(pod));
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        let Some(ByName(pod)) = self.all.take(name) else { return };
+        if let Some(on_node) = self.by_node.get_mut(&pod.node) {
+            on_node.remove(name);
+            if on_node.is_empty() {
+                self.by_node.remove(&pod.node);
+            }
+        }
+        if let Some(id) = pod.replica_of()
+            && let Some(replicas) = self.by_workload.get_mut(&id)
+        {
+            replicas.ready.remove(name);
+            replicas.not_ready.remove(name);
+            if replicas.any().is_none() {
+                self.by_workload.remove(&id);
+            }
+        }
+    }
+}

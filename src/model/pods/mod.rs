@@ -1,0 +1,8 @@
+//! What runs on a pool's Nodes: Pods, the workloads that they belong to, and their disruption budgets.
+//!
+//! These come from every namespace of the Nodes' cluster, so the name in their metadata is `NAMESPACE/NAME`.
+
+pub mod budget;
+pub mod index;
+pub mod owner;
+pub mod pod;

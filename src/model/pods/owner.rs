@@ -1,0 +1,48 @@
+//! A workload: the top controller of a Pod.
+
+use std::fmt;
+
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::Meta;
+use crate::model::objects::template::stable_hash;
+use crate::model::request::Request;
+
+/// A hash of a workload's name. It is what the record keeps, as thousands of whole names would not fit.
+pub type WorkloadId = u32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WorkloadName {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl WorkloadName {
+    /// A Deployment names each of its ReplicaSets `NAME-HASH`, and gives the Pods that hash as a label. So the top
+    /// controller is known without reading any ReplicaSet.
+    pub fn of(pod: &Meta) -> Option<Self> {
+        let owner = pod.controller()?;
+        let hash = pod.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
+        let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        let (kind, name) = deployment.map_or((owner.kind.as_str(), owner.name.as_str()), |name| ("Deployment", name));
+        Some(Self { namespace: pod.namespace.clone(), kind: kind.to_owned(), name: name.to_owned() })
+    }
+
+    /// Records in clusters depend on this hash, so it must not change.
+    pub fn id(&self) -> WorkloadId {
+        stable_hash(&[&self.namespace, "/", &self.kind, "/", &self.name])
+    }
+
+    /// The request for the controller itself, if it is of a kind whose `spec.replicas` mcmctl can read.
+    pub fn read(&self) -> Option<Request> {
+        let readable = [Kind::AppDeployment, Kind::StatefulSet, Kind::ReplicaSet];
+        let kind = readable.into_iter().find(|kind| kind.name() == self.kind)?;
+        Some(Request::get(kind, &self.namespace, &self.name))
+    }
+}
+
+impl fmt::Display for WorkloadName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
