@@ -102,6 +102,13 @@ impl Observer {
         Ok(ours)
     }
 
+    /// Lists the Pods and the budgets beside the Nodes, once. They are watched with the Nodes.
+    pub async fn load_pods(&self) -> ApiResult<()> {
+        let Some(nodes) = self.nodes().filter(|nodes| !nodes.snapshot().pods.is_loaded) else { return Ok(()) };
+        nodes.load(Kind::Budget, Selector::default()).await?;
+        nodes.load(Kind::Pod, Selector::default()).await
+    }
+
     /// Starts watching what has been loaded, and sits out outages from now on.
     pub fn follow(&self, nodes_too: bool) {
         self.session.control.be_patient();

@@ -5,6 +5,7 @@
 pub mod admit;
 mod capacity;
 pub mod diagnose;
+pub mod drain;
 mod gates;
 pub mod goal;
 mod life_cycle;

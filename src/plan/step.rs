@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::edit::Edit;
 use crate::model::event::Event;
+use crate::model::pods::owner::WorkloadId;
 use crate::model::request::Request;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
@@ -14,8 +15,12 @@ use crate::model::values::time::Time;
 pub enum Action {
     /// Send the request, and report the event if it lands.
     Write(Request, Option<Event>),
-    /// Send these patches to Machines, in any order.
-    WriteAll(Vec<Request>),
+    /// Send these patches to Machines or to Nodes, in any order, and report the event if they all land.
+    WriteAll(Vec<Request>, Option<Event>),
+    /// Ask for these evictions, and tell the memory how each has ended.
+    Evict(Vec<Eviction>),
+    /// Read a workload's controller, and tell the memory its size.
+    ReadWorkload(WorkloadId, Request),
     /// List the pool afresh, and then tell the memory that this has happened.
     List,
     /// Start the operator's check. The run goes on meanwhile.
@@ -25,6 +30,15 @@ pub enum Action {
     CloseBackground(Closing),
     /// Take the marks off the Nodes, as far as that can be done in a moment.
     Unmark,
+}
+
+#[derive(Clone, Debug)]
+pub struct Eviction {
+    /// `NAMESPACE/NAME`.
+    pub pod: String,
+    pub machine: String,
+    pub workload: Option<WorkloadId>,
+    pub request: Request,
 }
 
 /// Newly ready machines, for `--check`.
@@ -108,9 +122,9 @@ impl Step {
         edit.request().map_or(Self::Done, |request| Self::write(request, because))
     }
 
-    /// Patches the Machines. The step is done if there are no patches.
+    /// Sends the patches. The step is done if there are no patches.
     pub fn write_all(requests: Vec<Request>, because: &'static str) -> Self {
-        if requests.is_empty() { Self::Done } else { Self::Act(Action::WriteAll(requests), because) }
+        if requests.is_empty() { Self::Done } else { Self::Act(Action::WriteAll(requests, None), because) }
     }
 
     pub fn wait(because: &'static str) -> Self {

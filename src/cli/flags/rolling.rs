@@ -79,6 +79,19 @@ pub struct Rolling {
     #[arg(long, value_name = "STATE", help_heading = "Gates")]
     park: Option<Park>,
 
+    /// Move each old machine's Pods first, and delete the machine only when they are ready elsewhere
+    #[arg(long, help_heading = "Pods")]
+    drain: bool,
+    /// Leave the drains to MCM, which forces them in the end [default, unless the rollout began with --drain]
+    #[arg(long, conflicts_with_all = ["drain", "drain_timeout", "keep_drained"], help_heading = "Pods")]
+    no_drain: bool,
+    /// How long one machine's drain may be blocked before the machine is put back; 0 is no limit [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
+    drain_timeout: Option<Duration>,
+    /// Keep each drained machine this long, so that going back takes seconds; implies --drain
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
+    keep_drained: Option<Duration>,
+
     /// kubectl's. mcmctl watches, and never polls
     #[arg(long, hide = true, value_parser = duration::parse)]
     poll_interval: Option<Duration>,
@@ -111,6 +124,7 @@ fn change_cause(text: &str) -> Result<String, String> {
 
 impl Rolling {
     pub fn goal(&self, intent: Intent) -> Goal {
+        let drains = self.drain || self.keep_drained.is_some();
         let options = Options {
             max_surge: self.max_surge,
             max_unavailable: self.max_unavailable,
@@ -127,6 +141,9 @@ impl Rolling {
             stop_after_canary: self.stop_after_canary,
             on_failure: self.on_failure,
             park: self.park,
+            drain: (drains || self.no_drain).then_some(drains),
+            drain_timeout: self.drain_timeout,
+            keep_drained: self.keep_drained,
             ..Options::default()
         };
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());

@@ -17,6 +17,8 @@ pub struct Candidate<'a> {
     pub record: &'a Record,
     /// False for a pause or a release, which replace no machine.
     pub rolls: bool,
+    /// A pause is never refused for the sake of a cordon that it cannot lift.
+    pub is_pause: bool,
 }
 
 /// Reports the findings. Returns the first that stops the run, with the pool that it is about.
@@ -56,7 +58,15 @@ pub async fn run(
     let (denied, nodes) =
         tokio::join!(rights::missing(&session.control, &session.namespace, &needed), nodes(observer, &ids));
     report(None, denied, !dry_run)?;
-    report(None, nodes, false)?;
+    let drains = pools.iter().any(|pool| pool.rolls && pool.record.options.drain == Some(true));
+    let has_cordons = |pool: &Candidate| observer.pools.view(pool.id, |view| view.withdrawn().next().is_some());
+    if drains || pools.iter().any(|pool| !pool.is_pause && has_cordons(pool) == Some(true)) {
+        let needed: &[Right] = if drains { &Right::TO_DRAIN } else { &[Right::CORDONS] };
+        report(None, rights::missing(&session.target, "", needed).await, !dry_run)?;
+        report(None, prepare_drains(observer, drains).await.into_iter().collect(), true)?;
+    } else {
+        report(None, nodes, false)?;
+    }
 
     for pool in pools.iter().filter(|pool| pool.rolls) {
         let none = Budgets::new();
@@ -65,6 +75,22 @@ pub async fn run(
         report(Some(pool.id), found.unwrap_or_default(), true)?;
     }
     Ok(())
+}
+
+/// Loads the Pods if the run drains. Neither that nor putting a machine back can do without the Nodes.
+async fn prepare_drains(observer: &Observer, drains: bool) -> Option<Finding> {
+    if observer.nodes().is_none() {
+        let what = if drains { "drained" } else { "uncordoned" };
+        let message = format!("the pool's Nodes cannot be found, so they cannot be {what}");
+        let hint = "if they are in another cluster, pass --target-kubeconfig or --target-context";
+        return Some(Finding::stop("nodes", message, hint));
+    }
+    let error = if drains { observer.load_pods().await.err()? } else { return None };
+    Some(Finding::stop(
+        "pods",
+        error.message,
+        "--drain needs Kubernetes 1.22 or later, and has to read every Pod and budget",
+    ))
 }
 
 /// Loads the Nodes and the budgets. Whatever is wrong with them, the rollout goes on without.

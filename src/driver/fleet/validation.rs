@@ -34,7 +34,8 @@ pub async fn validate_all(
     let mut candidates = Vec::new();
     for (job, ready) in jobs.iter().zip(&validated) {
         if let Ok(Ready { admission: Admission::Hold(record), .. }) = ready {
-            candidates.push(Candidate { id: &job.id, record, rolls: job.goal.intent.rolls() });
+            let (rolls, is_pause) = (job.goal.intent.rolls(), matches!(job.goal.intent, Intent::Pause { .. }));
+            candidates.push(Candidate { id: &job.id, record, rolls, is_pause });
         }
     }
     if let Err((id, problem)) = preflight::run(observer, &candidates, new_classes, order.dry_run).await {

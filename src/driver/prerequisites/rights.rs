@@ -23,6 +23,18 @@ impl Right {
     pub const CLASSES: Self = Self::needed(Kind::Class, "", &["create"]);
     pub const NODES: Self = Self::needed(Kind::Node, "", &["get", "watch", "patch"]).or("Node taints and annotations");
 
+    /// What putting a drained machine back takes, in the Nodes' cluster.
+    pub const CORDONS: Self = Self::needed(Kind::Node, "", &["get", "list", "watch", "patch"]);
+    /// What `--drain` takes there.
+    pub const TO_DRAIN: [Self; 6] = [
+        Self::CORDONS,
+        Self::needed(Kind::Pod, "", &["get", "list", "watch"]),
+        Self::needed(Kind::Pod, "eviction", &["create"]),
+        Self::needed(Kind::Budget, "", &["list", "watch"]),
+        Self::needed(Kind::AppDeployment, "", &["get"]).or("allowance for a Deployment that is scaled down meanwhile"),
+        Self::needed(Kind::StatefulSet, "", &["get"]).or("allowance for a StatefulSet that is scaled down meanwhile"),
+    ];
+
     const fn needed(kind: Kind, subresource: &'static str, verbs: &'static [&'static str]) -> Self {
         Self { kind, subresource, verbs, without: None }
     }
@@ -52,8 +64,11 @@ impl Right {
     }
 
     pub fn rule(&self, namespace: &str) -> String {
-        let place =
-            if self.kind.is_namespaced() { format!("a Role in {namespace}") } else { "a ClusterRole".to_owned() };
+        let place = if self.kind.is_namespaced() && !namespace.is_empty() {
+            format!("a Role in {namespace}")
+        } else {
+            "a ClusterRole".to_owned()
+        };
         let (group, resource, verbs) = (self.kind.group(), self.resource(), self.verbs.join(", "));
         format!(
             "add this RBAC rule to {place}: {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}}"

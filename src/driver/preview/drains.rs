@@ -6,15 +6,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde_json::Value;
-
-use crate::cluster::Scope;
 use crate::cluster::connection::Connection;
 use crate::cluster::error::ApiResult;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{count, text};
-use crate::model::objects::object::Object;
-use crate::model::values::selector::Selector;
+use crate::driver::prerequisites::budgets;
 
 const EVICTION_RETRY: Duration = Duration::from_secs(20);
 /// How long Kubernetes gives a Pod to stop, unless the Pod says otherwise.
@@ -44,37 +38,12 @@ pub struct Delay {
 
 pub async fn read_budgets(target: &Connection) -> ApiResult<Vec<BudgetLoad>> {
     let mut loads = Vec::new();
-    for budget in target.list(&Scope::all(Kind::Budget, "")).await? {
-        let selector = &budget.json()["spec"]["selector"];
-        if selector.is_null() {
-            continue;
-        }
-        let covered = Scope::all(Kind::Pod, &budget.meta().namespace).matching(Selector::from_value(selector));
-        let mut pods_by_node = HashMap::new();
-        let count_page = |is_first: bool, pods: Vec<Object>| {
-            if is_first {
-                pods_by_node.clear();
-            }
-            for pod in pods.iter().filter(|pod| is_evicted_by_a_drain(pod)) {
-                *pods_by_node.entry(text(&pod.json()["spec"]["nodeName"]).to_owned()).or_default() += 1;
-            }
-        };
-        target.list_pages(&covered, count_page).await?;
-        loads.push(BudgetLoad { allowed: allowed_at_rest(&budget.json()["status"]), pods_by_node });
+    for budget in budgets::list(target).await? {
+        let pods_by_node = budgets::pods_by_node(target, &budget, |_| true).await?;
+        // What it allows now would be too low while a Pod happens to be starting.
+        loads.push(BudgetLoad { allowed: budget.slack.max(budget.allowed), pods_by_node });
     }
     Ok(loads)
-}
-
-/// `disruptionsAllowed` alone would be too low while a Pod happens to be starting.
-fn allowed_at_rest(status: &Value) -> u32 {
-    let with_all_ready = count(&status["expectedPods"]).saturating_sub(count(&status["desiredHealthy"]));
-    with_all_ready.max(count(&status["disruptionsAllowed"]))
-}
-
-fn is_evicted_by_a_drain(pod: &Object) -> bool {
-    let has_ended = matches!(text(&pod.json()["status"]["phase"]), "Succeeded" | "Failed");
-    let belongs_to_its_node = pod.meta().controller().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"));
-    !has_ended && !belongs_to_its_node
 }
 
 impl BudgetLoad {

@@ -58,9 +58,13 @@ fn describe(action: &Action) -> String {
             format!("scale {machine_set} from {from} to {to}")
         }
         Action::Write(request, _) => request.to_string(),
-        Action::WriteAll(requests) => {
+        Action::WriteAll(requests, _) => {
             format!("patch {}", list_some(requests.iter().map(|request| request.name.as_str()), NAMES_SHOWN))
         }
+        Action::Evict(evictions) => {
+            format!("evict {}", list_some(evictions.iter().map(|eviction| eviction.pod.as_str()), NAMES_SHOWN))
+        }
+        Action::ReadWorkload(_, request) => request.to_string(),
         Action::List => "list the pool".to_owned(),
         Action::Check(batch) => format!("check {}", machines(batch.machines.len())),
         Action::Announce(_) => "announce the start".to_owned(),

@@ -4,6 +4,7 @@ pub mod background;
 mod checks;
 pub mod cluster_events;
 mod decision_log;
+mod evictions;
 pub mod lease;
 mod pace;
 pub mod rival;

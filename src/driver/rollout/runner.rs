@@ -11,14 +11,17 @@ use super::background::BackgroundWriter;
 use super::checks::Checks;
 use super::cluster_events;
 use super::decision_log::DecisionLog;
+use super::evictions;
 use super::lease::LeaseState;
 use super::pace::Pace;
 use super::writer::Writer;
 use crate::cluster::error::{ApiError, ApiResult};
+use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::driver::check::Checked;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::objects::kind::Kind;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::State;
 use crate::model::problem::{Exit, Problem};
@@ -50,6 +53,8 @@ pub struct Runner<'a> {
     memory: Memory,
     decision_log: DecisionLog,
     changes: watch::Receiver<()>,
+    /// Fires when a Node, a Pod or a budget has changed, if the run watches the Pods.
+    pod_changes: Option<watch::Receiver<()>>,
     writer: Writer<'a>,
     /// How many lapses of the Lease have been dealt with.
     lapses: u32,
@@ -80,6 +85,10 @@ impl<'a> Runner<'a> {
             memory: Memory::default(),
             decision_log: DecisionLog::default(),
             changes: observer.pools.subscribe(Some(id)),
+            pod_changes: observer
+                .nodes()
+                .filter(|nodes| nodes.snapshot().pods.is_loaded)
+                .map(|nodes| nodes.subscribe(None)),
             writer: Writer::new(&observer.pools),
             in_doubt: false,
             rollback_event: None,
@@ -186,6 +195,7 @@ impl<'a> Runner<'a> {
     async fn plan_and_act(&mut self) -> ApiResult<Option<Outcome>> {
         let now = self.observer.session.control.now();
         self.changes.mark_unchanged();
+        self.pod_changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
             let decision = plan(self.goal, view, around, &mut self.memory, now);
             self.decision_log.note(&self.label, &decision, || figures(self.goal, view?, &self.memory, now));
@@ -210,7 +220,23 @@ impl<'a> Runner<'a> {
                     event.into_iter().for_each(|event| self.report(event));
                 }
             }
-            Action::WriteAll(requests) => drop(self.write(&requests[..requests.len().min(WRITES_A_PLAN)]).await?),
+            Action::WriteAll(requests, event) => {
+                let some = &requests[..requests.len().min(WRITES_A_PLAN)];
+                if self.write(some).await? && some.len() == requests.len() {
+                    event.into_iter().for_each(|event| self.report(event));
+                }
+            }
+            Action::Evict(evictions) => {
+                let nodes = self.mirror_of(Kind::Pod);
+                // If a signal cuts this short, the stop that follows evicts nothing and counts no Pod.
+                for event in evictions::evict(&nodes, &evictions, &mut self.memory).await? {
+                    self.report(event);
+                }
+            }
+            Action::ReadWorkload(workload, request) => {
+                let size = evictions::read_size(&self.mirror_of(Kind::Pod), &request).await;
+                self.memory.course.drains.workload_was_read(workload, size, self.observer.session.control.now());
+            }
             Action::List => self.refresh().await?,
             Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
             Action::Announce(event) => self.announce(event),
@@ -263,9 +289,16 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// The planner writes to Nodes and Pods only when it has seen them, so their mirror exists then.
+    fn mirror_of(&self, kind: Kind) -> Rc<Mirror> {
+        let nodes = self.observer.nodes().filter(|_| matches!(kind, Kind::Node | Kind::Pod));
+        nodes.unwrap_or_else(|| self.observer.pools.clone())
+    }
+
     /// Returns whether every write landed.
     async fn write(&mut self, requests: &[Request]) -> ApiResult<bool> {
-        let landed = self.writer.write(requests).await?;
+        let mirror = self.mirror_of(requests[0].kind);
+        let landed = self.writer.write(&mirror, requests).await?;
         if self.writer.failing_for() >= OUTAGE {
             self.memory.outage_ended();
         }
@@ -290,11 +323,18 @@ impl<'a> Runner<'a> {
                 None => pending().await,
             }
         };
+        let pods = async {
+            match &mut self.pod_changes {
+                Some(changes) => drop(changes.changed().await),
+                None => pending().await,
+            }
+        };
         let ended = tokio::select! {
             biased;
             ended = self.checks.ended() => Some(ended),
             _ = self.changes.changed() => None,
             () = lease => None,
+            () = pods => None,
             _ = session.signals.wait(), if !signalled => None,
             () = sleep_until(due.map_or(self.heartbeat, |due| due.min(self.heartbeat))) => None,
         };

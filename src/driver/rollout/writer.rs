@@ -14,7 +14,6 @@ const WRITES_AT_ONCE: usize = 8;
 const MOST_REPEATS: u32 = 10;
 
 pub struct Writer<'a> {
-    pools: &'a Mirror,
     backoff: Backoff<'a>,
     /// The last write that landed, and how often it has been repeated.
     last_write: Option<(Request, u32)>,
@@ -22,7 +21,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(pools: &'a Mirror) -> Self {
-        Self { pools, backoff: pools.connection.backoff(), last_write: None }
+        Self { backoff: pools.connection.backoff(), last_write: None }
     }
 
     /// For how long writes have been failing.
@@ -36,9 +35,8 @@ impl<'a> Writer<'a> {
 
     /// Returns whether every write landed. What did not is read again, and left to the next plan: by then the same
     /// write may no longer be the right one, and one whose reply was lost may have landed after all.
-    pub async fn write(&mut self, requests: &[Request]) -> ApiResult<bool> {
-        let pools = self.pools;
-        let send = async |request| pools.write(request).await.err().map(|error| (request, error));
+    pub async fn write(&mut self, mirror: &Mirror, requests: &[Request]) -> ApiResult<bool> {
+        let send = async |request| mirror.write(request).await.err().map(|error| (request, error));
         let results: Vec<_> = stream::iter(requests).map(send).buffer_unordered(WRITES_AT_ONCE).collect().await;
         let failures: Vec<(&Request, ApiError)> = results.into_iter().flatten().collect();
         if failures.is_empty() {
@@ -48,7 +46,7 @@ impl<'a> Writer<'a> {
         let (_, gravest) = failures.iter().find(|(_, error)| !error.is_stale()).unwrap_or(&failures[0]);
         self.backoff.after_write(gravest.clone()).await?;
         for (request, _) in &failures {
-            pools.reread(request.kind, &request.name).await?;
+            mirror.reread(request.kind, &request.name).await?;
         }
         Ok(false)
     }

@@ -57,6 +57,10 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
 
     let stays_stopped = matches!(goal.intent, Intent::Pause { .. } | Intent::Scale(_));
     record.pause_asked = stays_stopped && view.is_paused_by_operator();
+    record.drain_blocked &= stays_stopped;
+    if record.options.drain != Some(true) {
+        record.ready_before.clear();
+    }
     record.parked_revision = record.parked_revision.filter(|_| stays_stopped);
     let keeps_the_stop = matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_));
     record.resizing = record.resizing.filter(|_| keeps_the_stop);

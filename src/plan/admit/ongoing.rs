@@ -141,7 +141,7 @@ impl Case<'_> {
         }
         // A release judges no machine and waits for none.
         let at_once = |mut record: Record| {
-            record.options = Options { min_ready: Some(Duration::ZERO), ..record.options.without_gates() };
+            record.options = Options { min_ready: Some(Duration::ZERO), drain: None, ..record.options.without_gates() };
             hold(record)
         };
         let Some(Unfinished { record, by_controller }) = &self.current else { return at_once(self.in_place()) };

@@ -46,6 +46,15 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         let message = format!("{} has the Recreate strategy, which takes no bounds and no canary", view.id);
         return Err(Problem::new(message));
     }
+    if rules.drain.is_some() && !strategy::of(&rules).runs_both_classes() {
+        return Err(Problem::new(format!(
+            "{} has the Recreate strategy, which leaves no machine to drain to",
+            view.id
+        )));
+    }
+    if goal.options.drain_timeout.is_some() && rules.drain.is_none() {
+        return Err(Problem::new("--drain-timeout is for a rollout with --drain"));
+    }
     if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
             .hint("raise --max-surge or --max-unavailable"));

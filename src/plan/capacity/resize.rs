@@ -1,4 +1,7 @@
-//! Writes the size of a set. A rollout lowers a set only through [`lower`], which cannot go below the floor.
+//! Writes the size of a set. A rollout lowers a set only through [`lower`], which cannot go below the floor, and
+//! through [`remove_withdrawn`], which takes no serving machine.
+
+use std::time::Duration;
 
 use super::arithmetic::{self, MayTake, SetSize};
 use super::priority;
@@ -10,9 +13,13 @@ use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
 use crate::model::pool::view::SetView;
 use crate::model::values::bound::Bounds;
 use crate::plan::gates;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Action, Step};
+
+const NEW_ORDER: Timer = Timer("the controller's cache of priorities");
+/// MCM watches Machines and sets separately, so it could see a set's new size before its machines' new priorities.
+const NEW_ORDER_WAIT: Duration = Duration::from_millis(250);
 
 /// How many machines may be added before the ceiling is reached.
 pub fn room(rollout: &Rollout, counts_terminating: bool) -> u32 {
@@ -70,6 +77,41 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, cut: Cut) -> Step {
         }
         Choice::Nobody => Step::Done,
     }
+}
+
+/// Has MCM delete exactly these machines of the set, which `--drain` has emptied.
+pub fn remove_withdrawn(rollout: &Rollout, memory: &mut Memory, set: SetView, machines: &[&Machine]) -> Step {
+    let going: Vec<&Machine> = machines.iter().copied().filter(|machine| !set.serves(machine)).collect();
+    if going.is_empty() {
+        return Step::Done;
+    }
+    if memory.freshness.may_miss_machines() || set.living() != set.set.replicas {
+        return Step::wait("the controller has yet to bring the set to its size");
+    }
+    let is_going = |machine: &&Machine| going.iter().any(|other| std::ptr::eq(*other, *machine));
+    let lowest_kept = set.survivors().filter(|machine| !is_going(machine)).map(Machine::priority).min();
+    if let Some(lowest_kept) = lowest_kept {
+        let pin = priority::put_before(
+            lowest_kept,
+            going.iter().copied().filter(|machine| machine.priority() >= lowest_kept),
+        );
+        if pin.acts() {
+            memory.course.timers.cancel(NEW_ORDER);
+            return pin;
+        }
+        if !set.survivors().take(going.len()).all(|machine| is_going(&machine)) {
+            return Step::wait("MCM would delete another machine before a preserved one");
+        }
+    }
+    let seen = lowest_kept.and_then(|_| memory.course.timers.run_once(NEW_ORDER, NEW_ORDER_WAIT, rollout.now));
+    Step::wait_until(seen, "the controller has yet to see which machines are to go").then(|| {
+        write_size(
+            rollout,
+            set,
+            set.set.replicas - going.len() as u32,
+            "these machines are drained, and their Pods are ready",
+        )
+    })
 }
 
 /// Makes sure that the first `going` survivors are the ones that MCM deletes, whatever happens to them meanwhile.

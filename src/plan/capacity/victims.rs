@@ -63,6 +63,26 @@ pub fn choose<'a>(rollout: &Rollout, memory: &Memory, cut: Cut<'a>) -> Choice<'a
     if going.is_empty() { Choice::Nobody } else { Choice::OutOfOrder(going) }
 }
 
+/// The machines that `--drain` takes out of service next: the first of the candidates that the floor can do without.
+///
+/// It spends the same allowance as [`choose`]. It is not bound to MCM's order, which it sets when a drain has ended.
+pub fn choose_among<'a>(
+    rollout: &Rollout,
+    memory: &Memory,
+    candidates: Vec<(SetView<'a>, &'a Machine)>,
+    at_most: usize,
+    may_take: MayTake,
+) -> Vec<&'a Machine> {
+    let mut allowance = allowance(rollout, memory, may_take);
+    let affordable = candidates.into_iter().take_while(|(set, machine)| allowance.spend(cost(rollout, *set, machine)));
+    affordable.take(at_most).map(|(_, machine)| machine).collect()
+}
+
+/// Whether the floor can do without one more proven machine.
+pub fn may_take_one(rollout: &Rollout, memory: &Memory, may_take: MayTake) -> bool {
+    allowance(rollout, memory, may_take).spend(Serving { all: 1, proven: 1 })
+}
+
 /// Whether a cut could take all of the set's machines.
 pub fn can_empty(rollout: &Rollout, memory: &Memory, set: SetView, may_take: MayTake) -> bool {
     let mut allowance = allowance(rollout, memory, may_take);

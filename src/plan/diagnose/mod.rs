@@ -1,6 +1,7 @@
 //! Says what a pool is waiting for. The live line, `status` and the final error all use this.
 
 mod cause;
+mod drains;
 mod examine;
 mod silence;
 mod symptom;
@@ -31,6 +32,7 @@ pub fn diagnose(view: &PoolView, rules: &Rules, around: Surroundings, overdue: b
     }
     let mut causes: Vec<Cause> = groups.iter().map(|(symptom, group)| symptom.cause(group, now)).collect();
     causes.extend(view.sets.iter().filter_map(|set| about_set(view, *set, overdue)));
+    causes.extend(drains::causes(view, around, overdue, now));
     let unseen = view.deployment.is_some_and(|live| !live.is_held() && !live.is_observed());
     if unseen && causes.iter().all(|cause| !matches!(cause.reason, Reason::ControllerDown | Reason::Controller)) {
         causes.push(controller(view.head.name(), overdue));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::gate::{Gate, Judgement, Proof};
+use super::workloads;
 use crate::model::pool::view::SetView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
@@ -29,6 +30,10 @@ impl Gate for Canary {
         if before.count(target) < size {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
+        }
+        if !workloads::canary_is_loaded(rollout, memory, size) {
+            memory.course.timers.cancel(SOAK);
+            return Judgement::Wait(Wait::because("the canary does not carry its Pods yet"));
         }
         let soaked = soak.map_or(Step::Done, |span| sit_out_soak(rollout, memory, span));
         soaked.then(|| store_pass(rollout, size, soak)).into()

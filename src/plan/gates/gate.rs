@@ -83,7 +83,9 @@ impl<'a> Proof<'a> {
             return set.serving();
         }
         let is_unproven = |machine: &&Machine| !self.holds_for(set, machine);
-        let unproven = match self.held_back() {
+        // A withdrawn machine is healthy and not proven, whatever the gates say.
+        let held_back = if set.members.withdrawn().len() > 0 { HeldBack::AnyMachine } else { self.held_back() };
+        let unproven = match held_back {
             HeldBack::NoMachine => 0,
             HeldBack::NewestMachines => set.members.healthy().rev().take_while(is_unproven).count(),
             HeldBack::AnyMachine => set.members.healthy().filter(is_unproven).count(),

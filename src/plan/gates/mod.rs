@@ -9,6 +9,7 @@ pub mod empty_pool;
 pub mod gate;
 mod min_ready;
 pub mod node_template;
+pub mod workloads;
 
 use self::approval::Approval;
 use self::canary::Canary;
@@ -16,6 +17,7 @@ use self::check::Check;
 use self::empty_pool::EmptyPool;
 use self::gate::{Gate, Judgement, Proof};
 use self::min_ready::MinReady;
+use self::workloads::Workloads;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Record;
@@ -24,7 +26,7 @@ use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
 
 /// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.
-const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &Canary, &Approval];
+const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &Workloads, &Canary, &Approval];
 
 /// What the gates together say of the pool's machines.
 pub fn proof<'a>(rollout: &'a Rollout<'a>) -> Proof<'a> {

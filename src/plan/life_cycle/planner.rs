@@ -10,6 +10,7 @@ use crate::model::values::bound::Bounds;
 use crate::model::values::time::Time;
 use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
+use crate::plan::drain::cordon;
 use crate::plan::goal::Goal;
 use crate::plan::pools;
 use crate::plan::run::memory::{Ending, Memory, Overruled};
@@ -55,13 +56,16 @@ pub fn plan(
 ) -> Decision {
     let own_record = view.and_then(|view| view.record).filter(|record| record.run == goal.run);
     let decision = match view.zip(own_record) {
-        None => plan_outside(goal, view, memory, now),
+        None => plan_outside(goal, view, surroundings, memory, now),
         Some((view, record)) => match Rules::new(view, Some(record)) {
             Err(problem) => Decision { phase: "ended", next: Next::End(Outcome::of(Verdict::Failed, problem)) },
             Ok(rules) => {
                 memory.follow(record, rules.bounds.desired, now);
-                let trusted_until = trusted_until(record, memory);
-                plan_holding(&Rollout { goal, view, record, rules, surroundings, now, trusted_until }, memory)
+                let (trusted_until, has_failed) = (trusted_until(record, memory), memory.has_failed());
+                plan_holding(
+                    &Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed },
+                    memory,
+                )
             }
         },
     };
@@ -77,12 +81,18 @@ fn trusted_until(record: &Record, memory: &Memory) -> Option<Time> {
     memory.course.began.filter(|_| class_is_proven)
 }
 
-fn plan_outside(goal: &Goal, view: Option<&PoolView>, memory: &mut Memory, now: Time) -> Decision {
+fn plan_outside(
+    goal: &Goal,
+    view: Option<&PoolView>,
+    surroundings: Surroundings,
+    memory: &mut Memory,
+    now: Time,
+) -> Decision {
     let phase = Outside::of(view, memory);
     let name = phase.name();
     let next = match phase {
         Outside::Admitting(view) => begin(goal, view, memory, now),
-        Outside::GivingWay(view, cause) => give_way(view, memory, cause),
+        Outside::GivingWay(view, cause) => give_way(view, surroundings, memory, cause),
         Outside::Ended(outcome) => Next::End(outcome),
     };
     Decision { phase: name, next }
@@ -115,7 +125,7 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
         }
         Phase::Stopping(halt) => stop::next(rollout, memory, halt).into(),
         Phase::Stopped(stop) => Next::End(stop::outcome(rollout, memory, stop)),
-        Phase::GivingWay(cause) => give_way(view, memory, cause),
+        Phase::GivingWay(cause) => give_way(view, rollout.surroundings, memory, cause),
     };
     Decision { phase: name, next }
 }
@@ -144,9 +154,10 @@ fn take_hold(goal: &Goal, view: &PoolView, record: &Record, because: &'static st
     }
 }
 
-fn give_way(view: &PoolView, memory: &mut Memory, cause: Overruled) -> Next {
+fn give_way(view: &PoolView, surroundings: Surroundings, memory: &mut Memory, cause: Overruled) -> Next {
     memory.ending = Some(Ending::GiveWay(cause.clone()));
-    match pools::of(view).give_way(view, memory, &cause) {
+    let put_back = cordon::put_back_all(view, surroundings, |_| true, "someone else has stepped in");
+    match put_back.then(|| pools::of(view).give_way(view, memory, &cause)) {
         Step::Done => Next::End(Outcome::of(Verdict::Superseded, Problem::new(cause.reason).exit(Exit::Overruled))),
         step => step.into(),
     }
@@ -168,7 +179,9 @@ pub fn figures(goal: &Goal, view: &PoolView, memory: &Memory, now: Time) -> Opti
     let record = view.record.filter(|record| record.run == goal.run)?;
     let rules = Rules::new(view, Some(record)).ok()?;
     let (surroundings, trusted_until) = (Surroundings::default(), trusted_until(record, memory));
-    let serving = victims::serving(&Rollout { goal, view, record, rules, surroundings, now, trusted_until });
+    let has_failed = memory.has_failed();
+    let serving =
+        victims::serving(&Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed });
     let Bounds { floor, ceiling, .. } = rules.bounds;
     Some(Figures { serving: serving.all, proven: serving.proven, floor, machines: view.counts().total(), ceiling })
 }

@@ -5,6 +5,7 @@ use crate::model::pool::view::SetView;
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::stored::record::{Cleanup, Purpose};
 use crate::plan::capacity::resize;
+use crate::plan::drain::cordon;
 use crate::plan::goal::Intent;
 use crate::plan::run::memory::{Ending, Memory, Start, Timer};
 use crate::plan::run::rollout::Rollout;
@@ -19,6 +20,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     pools::of(rollout.view).prepare(rollout, memory).then(|| {
         let Some(target) = rollout.view.target else { return Step::wait("the target set has yet to appear") };
         announce(rollout, memory, target)
+            .then(|| put_back_what_is_to_stay(rollout))
             .then(|| replace_machines(rollout, memory, target))
             .then(|| await_target(rollout, target))
             .then(|| await_old_machines(rollout, memory))
@@ -41,6 +43,17 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
         bounds: rollout.rules.bounds,
     };
     Step::Act(Action::Announce(event), "the sets are ready to be scaled")
+}
+
+/// An abort returns to the machines that were being drained, and a run without `--drain` drains none.
+fn put_back_what_is_to_stay(rollout: &Rollout) -> Step {
+    let view = rollout.view;
+    match rollout.rules.drain {
+        Some(_) => {
+            cordon::put_back_all(view, rollout.surroundings, |set| view.is_target(set), "the pool goes back to it")
+        }
+        None => cordon::put_back_all(view, rollout.surroundings, |_| true, "this run does not drain"),
+    }
 }
 
 /// Done when every gate has passed and every set has its final size.
@@ -85,7 +98,8 @@ fn await_old_machines(rollout: &Rollout, memory: &mut Memory) -> Step {
 
 pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
     memory.ending.get_or_insert_with(|| Ending::Finish(outcome(rollout)));
-    pools::of(rollout.view).finish(rollout, memory)
+    let put_back = cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the pool is being released");
+    put_back.then(|| pools::of(rollout.view).finish(rollout, memory))
 }
 
 fn outcome(rollout: &Rollout) -> Outcome {

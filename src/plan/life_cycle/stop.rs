@@ -3,9 +3,13 @@
 use super::{fence, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::keys;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{OnFailure, Park, Record, Stop};
+use crate::plan::drain::cordon;
+use crate::plan::drain::obstacle::Obstacle;
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
@@ -15,7 +19,7 @@ use crate::plan::{pools, strategy};
 /// The record keeps this many characters of a failure's text.
 const LONGEST_FAILURE: usize = 1000;
 
-/// Ends the background writes, makes the sets safe to leave, and writes the stop into the record.
+/// Lifts our cordons, ends the background writes, makes the sets safe to leave, and writes the stop into the record.
 pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     memory.halt = Some(halt.clone());
     // `scale` goes back to the stop that it found.
@@ -23,14 +27,14 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     let closing = if stop == Stop::Failed { Closing::Failed } else { Closing::Paused };
     let may_write_sets = fence::first_unfenced(rollout, memory).is_none();
 
-    memory
-        .close_background(closing)
+    cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the rollout stops")
+        .then(|| memory.close_background(closing))
         .then(|| {
             if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, stop) } else { Step::Done }
         })
         .then(|| {
-            let record = stopped_record(rollout, &halt, stop);
-            match why_held(rollout, stop) {
+            let record = stopped_record(rollout, memory, &halt, stop);
+            match why_held(rollout, &record, stop) {
                 Some(because) => Step::edit(storage::with_record(rollout.view, &record), because),
                 None => pools::of(rollout.view).pause(rollout, memory, record, may_write_sets),
             }
@@ -39,12 +43,15 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
 
 fn can_be_reshaped(rollout: &Rollout) -> bool {
     let is_cleaning_up = rollout.view.bare().is_some_and(|bare| bare.cleaning);
-    strategy::of(&rollout.rules).runs_both_classes() && !is_cleaning_up
+    // A machine that could not be put back would look as if it could go.
+    let has_withdrawn_machines = rollout.view.withdrawn().next().is_some();
+    strategy::of(&rollout.rules).runs_both_classes() && !is_cleaning_up && !has_withdrawn_machines
 }
 
-fn stopped_record(rollout: &Rollout, halt: &Halt, stop: Stop) -> Record {
+fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt, stop: Stop) -> Record {
     let mut record = Record { stop: Some(stop), resizing: None, ..rollout.record.clone() };
     record.pause_asked |= rollout.view.is_paused_by_operator();
+    record.drain_blocked |= has_undrainable_machine(rollout, memory);
     // An abort keeps the failure that it was begun for.
     if halt.stop == Stop::Failed && !record.is_abort() {
         record.failure = Some(halt.outcome.message.chars().take(LONGEST_FAILURE).collect());
@@ -52,9 +59,20 @@ fn stopped_record(rollout: &Rollout, halt: &Halt, stop: Stop) -> Record {
     record
 }
 
+/// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
+fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
+    let Some(pods) = rollout.surroundings.pods().filter(|_| rollout.rules.drain.is_some()) else { return false };
+    let is_undrainable = |machine: &Machine| {
+        let mut on_node = machine.node().into_iter().flat_map(|node| pods.to_move(node));
+        memory.course.drains.blocked.contains_key(machine.name())
+            || on_node.any(|pod| Obstacle::of(pods, pod).is_some_and(|obstacle| obstacle.is_lasting()))
+    };
+    rollout.view.sets_in_use() > 1 && rollout.view.old_sets().flat_map(SetView::survivors).any(is_undrainable)
+}
+
 /// Why the pool is not left to a paused controller.
-fn why_held(rollout: &Rollout, stop: Stop) -> Option<&'static str> {
-    let options = &rollout.record.options;
+fn why_held(rollout: &Rollout, record: &Record, stop: Stop) -> Option<&'static str> {
+    let options = &record.options;
     if stop == Stop::Failed && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }
@@ -63,6 +81,12 @@ fn why_held(rollout: &Rollout, stop: Stop) -> Option<&'static str> {
     }
     if options.park == Some(Park::Held) {
         return Some("--park=held asks for that");
+    }
+    if rollout.view.withdrawn().next().is_some() {
+        return Some("the Nodes are out of reach, so some of them are still cordoned");
+    }
+    if record.drain_blocked {
+        return Some("the controller could delete a machine that cannot be drained");
     }
     strategy::of(&rollout.rules).harm_of_pausing(rollout)
 }
@@ -76,7 +100,7 @@ pub fn outcome(rollout: &Rollout, memory: &Memory, stop: Stop) -> Outcome {
     if view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
     } else if view.state() == State::Held {
-        let why = why_held(rollout, stop).unwrap_or("the controller could harm it");
+        let why = why_held(rollout, record, stop).unwrap_or("the controller could harm it");
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     } else if view.head.meta.labels.contains_key(keys::GARDENER_POOL) {
         outcome = outcome.hint("while the pool is paused, Gardener's own updates of it stall");

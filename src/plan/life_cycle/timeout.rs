@@ -7,6 +7,7 @@ use crate::plan::diagnose::{diagnose, excused_until};
 use crate::plan::gates;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
+use crate::plan::run::recovery::Recovery;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Step, Wait};
 
@@ -21,7 +22,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
     };
     let now = rollout.now;
 
-    let drains_end = drains_end(rollout);
+    let drains_end = drains_end(rollout).filter(|_| !lacks_pods(rollout, memory));
     let clock_runs = !wait.is_by_choice && drains_end.is_none();
     memory.course.clock.set_running(clock_runs, now);
     let timeout = rollout.rules.timeout.filter(|_| clock_runs);
@@ -55,6 +56,11 @@ fn standing(rollout: &Rollout) -> Standing {
         living_old: counts.old,
         existing_old: counts.old + terminating_old,
     }
+}
+
+fn lacks_pods(rollout: &Rollout, memory: &Memory) -> bool {
+    let is_complete = |pods| Recovery { record: rollout.record, pods, memory: &memory.course.drains }.is_complete();
+    !rollout.surroundings.pods().is_none_or(is_complete)
 }
 
 /// If the rollout waits only for machines to go, a time until which one of them may well take.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::drain_memory::DrainMemory;
 use super::freshness::Freshness;
 use super::progress_clock::ProgressClock;
 use crate::model::event::{Outcome, Verdict};
@@ -10,7 +11,7 @@ use crate::model::objects::template::stable_hash;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, Stop};
 use crate::model::values::time::Time;
-use crate::plan::step::{Action, Batch, Closing, Step};
+use crate::plan::step::{Action, Batch, Closing, Eviction, Step};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Memory {
@@ -39,6 +40,7 @@ pub struct Course {
     pub clock: ProgressClock,
     pub timers: Timers,
     pub gates: GateMemory,
+    pub drains: DrainMemory,
     /// The old sets' replicas at the last plan, by which `--update-period` notices a step.
     pub old_replicas: Option<u32>,
     /// The UIDs of the bare sets that have been seen alive, by which their deletion is noticed.
@@ -190,6 +192,19 @@ impl Memory {
             Err(_) if self.course.is_abort => {}
             Err(reason) => self.fail(reason),
         }
+    }
+
+    /// A Pod that has moved is progress.
+    pub fn eviction_ended(&mut self, eviction: &Eviction, result: Result<(), String>, now: Time) {
+        if result.is_ok() {
+            self.course.clock.restart();
+        }
+        self.course.drains.eviction_ended(eviction, result, now);
+    }
+
+    /// Whether the rollout has failed, so that the run is stopping or about to.
+    pub fn has_failed(&self) -> bool {
+        self.course.failure.is_some()
     }
 
     /// An outage is not a lack of progress.

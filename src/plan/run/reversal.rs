@@ -11,6 +11,9 @@ pub fn reversed(view: &PoolView, record: &Record) -> Record {
     reversal.options.deadline = None;
     reversal.failure = None;
     reversal.checked.clear();
+    // Going back holds the workloads to what they have now, and keeps none of the machines that it gives up.
+    reversal.ready_before.clear();
+    reversal.options.keep_drained = None;
     if let Some(bare) = &mut reversal.bare {
         // In mid-rename the source's name belongs to the new machines, so the rename has to end first.
         if view.destination.is_some() {

@@ -21,6 +21,7 @@ pub struct Rollout<'a> {
     pub now: Time,
     /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
     pub trusted_until: Option<Time>,
+    pub has_failed: bool,
 }
 
 impl<'a> Rollout<'a> {

@@ -10,6 +10,7 @@ use crate::model::values::bound::{Amount, Bounds};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// A bare set has no strategy to take its bounds from.
 pub const BARE_SURGE: Amount = Amount::Count(1);
 const BARE_UNAVAILABLE: Amount = Amount::Count(0);
@@ -34,6 +35,14 @@ pub struct Rules {
     pub check_timeout: Option<Duration>,
     /// The size at which the target has to stay for now.
     pub canary: Option<u32>,
+    pub drain: Option<DrainRules>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct DrainRules {
+    /// How long a drain may be blocked. `None` is for ever.
+    pub timeout: Option<Duration>,
+    pub keep: Duration,
 }
 
 impl Rules {
@@ -58,6 +67,10 @@ impl Rules {
             timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
             check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
             canary: options.canary.filter(|_| is_at_canary).map(|canary| canary.rounded_up(desired).min(desired)),
+            drain: (options.drain == Some(true)).then(|| DrainRules {
+                timeout: unless_zero(options.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
+                keep: options.keep_drained.unwrap_or_default(),
+            }),
         })
     }
 }

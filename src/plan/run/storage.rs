@@ -17,6 +17,10 @@ const RESERVE: usize = 8 * 1024;
 /// A machine that passed the check takes up to ten digits and a comma.
 const BYTES_PER_CHECKED_MACHINE: usize = 11;
 
+/// About this many displaced workloads fit the room that a rollout with `--drain` reserves for them.
+pub const MOST_WORKLOADS: usize = 4000;
+const BYTES_PER_WORKLOAD: usize = 18;
+
 /// Puts the record on the object that speaks for the pool.
 pub fn with_record<'a>(view: &PoolView<'a>, record: &Record) -> Edit<'a> {
     with_record_on(view, view.head, record)
@@ -52,6 +56,9 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
     // What only stops or reverses a rollout must never be refused for the sake of a margin.
     if goal.intent.rolls() && !record.is_abort() {
         needed += RESERVE;
+        if record.options.drain == Some(true) {
+            needed += MOST_WORKLOADS.saturating_sub(record.ready_before.len()) * BYTES_PER_WORKLOAD;
+        }
     }
     if record.bare.is_some() {
         // The history keeps at least one revision.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::objects::machine::Machine;
 use crate::model::objects::node::Node;
+use crate::model::pods::index::Pods;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::values::time::Time;
 
@@ -39,6 +40,10 @@ pub struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
+    pub fn pods(self) -> Option<&'a Pods> {
+        Some(&self.nodes?.pods).filter(|pods| pods.is_loaded)
+    }
+
     pub fn node_of(self, machine: &Machine) -> Option<&'a Node> {
         self.nodes?.node_of(machine)
     }

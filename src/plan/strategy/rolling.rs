@@ -9,7 +9,8 @@ use crate::model::pool::view::SetView;
 use crate::plan::capacity::arithmetic::{self, MayTake, Sharer};
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
-use crate::plan::gates;
+use crate::plan::drain;
+use crate::plan::gates::{self, workloads};
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Step, Wait};
@@ -33,12 +34,16 @@ impl Strategy for Rolling {
     }
 
     fn harm_of_pausing(&self, rollout: &Rollout) -> Option<&'static str> {
-        let target = rollout.view.target.filter(|_| !rollout.record.is_abort())?;
-        let desired = rollout.desired();
+        let (target, desired) = (rollout.view.target?, rollout.desired());
         let is_full = desired > 0 && target.set.replicas >= desired;
+        if !is_full || rollout.old_replicas() == 0 {
+            return None;
+        }
         let awaits_gate = rollout.rules.canary.is_some() || gates::proof(rollout).count(target) < desired;
-        (is_full && awaits_gate && rollout.old_replicas() > 0)
-            .then_some("the target is full, so the controller would remove the old machines before the gate")
+        if awaits_gate && !rollout.record.is_abort() {
+            return Some("the target is full, so the controller would remove the old machines before the gate");
+        }
+        rollout.rules.drain.map(|_| "the target is full, so the controller would remove the old machines undrained")
     }
 }
 
@@ -74,7 +79,8 @@ fn shares_of_excess<'a>(rollout: &Rollout<'a>) -> Vec<(SetView<'a>, u32)> {
     let excess = view.replicas().saturating_sub(bounds.ceiling);
     let has_shrunk = view.sets.iter().any(|set| autoscaler::lowered_by(rollout, *set) > 0);
     // A canary is not rebuilt for the sake of proportion, and neither is the set that an abort returns to.
-    let is_shared = rollout.rules.canary.is_none() && !rollout.record.is_abort();
+    // With `--drain` the old machines go only through their drains.
+    let is_shared = rollout.rules.canary.is_none() && !rollout.record.is_abort() && rollout.rules.drain.is_none();
     if excess == 0 || !has_shrunk || !is_shared {
         return Vec::new();
     }
@@ -103,15 +109,23 @@ fn grow(rollout: &Rollout, memory: &Memory, target: SetView) -> Step {
     })
 }
 
-/// Scales the old sets down: the machines that do not serve first, and then the oldest set.
 fn retire_old_machines(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
     if rollout.old_replicas() == 0 {
         return Step::Done;
     }
-    if let Some(end) = memory.course.timers.end_of(UPDATE_PERIOD, rollout.now) {
-        return Step::Wait(Wait::by_choice("the update period", end, rollout.now));
-    }
+    let turn = match memory.course.timers.end_of(UPDATE_PERIOD, rollout.now) {
+        Some(end) => Step::Wait(Wait::by_choice("the update period", end, rollout.now)),
+        None => Step::Done,
+    };
     let at_most = old_replicas_that_may_go(rollout, target);
+    match rollout.rules.drain {
+        Some(rules) => drain::next(rollout, memory, rules, at_most, turn),
+        None => turn.then(|| leave_old_machines_to_mcm(rollout, memory, target, at_most)),
+    }
+}
+
+/// Scales the old sets down: the machines that do not serve first, and then the oldest set. MCM drains them.
+fn leave_old_machines_to_mcm(rollout: &Rollout, memory: &mut Memory, target: SetView, at_most: u32) -> Step {
     if at_most == 0 {
         return Step::wait("no old machine may go until a new one is proven");
     }
@@ -148,11 +162,11 @@ fn old_replicas_that_may_go(rollout: &Rollout, target: SetView) -> u32 {
     }
     // Going forwards, ill machines may yet recover, so they too go only as the target makes up for them.
     let replaced = arithmetic::replaced(bounds, old_replicas, gates::proof(rollout).count(target));
-    match rollout.rules.canary {
-        // Until the canary has passed, old machines go only to make room for it.
-        Some(canary) => replaced.min(arithmetic::in_the_way(bounds, old_replicas, canary.max(target.set.replicas))),
-        None => replaced,
-    }
+    let Some(canary) = rollout.rules.canary else { return replaced };
+    // Until the canary has passed, old machines go only to make room for it, or to give it their Pods.
+    let in_the_way = arithmetic::in_the_way(bounds, old_replicas, canary.max(target.set.replicas));
+    let for_their_pods = rollout.rules.drain.map_or(0, |_| workloads::drains_for_canary(rollout, canary));
+    replaced.min(in_the_way.max(for_their_pods))
 }
 
 /// Whether MCM would delete all of the set's machines that do not serve before any that does.

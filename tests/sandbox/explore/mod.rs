@@ -135,7 +135,7 @@ impl State {
             match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()).next {
                 Next::Act(Action::Announce(_) | Action::CloseBackground(_) | Action::Unmark, _) => continue,
                 Next::Act(Action::Write(request, _), _) => self.client_write(&request, terms),
-                Next::Act(Action::WriteAll(requests), _) => {
+                Next::Act(Action::WriteAll(requests, _), _) => {
                     requests.iter().for_each(|request| self.client_write(request, terms));
                     self.priority_changes += 1;
                 }

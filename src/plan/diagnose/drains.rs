@@ -1,0 +1,68 @@
+//! What a rollout with `--drain` is waiting for: Pods that have yet to leave, and workloads that have yet to recover.
+
+use std::time::Duration;
+
+use super::cause::{Cause, Reason};
+use crate::model::objects::machine::{Machine, Withdrawal};
+use crate::model::pods::index::Pods;
+use crate::model::pods::owner::{WorkloadId, WorkloadName};
+use crate::model::pool::view::{PoolView, State};
+use crate::model::problem::counted;
+use crate::model::values::duration;
+use crate::model::values::time::Time;
+use crate::plan::drain::obstacle;
+use crate::plan::run::drain_memory::DrainMemory;
+use crate::plan::run::recovery::Recovery;
+use crate::plan::run::surroundings::Surroundings;
+
+/// A Pod that has not become ready in this time is worth a line of its own.
+const LONGEST_START: Duration = Duration::from_secs(2 * 60);
+const WORKLOADS_SHOWN: usize = 5;
+
+/// `overdue` says that the Pods have had their time.
+pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -> Vec<Cause> {
+    let Some((record, pods)) = view.record.filter(|_| view.state() == State::Held).zip(around.pods()) else {
+        return Vec::new();
+    };
+    let recovery = Recovery { record, pods, memory: &DrainMemory::default() };
+    let short = recovery.short_workloads().take(WORKLOADS_SHOWN);
+    let workloads = short.map(|workload| about_workload(recovery, workload, overdue, now));
+    let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods, now));
+    workloads.chain(machines).collect()
+}
+
+fn about_workload(recovery: Recovery, workload: WorkloadId, overdue: bool, now: Time) -> Cause {
+    let name = recovery.name(workload).map_or_else(|| "a workload".to_owned(), WorkloadName::to_string);
+    let (ready, expected) = (recovery.pods.ready_count(workload), recovery.expected(workload));
+    let starting = recovery.pods.workload(workload).into_iter().flat_map(|replicas| replicas.starting());
+    // The newest is the replacement. An older one may have been unready from the start.
+    let newest = starting.max_by_key(|pod| pod.meta.created);
+    let detail = match newest {
+        Some(pod) if pod.node.is_empty() => format!("{} has no Node: {}", pod.name(), pod.trouble),
+        Some(pod) => format!("{} on {} is not ready: {}", pod.name(), pod.node, pod.trouble),
+        None => "it has made no new Pod".to_owned(),
+    };
+    let is_late = overdue || newest.is_some_and(|pod| now.since(pod.meta.created) >= LONGEST_START);
+    Cause {
+        reason: if is_late { Reason::WorkloadNotReady } else { Reason::WorkloadStarting },
+        machines: Vec::new(),
+        message: format!("{name} has {ready} of its {expected} Pods ready; {detail}"),
+    }
+}
+
+fn about_machine(machine: &Machine, pods: &Pods, now: Time) -> Option<Cause> {
+    let (name, left) = (machine.name(), pods.to_move(machine.node()?));
+    let count = counted(left.clone().count(), "Pod");
+    let (reason, message) = match (machine.withdrawal?, obstacle::gravest(pods, left.clone())) {
+        (Withdrawal::Drained(since), _) => {
+            (Reason::Kept, format!("{name} is drained, and has been kept for {}", duration::age(now.since(since))))
+        }
+        (_, Some((obstacle, words))) if obstacle.is_lasting() => {
+            (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}"))
+        }
+        (_, Some((_, words))) => (Reason::Evicting, format!("{name} has {count} left to move; {words}")),
+        (_, None) if left.clone().next().is_none() => return None,
+        (_, None) => (Reason::Evicting, format!("{name} has {count} left to move")),
+    };
+    Some(Cause { reason, machines: vec![name.to_owned()], message })
+}

@@ -1,0 +1,66 @@
+//! Takes machines out of service and puts them back. It lifts only the cordons that mcmctl has set, never a person's.
+
+use serde_json::json;
+
+use crate::model::event::{DrainStage, Event};
+use crate::model::objects::keys;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::{Machine, Withdrawal};
+use crate::model::objects::node::Node;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::problem::list_some;
+use crate::model::request::Request;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::run::surroundings::Surroundings;
+use crate::plan::step::{Action, Step};
+
+const NAMES_SHOWN: usize = 3;
+
+pub fn event(stage: DrainStage, machines: &[&Machine], message: impl FnOnce(String) -> String) -> Event {
+    let names = || machines.iter().map(|machine| machine.name());
+    let message = message(list_some(names(), NAMES_SHOWN));
+    Event::Drain { stage, machines: names().map(str::to_owned).collect(), pods: Vec::new(), message }
+}
+
+/// The patch lands only on the Machine as it was seen, since whether it serves decided that it may be withdrawn.
+pub fn note_withdrawal(machine: &Machine, withdrawal: Option<Withdrawal>) -> Request {
+    let patch =
+        json!({"metadata": {"annotations": {keys::DRAIN: withdrawal.map(|withdrawal| withdrawal.to_string())}}});
+    Request::merge_if_unchanged(Kind::Machine, &machine.meta, patch)
+}
+
+pub fn cordon_withdrawn(rollout: &Rollout) -> Step {
+    let nodes = rollout.view.withdrawn().filter_map(|(_, machine)| rollout.surroundings.node_of(machine));
+    let cordon = |node: &Node| {
+        let patch = json!({"metadata": {"annotations": {keys::CORDON: rollout.view.id.to_string()}}, "spec": {"unschedulable": true}});
+        // A cordon that a person has set just now must not get our mark.
+        Request::merge_if_unchanged(Kind::Node, &node.meta, patch)
+    };
+    let requests = nodes.filter(|node| !node.cordoned).map(cordon).collect();
+    Step::write_all(requests, "no Pod may be scheduled on a machine that is being drained")
+}
+
+/// Puts back every withdrawn machine of the sets for which `applies` is true.
+pub fn put_back_all(view: &PoolView, surroundings: Surroundings, applies: impl Fn(SetView) -> bool, why: &str) -> Step {
+    let machines: Vec<&Machine> =
+        view.withdrawn().filter(|(set, _)| applies(*set)).map(|(_, machine)| machine).collect();
+    put_back(surroundings, &machines, why)
+}
+
+/// Without sight of the Nodes their cordons cannot be lifted, so the machines stay withdrawn and the step is done.
+pub fn put_back(surroundings: Surroundings, machines: &[&Machine], why: &str) -> Step {
+    if machines.is_empty() || surroundings.nodes.is_none() {
+        return Step::Done;
+    }
+    let uncordon = |node: &Node| {
+        let patch = json!({"metadata": {"annotations": {keys::CORDON: null}}, "spec": {"unschedulable": null}});
+        Request::merge(Kind::Node, &node.meta, patch)
+    };
+    let nodes = machines.iter().filter_map(|machine| surroundings.node_of(machine));
+    let requests = nodes.filter(|node| node.has_our_cordon).map(uncordon).collect();
+    Step::write_all(requests, "the machines are put back, and this cordon is ours").then(|| {
+        let event = event(DrainStage::PutBack, machines, |names| format!("put {names} back: {why}"));
+        let requests = machines.iter().map(|machine| note_withdrawal(machine, None)).collect();
+        Step::Act(Action::WriteAll(requests, Some(event)), "the machines are uncordoned, and serve again")
+    })
+}

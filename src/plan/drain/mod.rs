@@ -1,0 +1,45 @@
+//! `--drain`: moves an old machine's Pods first, and has MCM delete the machine only when they are ready elsewhere.
+//!
+//! A drain goes through these steps, and until the last everything can be undone:
+//!
+//! 1. The Machine is *withdrawn*, by an annotation. From then on it counts for the ceiling and not for the floor.
+//! 2. Its Node is cordoned, with a mark that says by whom.
+//! 3. The record notes how ready the Pods' workloads are, and the Pods are evicted.
+//! 4. When the Node is empty and the workloads have recovered, the set is lowered by exactly that machine.
+//!
+//! Putting a machine back undoes 2 and then 1. So after a crash every cordon of ours has a withdrawn Machine.
+
+pub mod cordon;
+mod evict;
+mod finish;
+pub mod obstacle;
+mod site;
+mod start;
+
+use self::site::Site;
+use crate::plan::run::memory::Memory;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::run::rules::DrainRules;
+use crate::plan::step::Step;
+
+/// The next step of the drains. `may_go` is how many old replicas the rollout wants gone, and `turn` says whether it is
+/// time to begin on another.
+pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u32, turn: Step) -> Step {
+    let Some(site) = Site::new(rollout, rules) else { return Step::wait("the Pods cannot be read") };
+    site.note_drains(&mut memory.course.drains);
+    // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
+    let step = finish::put_back_for_the_floor(&site)
+        .then(|| finish::put_back_blocked(&site, memory))
+        .meanwhile(|| turn.then(|| start::next(&site, memory, may_go)))
+        .meanwhile(|| cordon::cordon_withdrawn(rollout))
+        .meanwhile(|| finish::next(&site, memory))
+        .meanwhile(|| evict::next(&site, memory));
+    match step {
+        // Whatever else is awaited, `--timeout` runs for a workload that lacks Pods.
+        Step::Wait(mut wait) if !site.recovery(memory).is_complete() => {
+            wait.is_by_choice = false;
+            Step::Wait(wait)
+        }
+        step => step,
+    }
+}

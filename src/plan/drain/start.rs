@@ -1,0 +1,143 @@
+//! Begins drains: decides whether it is time for one, and puts the old machines in the order in which they go.
+
+use std::collections::BTreeSet;
+
+use super::cordon;
+use super::obstacle::Obstacle;
+use super::site::Site;
+use crate::model::event::{DrainStage, Outcome, Verdict};
+use crate::model::objects::machine::{Machine, Withdrawal};
+use crate::model::pool::view::SetView;
+use crate::model::problem::{Exit, Problem, counted, list_some, machines};
+use crate::model::stored::record::Stop;
+use crate::plan::capacity::arithmetic::MayTake;
+use crate::plan::capacity::resize;
+use crate::plan::capacity::victims::{self, Cut, Order};
+use crate::plan::gates;
+use crate::plan::run::drain_memory::Drain;
+use crate::plan::run::memory::{Halt, Memory};
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::{Action, Step};
+
+/// This keeps the workloads that the record has to note within its annotation.
+pub const MOST_DRAINS_AT_ONCE: usize = 32;
+
+pub fn next(site: &Site, memory: &mut Memory, may_go: u32) -> Step {
+    let wanted = may_go.saturating_sub(site.withdrawn.len() as u32);
+    if wanted == 0 {
+        return Step::Done;
+    }
+    drop_replicas_without_machines(site, memory, wanted).then(|| withdraw(site, memory, wanted))
+}
+
+/// A replica that has no machine, or is in a set that is being deleted, has nothing to drain.
+fn drop_replicas_without_machines(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
+    Step::for_any(site.rollout.view.old_sets(), |set| {
+        let empty_handed =
+            if set.set.meta.deleted.is_some() { wanted } else { set.set.replicas.saturating_sub(set.living()) };
+        let (at_most, because) = (empty_handed.min(wanted), "these replicas have no machine to drain");
+        resize::lower(
+            site.rollout,
+            memory,
+            Cut { set, at_most, may_take: MayTake::NotServing, order: Order::Keep, because },
+        )
+    })
+}
+
+fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
+    let rollout = site.rollout;
+    let in_progress =
+        site.withdrawn.iter().filter(|(_, machine)| machine.withdrawal == Some(Withdrawal::Draining)).count();
+    let at_most = (wanted as usize).min(MOST_DRAINS_AT_ONCE.saturating_sub(in_progress));
+    let reason_to_wait = reason_to_wait(site, memory, in_progress);
+    let may_take = if reason_to_wait.is_some() { MayTake::NotServing } else { MayTake::Any };
+    let has_ill_machines =
+        rollout.view.old_sets().any(|old| old.members.unhealthy().any(|machine| machine.withdrawal.is_none()));
+
+    // Ranking looks at every Pod of the old machines, so it is done only when one of them may go.
+    let may_any_go = at_most > 0 && (has_ill_machines || victims::may_take_one(rollout, memory, may_take));
+    let candidates = if may_any_go { in_order(site, memory) } else { Vec::new() };
+    if may_any_go && candidates.is_empty() {
+        return stop_if_only_blocked_ones_are_left(site, memory, in_progress);
+    }
+    let chosen = victims::choose_among(rollout, memory, candidates, at_most, may_take);
+    if chosen.is_empty() {
+        return Step::wait(
+            reason_to_wait.unwrap_or("no machine may be drained until more proven ones make up the floor"),
+        );
+    }
+
+    let drains = &mut memory.course.drains;
+    for machine in &chosen {
+        drains.blocked.remove(machine.name());
+        let drain = Drain { since: rollout.now, displaced: Some(BTreeSet::new()), last_with_volumes: None };
+        drains.drains.insert(machine.name().to_owned(), drain);
+    }
+    let pods: usize = chosen.iter().map(|machine| site.pods_to_move(machine).count()).sum();
+    let event = cordon::event(DrainStage::Started, &chosen, |names| {
+        format!("draining {names}: {} to move", counted(pods, "Pod"))
+    });
+    let requests = chosen.iter().map(|machine| cordon::note_withdrawal(machine, Some(Withdrawal::Draining))).collect();
+    Step::Act(Action::WriteAll(requests, Some(event)), "the proven machines make up the floor without these old ones")
+}
+
+/// Why no serving machine is drained now, whatever the floor allows.
+fn reason_to_wait(site: &Site, memory: &Memory, in_progress: usize) -> Option<&'static str> {
+    let rollout = site.rollout;
+    let recovery = site.recovery(memory);
+    let lacks_room = recovery.short_workloads().any(|workload| recovery.lacks_room(workload));
+    if lacks_room || in_progress == 0 && !recovery.is_complete() {
+        return Some("no other drain starts until the workloads have recovered");
+    }
+    let target = rollout.view.target?;
+    let awaits_first_machine = target.set.replicas > 0 && gates::proof(rollout).count(target) == 0;
+    awaits_first_machine.then_some("the Pods wait for the first new machine, so that they need not move twice")
+}
+
+/// Ill machines come first. Then come those that can drain now, the emptiest first, and then the rest by their obstacle.
+fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
+    let drains = &memory.course.drains;
+    // An empty machine would go without any Pod having tried the new class, so it waits until one has.
+    let needs_evidence = drains.proven_workloads.is_empty() && !site.rollout.record.is_abort();
+    let mut ranked = Vec::new();
+    for set in site.rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none()) {
+        // MCM deletes a preserved machine last, whatever its priority.
+        let only_preserved_ones = set.survivors().all(|machine| machine.preserved_until.is_some());
+        let may_go = |machine: &&Machine| {
+            let is_in_sight = !machine.is_healthy() || site.nodes.node_of(machine).is_some();
+            machine.withdrawal.is_none() && is_in_sight && (machine.preserved_until.is_none() || only_preserved_ones)
+        };
+        for machine in set.survivors().filter(may_go) {
+            let pods = site.pods_to_move(machine);
+            let obstacle = pods.clone().filter_map(|pod| Obstacle::of(site.pods, pod)).max();
+            let is_still_blocked =
+                drains.blocked.get(machine.name()).is_some_and(|blocked| !blocked.is_visible || obstacle.is_some());
+            if !is_still_blocked {
+                let proves_nothing =
+                    needs_evidence && !pods.clone().any(|pod| pod.is_ready() && pod.replica_of().is_some());
+                ranked.push(((machine.is_healthy(), obstacle, proves_nothing, pods.count()), set, machine));
+            }
+        }
+    }
+    ranked.sort_by(|(ours, ..), (theirs, ..)| ours.cmp(theirs));
+    ranked.into_iter().map(|(_, set, machine)| (set, machine)).collect()
+}
+
+fn stop_if_only_blocked_ones_are_left(site: &Site, memory: &mut Memory, in_progress: usize) -> Step {
+    let Rollout { view, rules, .. } = *site.rollout;
+    let is_left = |name: &str| view.snapshot.machines.get(name).is_some_and(|machine| !machine.is_leaving());
+    let blocked = memory.course.drains.blocked.iter().filter(|(name, _)| is_left(name));
+    let reasons: Vec<String> = blocked.map(|(name, blocked)| format!("{name}: {}", blocked.reason)).collect();
+    // A canary's drained machines wait for the canary, which in turn waits for the blocked ones.
+    let others_go_on = if rules.canary.is_some() { in_progress > 0 } else { !site.withdrawn.is_empty() };
+    if reasons.is_empty() || others_go_on || !site.recovery(memory).is_complete() {
+        return Step::wait("no other old machine can be drained now");
+    }
+    let (id, count) = (view.id, machines(reasons.len()));
+    let message = format!("{count} could not be drained ({})", list_some(reasons.iter().map(String::as_str), 5));
+    let problem = Problem::new(message)
+        .exit(Exit::Failed)
+        .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
+    memory.halt.get_or_insert(Halt { stop: Stop::Failed, outcome: Outcome::of(Verdict::Failed, problem) });
+    Step::wait("only machines whose drain is blocked are left")
+}
