@@ -25,7 +25,7 @@ use crate::model::values::time::Time;
 use crate::report::{Line, Stream, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::server::store::Store;
-use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet};
+use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, pods};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// How much faster than life the sandbox runs on a terminal.
@@ -35,7 +35,7 @@ const SANDBOX_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Connected {
     pub session: Session,
-    /// The sandbox's controllers, cloud and pace.
+    /// The sandbox's controllers, cloud, Pods and pace.
     _simulation: Vec<Task>,
 }
 
@@ -134,13 +134,16 @@ async fn open_sandbox(
     };
     let sole = namespaces.first().filter(|_| namespaces.len() == 1);
     let namespace = global.namespace.as_ref().or(sole).map_or(fleet::NAMESPACE, String::as_str);
-    let session =
-        Session { signals, ..session_on(Rc::new(Sandbox::new(store, now)), namespace, ui, fastrand::u64(..)) };
+    let climate = Climate::realistic().for_pods_in(&store);
+    let cluster = Sandbox::new(store, now);
+    let kubernetes = pods::start(&cluster, namespace, &climate);
+    let session = Session { signals, ..session_on(Rc::new(cluster), namespace, ui, fastrand::u64(..)) };
     let connection = &session.control;
     let mut simulation = vec![
-        cloud::start(connection, connection, namespace, Climate::realistic()).await?,
+        cloud::start(connection, connection, namespace, climate).await?,
         controllers::start(connection, namespace, CONTROLLER_DELAY).await?,
     ];
+    simulation.extend(kubernetes);
     let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
     if ui.has_bars() {
         simulation.push(Task::spawn(sandbox::pace(SANDBOX_SPEED)));

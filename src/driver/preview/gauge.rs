@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::driver::session::{Progress, Reporter};
-use crate::model::event::{Event, Preview, PreviewStep};
+use crate::model::event::{DrainStage, Event, Preview, PreviewStep};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::id::PoolId;
@@ -83,7 +83,7 @@ impl Readings {
             (count + u32::from(counts_now)).saturating_sub(u32::from(counted_before))
         };
         self.existing = recount(self.existing, |_| true);
-        self.healthy = recount(self.healthy, Machine::is_healthy);
+        self.healthy = recount(self.healthy, |machine| machine.is_healthy() && machine.withdrawal.is_none());
         self.draining = recount(self.draining, Machine::is_leaving);
         self.preview.peak_machines = self.preview.peak_machines.max(self.existing);
         self.preview.min_available = self.preview.min_available.min(self.healthy);
@@ -115,6 +115,9 @@ impl Reporter for Gauge {
                 readings.add_step(PreviewStep::Scale(step));
             }
             Event::Step { message } => readings.add_step(PreviewStep::Step { message }),
+            // Which Pod moves when is the simulation's guess, and would drown the steps.
+            Event::Drain { stage: DrainStage::Evicted, .. } => {}
+            Event::Drain { message, .. } => readings.add_step(PreviewStep::Step { message }),
             _ => {}
         }
     }

@@ -3,5 +3,6 @@
 mod drains;
 mod gauge;
 mod previews;
+mod workloads;
 
 pub use self::previews::Previews;

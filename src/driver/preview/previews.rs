@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::drains::{self, BudgetLoad, Drain};
 use super::gauge::{Gauge, Readings};
+use super::workloads;
 use crate::cluster::connection::Connection;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
@@ -28,7 +29,7 @@ use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::server::store::Store;
-use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers, simulate};
+use crate::sandbox::{CONTROLLER_DELAY, Sandbox, controllers, pods, simulate};
 
 /// The machine controller takes its steps 5 s apart, so even a machine with no Pods needs this long to go.
 const SHORTEST_TEARDOWN: Duration = Duration::from_secs(35);
@@ -45,6 +46,7 @@ pub struct Previews {
 /// What the simulation starts from.
 struct Input {
     objects: Vec<(Kind, Value)>,
+    has_nodes: bool,
     id: PoolId,
     goal: Goal,
     boot: Duration,
@@ -60,9 +62,15 @@ struct Rehearsal {
 
 impl Previews {
     pub async fn run(&self, observer: &Observer, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
+        let drains_first = record.options.drain == Some(true);
         let copy = |view: &PoolView| {
             let boot = view.boot_time();
-            let input = Input::new(view, id, goal, boot, observer.session.control.now());
+            let mut input = Input::new(view, id, goal, boot, observer.session.control.now());
+            // Without drains to make or to undo, no step depends on the Nodes.
+            if let Some(nodes) = observer.nodes().filter(|_| drains_first || view.withdrawn().next().is_some()) {
+                input.objects.extend(workloads::copy(view, &nodes.snapshot()));
+                input.has_nodes = true;
+            }
             (input, boot.is_some(), template_diff(view, record), possible_drains(view))
         };
         let (input, knows_boot_time, template_diff, possible_drains) =
@@ -74,7 +82,8 @@ impl Previews {
 
         let mut preview = Preview { template_diff, ..readings.preview };
         if knows_boot_time {
-            let budgets = self.budgets(observer).await;
+            // The simulation has met the budgets itself, and has left MCM no Pod to evict.
+            let budgets = if drains_first { Some([].as_slice()) } else { self.budgets(observer).await };
             let removed = readings.removed.iter();
             let drains: Vec<Drain> = removed.filter_map(|machine| possible_drains.get(machine)).cloned().collect();
             let mut rounds = readings.time_draining.div_duration_f64(teardown);
@@ -109,7 +118,7 @@ impl Input {
         let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
-        Self { objects, id: id.clone(), goal: goal.clone(), boot, teardown, now }
+        Self { objects, has_nodes: false, id: id.clone(), goal: goal.clone(), boot, teardown, now }
     }
 }
 
@@ -128,10 +137,20 @@ fn possible_drains(view: &PoolView) -> HashMap<String, Drain> {
     with_nodes.collect()
 }
 
-async fn rehearse(Input { objects, id, goal, boot, teardown, now }: Input) -> Result<Rehearsal, Problem> {
+async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
+    let Input { objects, has_nodes, id, goal, boot, teardown, now } = input;
     let mut store = Store::default();
     objects.into_iter().for_each(|(kind, object)| store.load(kind, object, now));
+    let climate = Climate {
+        boot: (boot, boot),
+        teardown: (teardown, teardown),
+        // No class is faulty, so every Pod that fits becomes ready.
+        flaps_after: None,
+        drains_pods: false,
+        ..Climate::realistic().for_pods_in(&store)
+    };
     let sandbox = Sandbox::new(store, now);
+    let _kubernetes = pods::start(&sandbox, &id.place.namespace, &climate);
     let connection = Connection::new(Rc::new(sandbox.clone()), 0, drop);
     let gauge = Rc::new(Gauge::default());
     let session = Session {
@@ -148,13 +167,16 @@ async fn rehearse(Input { objects, id, goal, boot, teardown, now }: Input) -> Re
     };
     let observer = Observer::new(&session, locate::load_pools(&session).await?);
     locate::load_machines(&observer.pools, &[]).await?;
-    observer.follow(false);
+    if has_nodes {
+        observer.load_nodes(std::slice::from_ref(&id)).await?;
+        observer.load_pods().await?;
+        observer.marks_nodes.set(true);
+    }
+    observer.follow(has_nodes);
     observer.pools.view(&id, |view| gauge.start_from(view.counts()));
     let shared_gauge = gauge.clone();
     sandbox.observe(move |entry| shared_gauge.observe(entry));
 
-    let climate =
-        Climate { boot: (boot, boot), teardown: (teardown, teardown), flaps_after: None, ..Climate::realistic() };
     let _cloud = cloud::start(&connection, &connection, &session.namespace, climate).await?;
     let _controllers = controllers::start(&connection, &session.namespace, CONTROLLER_DELAY).await?;
     let started = Instant::now();

@@ -9,8 +9,8 @@ use super::owner::{WorkloadId, WorkloadName};
 use crate::model::objects::meta::or_default;
 use crate::model::objects::meta::{Labels, Meta};
 
-const MIRROR: &str = "kubernetes.io/config.mirror";
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// A scheduler's message lists every reason for every Node.
 const LONGEST_REASON: usize = 300;
 

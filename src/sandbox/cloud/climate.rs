@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::likeness::{self, Likenesses};
+use crate::model::objects::kind::Kind;
+use crate::sandbox::server::store::Store;
+
 #[derive(Clone, Debug)]
 pub struct Climate {
     pub seed: u64,
@@ -12,10 +16,17 @@ pub struct Climate {
     pub teardown: (Duration, Duration),
     /// How long a machine of the class `flaps` stays healthy. With `None`, no class is faulty; otherwise these fail
     /// too, as their names say: `never-ready`, `quota`, `no-secret`, `node-not-ready`, `critical-components`,
-    /// `stuck-drain` and `stuck-delete`.
+    /// `pods-never-ready`, `stuck-drain` and `stuck-delete`.
     pub flaps_after: Option<Duration>,
     /// What each Node has besides its name and its provider's ID.
     pub node: Value,
+    /// What it has besides, in each pool.
+    pub likenesses: Likenesses,
+    /// Whether MCM evicts the Pods of a Machine that has been deleted.
+    pub drains_pods: bool,
+    /// How long a Pod takes to become ready, and to stop.
+    pub pod_start: Duration,
+    pub pod_stop: Duration,
 }
 
 impl Climate {
@@ -28,7 +39,19 @@ impl Climate {
             teardown: seconds(30, 90),
             flaps_after: Some(Duration::from_secs(45)),
             node: json!({}),
+            likenesses: Likenesses::new(),
+            drains_pods: false,
+            pod_start: Duration::from_secs(15),
+            pod_stop: Duration::from_secs(5),
         }
+    }
+
+    /// If the cluster has Pods, they are drained, and new Nodes have as much room for them as the old ones.
+    pub fn for_pods_in(self, store: &Store) -> Self {
+        if store.shared(Kind::Pod).next().is_none() {
+            return self;
+        }
+        Self { likenesses: likeness::of_pools(store), drains_pods: true, ..self }
     }
 
     /// The time that the n-th machine of a class takes to boot, the same in every run.

@@ -39,9 +39,15 @@ pub async fn start(
     let mut changes = mirror.tap();
     mirror.load(Kind::Set, Selector::default()).await?;
     mirror.load(Kind::Machine, Selector::default()).await?;
-    let cloud = Rc::new(Cloud { control: control.clone(), target: target.clone(), mirror: mirror.clone(), climate });
+    let workloads = climate.drains_pods.then(|| Mirror::new(target, ""));
+    if let Some(workloads) = &workloads {
+        workloads.load(Kind::Node, Selector::default()).await?;
+        workloads.load(Kind::Pod, Selector::default()).await?;
+    }
+    let (control, target) = (control.clone(), target.clone());
+    let cloud = Rc::new(Cloud { control, target, mirror: mirror.clone(), workloads, climate });
     Ok(Task::spawn(async move {
-        let _watch = mirror.follow();
+        let _watches = (mirror.follow(), cloud.workloads.as_ref().map(Mirror::follow));
         let mut dispatcher =
             Dispatcher { cloud, work: HashMap::new(), ordinals: HashMap::new(), node_templates: HashMap::new() };
         while let Some(change) = changes.recv().await {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::climate::Climate;
+use super::likeness::POOL_NAME;
 use crate::cluster::connection::Connection;
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
@@ -23,7 +24,8 @@ const CREATION_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 /// The pause between two steps of the controller on one Machine.
 const STEP: Duration = Duration::from_secs(5);
-const EVICTION_RETRY: Duration = Duration::from_secs(20);
+/// The pause before a refused eviction is tried again.
+pub const EVICTION_RETRY: Duration = Duration::from_secs(20);
 const REFUSAL: &str = "VM deletion failed due to - machine codes error: code = [Unavailable] \
     message = [the VM has deletion protection]. However, will re-try in the next resync. Initiate VM deletion";
 
@@ -56,6 +58,8 @@ pub struct Cloud {
     pub target: Rc<Connection>,
     /// The Machines and their sets.
     pub mirror: Rc<Mirror>,
+    /// The Nodes and their Pods, if the climate has them drained.
+    pub workloads: Option<Rc<Mirror>>,
     pub climate: Climate,
 }
 
@@ -117,12 +121,12 @@ impl Cloud {
             "quota" => (["CrashLoopBackOff", "Create", "Failed", QUOTA_MESSAGE], None),
             "never-ready" => (pending, None),
             "node-not-ready" => {
-                self.register_node(name, json!({}), ready_at).await;
+                self.register_node(machine, json!({"status": {"conditions": node_conditions(false)}}), ready_at).await;
                 (pending, Some(node_conditions(false)))
             }
             "critical-components" => {
                 let taint = json!({"key": "node.gardener.cloud/critical-components-not-ready", "effect": "NoSchedule"});
-                self.register_node(name, json!({"taints": [taint]}), ready_at).await;
+                self.register_node(machine, json!({"spec": {"taints": [taint]}}), ready_at).await;
                 (pending, Some(node_conditions(true)))
             }
             _ => return self.join(machine, fault, ready_at).await,
@@ -133,17 +137,21 @@ impl Cloud {
         self.report(machine, ["Failed", "Create", "Failed", why], None).await.map(drop)
     }
 
-    async fn register_node(&self, name: &str, mut spec: Value, at: Instant) {
+    async fn register_node(&self, machine: &Machine, peculiarities: Value, at: Instant) {
         sleep_until(at).await;
-        spec["providerID"] = json!(node_provider_id(name));
+        let name = machine.name();
+        let pool = machine.meta.labels.get(POOL_NAME).map_or("", String::as_str);
+        let identity = json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(name)}});
         let mut node = self.climate.node.clone();
-        json_patch::merge(&mut node, &json!({"metadata": {"name": name}, "spec": spec}));
+        for part in self.climate.likenesses.get(pool).into_iter().chain([&identity, &peculiarities]) {
+            json_patch::merge(&mut node, part);
+        }
         // A Node that exists already will do.
         self.target.send(&Request::create(Kind::Node, "", node)).await.ok();
     }
 
     async fn join(&self, machine: &Machine, fault: &str, ready_at: Instant) -> ApiResult<()> {
-        self.register_node(machine.name(), json!({}), ready_at).await;
+        self.register_node(machine, json!({}), ready_at).await;
         let running = ["Running", "Create", "Successful", "The machine joined the cluster"];
         self.report(machine, running, Some(node_conditions(true))).await?;
         let joined_at = Instant::now();
@@ -189,12 +197,12 @@ impl Cloud {
         let began = Instant::now();
         let stored = self.report(machine, ["Terminating", "Delete", "Processing", "Initiate node drain"], None).await?;
         self.target.find(&node_request(machine, Verb::MergePatch(json!({"spec": {"unschedulable": true}})))).await?;
-        let drain_takes = match (fault, stored["spec"]["maxEvictRetries"].as_u64()) {
-            ("stuck-drain", Some(retries)) => machine.drain_timeout.min(STEP + EVICTION_RETRY * retries as u32),
-            ("stuck-drain", None) => machine.drain_timeout,
-            _ => takes,
+        let forced_after = match stored["spec"]["maxEvictRetries"].as_u64() {
+            Some(retries) => machine.drain_timeout.min(STEP + EVICTION_RETRY * retries as u32),
+            None => machine.drain_timeout,
         };
-        sleep_until(began + drain_takes).await;
+        self.drain(machine.node().unwrap_or(machine.name()), forced_after).await?;
+        sleep_until(began + if fault == "stuck-drain" { forced_after } else { takes }).await;
         if fault == "stuck-delete" {
             return self.report(machine, ["Terminating", "Delete", "Failed", REFUSAL], None).await.map(drop);
         }

@@ -2,6 +2,8 @@
 
 mod climate;
 mod dispatcher;
+mod drain;
+mod likeness;
 mod machine_controller;
 
 pub use self::climate::Climate;

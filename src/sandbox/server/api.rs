@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::eviction::evict;
 use super::pages::OpenLists;
 use super::store::{Entry, Store};
 use crate::cluster::error::unreadable;
@@ -16,7 +17,7 @@ use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::{Change, Changes, Cluster, Page, Scope};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;
-use crate::model::request::Request;
+use crate::model::request::{Request, Verb};
 use crate::model::values::time::Time;
 
 /// As many objects as mcmctl asks a real server for at a time.
@@ -59,8 +60,14 @@ impl Sandbox {
     pub fn apply(&self, request: &Request) -> ApiResult<Value> {
         let mut store = self.0.store.borrow_mut();
         let before = store.version();
-        let reply = store.apply(request, self.now());
-        if let Ok(Some(entry)) = store.change_after(before) {
+        let reply = match &request.verb {
+            Verb::Create(body) if request.subresource == Some("eviction") => {
+                evict(&mut store, request, &body["deleteOptions"], self.now())
+            }
+            _ => store.apply(request, self.now()),
+        };
+        // An eviction changes a budget and a Pod.
+        for entry in (before..store.version()).filter_map(|version| store.change_after(version).ok()?) {
             self.0.listeners.borrow_mut().iter_mut().for_each(|listener| listener(entry));
             self.0.changed.send_replace(());
         }

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{items, text};
+use crate::model::objects::meta::{count, items, text};
 use crate::model::objects::template::hashed_name;
 use crate::model::request::{Request, Verb};
 use crate::model::values::time::Time;
+use crate::sandbox::pods::fields::{is_finished, node_of};
 
 /// A watch that falls further behind than this gets a 410, as from a real server.
 const LOG_LENGTH: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -161,7 +162,12 @@ impl Store {
                 let operations = json_patch::Patch::deserialize(patch).map_err(|error| conflict(&error.to_string()))?;
                 json_patch::patch(&mut after, &operations).map_err(|error| conflict(&error.to_string()))?;
             }
-            Verb::Delete(options) => mark_deleted(&mut after, options, now),
+            Verb::Delete(options) => {
+                if request.kind == Kind::Pod {
+                    after["metadata"]["deletionGracePeriodSeconds"] = json!(grace_period(&before, options));
+                }
+                mark_deleted(&mut after, options, now);
+            }
         }
         if ["uid", "resourceVersion"].iter().any(|field| after["metadata"][field] != before["metadata"][field]) {
             return Err(conflict("the object has been modified"));
@@ -173,7 +179,8 @@ impl Store {
         }
         check_annotations(request.kind, &after)?;
         let deleted = &after["metadata"]["deletionTimestamp"];
-        let removed = !deleted.is_null() && items(&after["metadata"]["finalizers"]).is_empty();
+        let is_in_grace = request.kind == Kind::Pod && count(&after["metadata"]["deletionGracePeriodSeconds"]) > 0;
+        let removed = !deleted.is_null() && !is_in_grace && items(&after["metadata"]["finalizers"]).is_empty();
         if after["spec"] != before["spec"] || *deleted != before["metadata"]["deletionTimestamp"] {
             after["metadata"]["generation"] = json!(before["metadata"]["generation"].as_u64().unwrap_or(0) + 1);
         }
@@ -208,6 +215,16 @@ impl Store {
         }
         Ok(created)
     }
+}
+
+/// For how many seconds a deleted Pod may stay, unless its kubelet is done sooner.
+fn grace_period(pod: &Value, options: &Value) -> u64 {
+    const USUAL: u64 = 30;
+    if node_of(pod).is_empty() || is_finished(pod) {
+        return 0;
+    }
+    let asked_for = options["gracePeriodSeconds"].as_u64().or(pod["metadata"]["deletionGracePeriodSeconds"].as_u64());
+    asked_for.or(pod["spec"]["terminationGracePeriodSeconds"].as_u64()).unwrap_or(USUAL)
 }
 
 /// Applies a delete's options. A precondition that fails then shows as a changed UID or version.

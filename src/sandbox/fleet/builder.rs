@@ -1,13 +1,14 @@
-//! Builds pools that are already running, and from them the fleet that `--sandbox` starts with.
+//! Builds pools that are already running.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cloud::{
+use crate::sandbox::cloud::{
     Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
 };
-use super::server::store::Store;
+use crate::sandbox::pods::kubelet::BAD_CLASS;
+use crate::sandbox::server::store::Store;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, text};
@@ -15,8 +16,8 @@ use crate::model::objects::template::{Template, hashed_name, stable_hash};
 use crate::model::values::time::Time;
 
 pub const NAMESPACE: &str = "default";
-pub const CLASSES: [&str; 8] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain"];
-const DAY: Duration = Duration::from_secs(24 * 3600);
+const CLASSES: [&str; 9] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_CLASS];
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// One revision of a pool.
 pub struct Stage<'a> {
@@ -28,7 +29,7 @@ pub struct Stage<'a> {
 
 pub struct Builder {
     pub store: Store,
-    now: Time,
+    pub(super) now: Time,
 }
 
 /// The spec of a pool whose machines are labelled with its name.
@@ -53,7 +54,7 @@ impl Builder {
     }
 
     /// Returns the reference that makes the object an owner.
-    fn add(&mut self, kind: Kind, mut object: Value, age: Duration) -> Value {
+    pub(super) fn add(&mut self, kind: Kind, mut object: Value, age: Duration) -> Value {
         let name = text(&object["metadata"]["name"]).to_owned();
         let uid = format!("{}-{name}", kind.plural());
         let meta = json!({"namespace": NAMESPACE, "uid": uid, "creationTimestamp": self.now - age});
@@ -130,17 +131,4 @@ impl Builder {
             }
         }
     }
-}
-
-/// `workers` has history, `gpu` is stuck on a quota, and `edge` is a bare set.
-pub fn built_in(now: Time) -> Store {
-    let stage = |class, replicas, cause, age| Stage { class, replicas, cause: Some(cause), age };
-    let mut builder = Builder::new(now);
-    let workers = [stage("v0", 0, "first image", 30 * DAY), stage("v1", 10, "kernel update", 9 * DAY)];
-    builder.deployment("workers", 10, &rolling(json!(2), json!(0)), &workers);
-    builder.deployment("system", 3, &rolling(json!(1), json!(0)), &[stage("v1", 3, "first image", 30 * DAY)]);
-    let gpu = [stage("v1", 4, "first image", 21 * DAY), stage("quota", 1, "larger cards", Duration::from_secs(8 * 60))];
-    builder.deployment("gpu", 4, &rolling(json!(1), json!(0)), &gpu);
-    builder.bare_set("edge", 3, "v1");
-    builder.store
 }

@@ -1,0 +1,137 @@
+//! The controllers of Deployments, StatefulSets, DaemonSets, Jobs and whatever else owns Pods.
+//!
+//! A workload is known by its Pods: the first one seen is the template for the rest. So a dump needs nothing but Pods.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::Kubernetes;
+use super::agenda::Chore;
+use super::fields::{is_active, is_healthy, key_of, name_of, workload_of};
+use super::scheduler::is_meant_for;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::{count, text};
+use crate::model::pods::owner::{WorkloadId, WorkloadName};
+use crate::model::request::{Request, Verb};
+use crate::sandbox::server::store::Entry;
+
+pub type Workloads = BTreeMap<WorkloadId, Workload>;
+
+pub struct Workload {
+    name: WorkloadName,
+    template: Rc<Value>,
+    /// How many Pods it keeps. For a Job, how many have yet to complete.
+    pub size: u32,
+    /// Its Pods that are neither terminating nor finished, by `NAMESPACE/NAME`.
+    active: BTreeSet<String>,
+}
+
+impl Kubernetes {
+    /// Takes each workload to be as large as it is, and stores the controllers that a client may ask for their size.
+    pub(super) fn infer_controllers(&mut self) {
+        for workload in self.workloads.values_mut() {
+            let read = workload.name.read();
+            if read.as_ref().is_some_and(|read| self.sandbox.apply(read).is_ok()) {
+                continue;
+            }
+            workload.size = workload.active.len() as u32;
+            if let Some(Request { kind, namespace, name, .. }) = read {
+                let controller = json!({"metadata": {"name": name}, "spec": {"replicas": workload.size}});
+                self.sandbox.apply(&Request::create(kind, &namespace, controller)).ok();
+            }
+        }
+    }
+
+    pub(super) fn controllers_see_pod(&mut self, Entry { before, after: pod, removed, .. }: &Entry) {
+        // A mirror Pod is owned by its Node, and nothing replaces it.
+        let Some(name) = workload_of(pod).filter(|name| name.kind != "Node") else { return };
+        let id = name.id();
+        let unknown = || Workload { name, template: pod.clone(), size: 0, active: BTreeSet::new() };
+        let workload = self.workloads.entry(id).or_insert_with(unknown);
+        if is_active(pod) && !removed {
+            workload.active.insert(key_of(pod));
+            return;
+        }
+        workload.active.remove(&key_of(pod));
+        let has_completed = pod["status"]["phase"] == "Succeeded" && before.as_deref().is_some_and(is_active);
+        if has_completed && workload.name.kind == "Job" {
+            workload.size = workload.size.saturating_sub(1);
+        }
+        self.soon(Chore::Reconcile(id));
+    }
+
+    pub(super) fn controllers_see_their_object(&mut self, Entry { kind, after: object, removed, .. }: &Entry) {
+        let namespace = text(&object["metadata"]["namespace"]).to_owned();
+        let id = WorkloadName { namespace, kind: kind.name().to_owned(), name: name_of(object).to_owned() }.id();
+        if let Some(workload) = self.workloads.get_mut(&id) {
+            workload.size = if *removed { 0 } else { count(&object["spec"]["replicas"]) };
+            self.soon(Chore::Reconcile(id));
+        }
+    }
+
+    pub(super) fn controllers_see_node(&mut self, entry: &Entry) {
+        // The Nodes that were there at the start come before any Pod, and keep the Pods that they have.
+        if entry.before.is_none() && !self.census.pods.is_empty() {
+            self.soon(Chore::StartDaemons(name_of(&entry.after).to_owned()));
+        }
+    }
+
+    pub(super) fn start_daemons(&self, node_name: &str) {
+        let Some(node) = self.census.places.get(node_name).and_then(|place| place.node.as_ref()) else { return };
+        let daemon_sets = self.workloads.values().filter(|workload| workload.name.kind == "DaemonSet");
+        for daemon_set in daemon_sets.filter(|daemon_set| is_meant_for(&daemon_set.template, node)) {
+            self.create_pod(daemon_set, None, Some(node_name));
+        }
+    }
+
+    pub(super) fn reconcile(&self, id: WorkloadId) {
+        let Some(workload) = self.workloads.get(&id) else { return };
+        match workload.name.kind.as_str() {
+            "DaemonSet" => {}
+            "StatefulSet" => self.keep_numbered_pods(workload),
+            _ => self.keep_size(workload),
+        }
+    }
+
+    /// A Pod is replaced as soon as it begins to terminate.
+    fn keep_size(&self, workload: &Workload) {
+        let (wanted, active) = (workload.size as usize, workload.active.len());
+        (active..wanted).for_each(|_| self.create_pod(workload, None, None));
+        if active > wanted {
+            let mut pods: Vec<_> = workload.active.iter().filter_map(|key| self.census.pods.get(key)).collect();
+            pods.sort_by_key(|pod| is_healthy(pod));
+            pods.iter().take(active - wanted).for_each(|pod| self.write(Kind::Pod, pod, Verb::Delete(json!({}))));
+        }
+    }
+
+    /// A Pod is replaced, under the same name, only when it is gone.
+    fn keep_numbered_pods(&self, workload: &Workload) {
+        let WorkloadName { namespace, name, .. } = &workload.name;
+        let mut surplus = workload.active.clone();
+        for ordinal in 0..workload.size {
+            let key = format!("{namespace}/{name}-{ordinal}");
+            surplus.remove(&key);
+            if !self.census.pods.contains_key(&key) {
+                self.create_pod(workload, Some(format!("{name}-{ordinal}")), None);
+            }
+        }
+        for pod in surplus.iter().filter_map(|key| self.census.pods.get(key)) {
+            self.write(Kind::Pod, pod, Verb::Delete(json!({})));
+        }
+    }
+
+    fn create_pod(&self, workload: &Workload, name: Option<String>, node: Option<&str>) {
+        let model = &workload.template["metadata"];
+        let mut pod = json!({
+            "metadata": {
+                "generateName": workload.name.name, "labels": model["labels"],
+                "annotations": model["annotations"], "ownerReferences": model["ownerReferences"],
+            },
+            "spec": workload.template["spec"],
+        });
+        json_patch::merge(&mut pod, &json!({"metadata": {"name": name}, "spec": {"nodeName": node.unwrap_or_default()}}));
+        self.sandbox.apply(&Request::create(Kind::Pod, &workload.name.namespace, pod)).ok();
+    }
+}
