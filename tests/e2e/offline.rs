@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::sandbox::fleet::built_in;
 use serde_json::json;
 
 use crate::run::start;
@@ -11,6 +13,7 @@ use crate::support::site::{object, pool_spec, rolling};
 pub const TESTS: &[(&str, fn())] = &crate::tests![
     the_sandbox_rolls_without_reading_a_kubeconfig,
     the_sandbox_runs_on_a_dump,
+    the_sandbox_takes_nodes_pods_and_budgets_from_a_dump,
     as_a_kubectl_plugin_it_says_so,
     wrong_usage_exits_2_and_no_kubeconfig_exits_1,
 ];
@@ -45,6 +48,18 @@ fn the_sandbox_runs_on_a_dump() {
         .says("2 machines of class large");
     std::fs::write(&dump, "kind: MachineSet\nmetadata: {name: a}\nspec: {selector: 3}").unwrap();
     start(&mut mcmctl(), &format!("{flag} get")).exits(1).says(":3: spec.selector must be a mapping");
+}
+
+fn the_sandbox_takes_nodes_pods_and_budgets_from_a_dump() {
+    let fleet = built_in(std::time::SystemTime::now().into());
+    let kinds = [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Class, Kind::Node, Kind::Pod];
+    let mut items: Vec<_> = kinds.into_iter().flat_map(|kind| fleet.shared(kind)).map(|item| json!(item)).collect();
+    let spec = json!({"maxUnavailable": 0, "selector": {"matchLabels": {"app": "db"}}});
+    items.push(json!({"kind": "PodDisruptionBudget", "metadata": {"name": "strict"}, "spec": spec}));
+    let dump = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&dump, json!({"kind": "List", "items": items}).to_string()).unwrap();
+    let command = format!("--sandbox={} rolling-update workers --class v2 --drain", dump.path().display());
+    start(&mut mcmctl(), &command).exits(3).says("evicted default/web-").says("default/strict allows no eviction");
 }
 
 fn as_a_kubectl_plugin_it_says_so() {

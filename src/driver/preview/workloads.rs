@@ -15,7 +15,8 @@ use crate::sandbox::cloud::apply_node_template;
 
 /// The Nodes of other pools come too, since a Pod may move there, and their Pods count for the budgets.
 pub fn copy(view: &PoolView, cluster: &Snapshot) -> Vec<(Kind, Value)> {
-    let mut nodes: BTreeMap<&str, Value> = cluster.nodes.iter().map(|(name, node)| (&**name, node_json(node))).collect();
+    let mut nodes: BTreeMap<&str, Value> =
+        cluster.nodes.iter().map(|(name, node)| (&**name, node_json(node))).collect();
     for set in &view.sets {
         for machine in set.members.all() {
             if let Some(node) = cluster.node_of(machine).and_then(|node| nodes.get_mut(&*node.meta.name)) {

@@ -49,6 +49,7 @@ impl Cloud {
 
 fn eviction(pod: &Pod) -> Request {
     let (namespace, name) = pod.namespace_and_name();
-    let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
+    let body =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name}});
     Request::new(Kind::Pod, namespace, name, Verb::Create(body)).to("eviction")
 }

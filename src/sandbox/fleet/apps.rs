@@ -65,7 +65,8 @@ impl Builder {
         let machines = self.store.shared(Kind::Machine).filter(|machine| machine["metadata"]["labels"]["name"] == pool);
         let names: Vec<String> = machines.map(|machine| text(&machine["metadata"]["name"]).to_owned()).collect();
         let is_of_pool = |node: &Value| names.iter().any(|name| node["metadata"]["name"] == *name);
-        let nodes: Vec<Value> = self.store.shared(Kind::Node).map(|node| Value::clone(node)).filter(is_of_pool).collect();
+        let nodes: Vec<Value> =
+            self.store.shared(Kind::Node).map(|node| Value::clone(node)).filter(is_of_pool).collect();
         for mut node in nodes {
             node["metadata"]["labels"][POOL_LABEL] = json!(pool);
             node["status"]["allocatable"] = json!({"cpu": processors.to_string(), "memory": "16Gi", "pods": "110"});
@@ -83,6 +84,10 @@ impl Builder {
     /// A budget for an application's Pods, with `maxUnavailable` or `minAvailable` in `spec`.
     pub fn budget(&mut self, app: &str, mut spec: Value) {
         spec["selector"] = json!({"matchLabels": {"app": app}});
-        self.store.load(Kind::Budget, json!({"metadata": {"namespace": NAMESPACE, "name": app}, "spec": spec}), self.now);
+        self.store.load(
+            Kind::Budget,
+            json!({"metadata": {"namespace": NAMESPACE, "name": app}, "spec": spec}),
+            self.now,
+        );
     }
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::sandbox::cloud::{
-    Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
-};
-use crate::sandbox::pods::kubelet::BAD_CLASS;
-use crate::sandbox::server::store::Store;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, text};
 use crate::model::objects::template::{Template, hashed_name, stable_hash};
 use crate::model::values::time::Time;
+use crate::sandbox::cloud::{
+    Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
+};
+use crate::sandbox::pods::kubelet::BAD_CLASS;
+use crate::sandbox::server::store::Store;
 
 pub const NAMESPACE: &str = "default";
 const CLASSES: [&str; 9] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_CLASS];

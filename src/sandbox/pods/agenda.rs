@@ -13,7 +13,11 @@ pub enum Chore {
     Schedule(String),
     RetryUnscheduled,
     /// The UID keeps the act from reaching a StatefulSet's next Pod, which has the same name.
-    Kubelet { pod: String, uid: String, act: Act },
+    Kubelet {
+        pod: String,
+        uid: String,
+        act: Act,
+    },
     Reconcile(WorkloadId),
     StartDaemons(String),
     UpdateBudget(String),

@@ -95,7 +95,8 @@ impl Kubernetes {
         let expected = if least_there.is_number() {
             pods.values().sum::<i64>() as u32
         } else {
-            let workloads = pods.iter().filter(|(_, pods)| **pods > 0).filter_map(|(id, _)| self.workloads.get(&(*id)?));
+            let workloads =
+                pods.iter().filter(|(_, pods)| **pods > 0).filter_map(|(id, _)| self.workloads.get(&(*id)?));
             workloads.map(|workload| workload.size).sum()
         };
         let desired = match most_away {
@@ -106,7 +107,8 @@ impl Kubernetes {
 
         let allows = if allowed > 0 { "True" } else { "False" };
         let is_unchanged = |known: &&Value| known["type"] == "DisruptionAllowed" && known["status"] == allows;
-        let changed_now = || json!({"type": "DisruptionAllowed", "status": allows, "lastTransitionTime": self.sandbox.now()});
+        let changed_now =
+            || json!({"type": "DisruptionAllowed", "status": allows, "lastTransitionTime": self.sandbox.now()});
         let condition = items(&budget["status"]["conditions"]).iter().find(is_unchanged).cloned();
         let status = json!({
             "observedGeneration": budget["metadata"]["generation"], "expectedPods": expected,

@@ -29,7 +29,8 @@ use crate::model::objects::kind::Kind;
 use crate::model::request::Verb;
 
 /// In the order in which they are first taken in.
-const KINDS: [Kind; 6] = [Kind::Node, Kind::Budget, Kind::Pod, Kind::AppDeployment, Kind::StatefulSet, Kind::ReplicaSet];
+const KINDS: [Kind; 6] =
+    [Kind::Node, Kind::Budget, Kind::Pod, Kind::AppDeployment, Kind::StatefulSet, Kind::ReplicaSet];
 
 struct Kubernetes {
     sandbox: Sandbox,

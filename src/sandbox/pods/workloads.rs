@@ -131,7 +131,10 @@ impl Kubernetes {
             },
             "spec": workload.template["spec"],
         });
-        json_patch::merge(&mut pod, &json!({"metadata": {"name": name}, "spec": {"nodeName": node.unwrap_or_default()}}));
+        json_patch::merge(
+            &mut pod,
+            &json!({"metadata": {"name": name}, "spec": {"nodeName": node.unwrap_or_default()}}),
+        );
         self.sandbox.apply(&Request::create(Kind::Pod, &workload.name.namespace, pod)).ok();
     }
 }

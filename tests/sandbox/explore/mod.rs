@@ -159,7 +159,9 @@ impl State {
                     );
                     self.ended = true;
                 }
-                Next::Act(Action::Check(_), _) => unreachable!("the rollout has no check"),
+                Next::Act(Action::Check(_) | Action::Evict(_) | Action::ReadWorkload(..), _) => {
+                    unreachable!("the rollout has no check, and does not drain")
+                }
             }
             return forget_progress(&mut self.memory);
         }
@@ -171,7 +173,7 @@ impl State {
         if let Some(reply) = self.apply(request) {
             let desired = [&self.truth, &self.view].map(|world| world.deployments["pool"].replicas.into()).into();
             let terms = Terms { desired, unseen_failures: self.failure_unseen.into(), ..terms.clone() };
-            terms.judge(class(&reply), before, referee::tally(&self.store, &BTreeSet::new())).unwrap();
+            terms.judge(class(&reply), &before, &referee::tally(&self.store, &BTreeSet::new())).unwrap();
         }
         // The driver takes in the reply, or reads the object again.
         if request.kind == Kind::Set {

@@ -4,9 +4,12 @@ use std::rc::Rc;
 
 use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::sandbox::fleet::App;
 use serde_json::Value;
 
+use crate::world::apps::{Layout, web};
 use crate::world::network::Weather;
+use crate::world::pod_referee::BAD_CLASS;
 use crate::world::referee::{class, replicas};
 use crate::world::{World, epoch, secs, simulate};
 
@@ -273,6 +276,74 @@ fn no_crash_lets_a_rollout_past_a_gate() {
                 assert_eq!((world.running("v1"), world.running("v2")), (SIZE as usize, canaries), "at write {write}");
                 assert_eq!(created_of(&world, "v1"), 0);
                 first.code.is_some()
+            });
+            if survived {
+                break;
+            }
+        }
+    }
+}
+
+async fn pool_with_pods(layout: Layout) -> Rc<World> {
+    layout.running(&[web(3), App::new("StatefulSet", "db", 2)], &[("web", 1)]).await
+}
+
+/// The referee has seen to it that no machine went before its Pods.
+async fn assert_settled_with_pods(world: &World, class: &str) {
+    world.assert_settled(class, 2).await;
+    assert_eq!((world.ready("web"), world.ready("db")), (3, 2));
+    assert!(world.fewest_ready("web") >= 2, "its budget lets one Pod be away");
+}
+
+#[test]
+fn a_drained_rollout_survives() {
+    for layout in (Layout { size: 2, ..Layout::USUAL }).both_kinds() {
+        let command = layout.roll("v2", "--drain");
+        let after = async |world: Rc<World>, abort: bool| {
+            let goes_back = abort && !had_finished(&world);
+            world.run(if goes_back { ABORT } else { &command }).await.exits(0);
+            assert_settled_with_pods(&world, if goes_back { "v1" } else { "v2" }).await;
+        };
+        let writes = at_every_write(async || pool_with_pods(layout).await, &command, after);
+        assert!(writes > 20, "only {writes} writes were tried");
+    }
+}
+
+#[test]
+fn an_abort_of_a_drained_rollout_survives() {
+    for layout in (Layout { size: 2, surge: 2, ..Layout::USUAL }).both_kinds() {
+        let killed_while_keeping = async || {
+            let world = pool_with_pods(layout).await;
+            let client = world.start(&layout.roll("v2", "--keep-drained 10m"));
+            world.until(|| world.departures("web").len() == 3).await;
+            client.kill();
+            world
+        };
+        let writes = at_every_write(killed_while_keeping, ABORT, async |world, waits| {
+            tokio::time::sleep(secs(if waits { 60 } else { 0 })).await;
+            world.run(ABORT).await.exits(0);
+            assert_settled_with_pods(&world, "v1").await;
+            assert_eq!(world.seen().created, 2);
+        });
+        assert!(writes > 15, "only {writes} writes were tried");
+    }
+}
+
+#[test]
+fn no_crash_lets_a_bad_image_cost_a_second_pod() {
+    for layout in (Layout { size: 2, ..Layout::USUAL }).both_kinds() {
+        let command = layout.roll(BAD_CLASS, "--drain --timeout 20s --on-failure=rollback");
+        for write in 1.. {
+            let survived = simulate(async {
+                let world = layout.running(&[web(4)], &[]).await;
+                let machines = world.names(Kind::Machine);
+                let weather = Weather { crash: Some((write, true)), ..Weather::default() };
+                let first = world.start_in(weather, &command).end().await;
+                let survived = first.code.is_some();
+                if survived { first } else { world.run(&command).await }.exits(4);
+                world.assert_settled("v1", 2).await;
+                assert_eq!((world.names(Kind::Machine), world.fewest_ready("web")), (machines, 3), "at write {write}");
+                survived
             });
             if survived {
                 break;

@@ -1,4 +1,5 @@
 //! The sandbox's own models, which every other test here relies on.
 
 mod api_server;
+mod pods;
 mod set_controller;

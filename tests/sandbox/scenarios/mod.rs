@@ -1,5 +1,6 @@
 //! One situation a test, written out by hand.
 
+mod drains;
 mod gates;
 mod output;
 mod rollouts;

@@ -1,11 +1,13 @@
 //! A sandbox with one pool, `pool`, and clients that run whole command lines against it.
 
+pub mod apps;
 mod census;
 mod checks;
 mod client;
 pub mod network;
 mod objects;
 mod output;
+pub mod pod_referee;
 mod pools;
 pub mod referee;
 mod supervision;
@@ -22,9 +24,10 @@ use mcmctl::testkit::model::values::time::Time;
 use mcmctl::testkit::sandbox::cloud::{self, Climate};
 use mcmctl::testkit::sandbox::fleet::NAMESPACE;
 use mcmctl::testkit::sandbox::server::store::Store;
-use mcmctl::testkit::sandbox::{CONTROLLER_DELAY, Sandbox, controllers};
+use mcmctl::testkit::sandbox::{CONTROLLER_DELAY, Sandbox, controllers, pods};
 use tokio::time::{Instant, sleep, timeout};
 
+use self::apps::PodHistory;
 use self::census::Census;
 use self::referee::Terms;
 use self::supervision::Disturbance;
@@ -57,6 +60,11 @@ pub struct World {
     pub blind_for: Cell<Duration>,
     /// How long a machine of `v2` has to run before the referee counts it as available.
     pub min_ready: Cell<Duration>,
+    /// Whether every Pod that moves is moved by `--drain`. A resize, for one, leaves the Pods to MCM.
+    pub only_drains_move_pods: Cell<bool>,
+    pod_history: Rc<RefCell<PodHistory>>,
+    /// The scheduler, the kubelets and the Pods' controllers.
+    _kubernetes: Option<Task>,
     census: Rc<RefCell<Census>>,
     disturbances: RefCell<Vec<(Instant, Disturbance)>>,
     /// Every write of a client that was not refused.
@@ -71,7 +79,18 @@ pub struct World {
 }
 
 impl World {
+    /// Any Pods and budgets in the store stay as they were written.
     pub async fn of(store: Store, seed: u64) -> Rc<Self> {
+        Self::in_climate(store, seed, Climate::realistic()).await
+    }
+
+    /// The Pods are scheduled, started, replaced and drained.
+    pub async fn with_pods(store: Store, seed: u64) -> Rc<Self> {
+        let climate = Climate::realistic().for_pods_in(&store);
+        Self::in_climate(store, seed, climate).await
+    }
+
+    async fn in_climate(store: Store, seed: u64, climate: Climate) -> Rc<Self> {
         let sandbox = Sandbox::new(store, epoch());
         let census = Census::follow(&sandbox);
         let connection = Connection::new(Rc::new(sandbox.clone()), 0, drop);
@@ -80,9 +99,16 @@ impl World {
             boot: (secs(3), secs(6)),
             teardown: (secs(1), secs(3)),
             flaps_after: Some(secs(8)),
-            ..Climate::realistic()
+            pod_start: secs(2),
+            pod_stop: secs(1),
+            ..climate
         };
+        let pod_history = Rc::default();
+        PodHistory::follow(&pod_history, &sandbox);
         let world = Rc::new(Self {
+            only_drains_move_pods: Cell::new(climate.drains_pods),
+            pod_history,
+            _kubernetes: climate.drains_pods.then(|| pods::start(&sandbox, NAMESPACE, &climate)).flatten(),
             cloud: RefCell::new(Some(cloud::start(&connection, &connection, NAMESPACE, climate).await.unwrap())),
             controllers: RefCell::default(),
             connection,

@@ -12,10 +12,12 @@ use super::referee::{class, is_running, name, objects, replicas};
 use super::{World, secs};
 
 /// Text that appears in an object only while a rollout has left something on it.
-const MARKS_OF_A_ROLLOUT: [&str; 7] = [
+const MARKS_OF_A_ROLLOUT: [&str; 9] = [
     "mcmctl/rollout",
     "mcmctl/fence",
     "mcmctl/priority",
+    "mcmctl/drain",
+    "mcmctl/cordon",
     "External",
     "\"paused\"",
     "scale-down-disabled-by",

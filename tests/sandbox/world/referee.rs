@@ -1,6 +1,7 @@
 //! Judges each write of a client as an operator would, from the server's raw JSON.
 //!
-//! It uses neither the planner nor `PoolView`, and knows nothing of gates: a machine counts if it is Running.
+//! It uses neither the planner nor `PoolView`, and knows nothing of gates: a machine counts if it is Running,
+//! and mcmctl has not cordoned its Node.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +23,7 @@ pub struct Terms {
     pub forward_class: String,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// Replicas or living machines, whichever is more, summed over the sets.
     committed: i64,
@@ -31,6 +32,8 @@ pub struct Tally {
     running: i64,
     /// Those of them that have been Running for `--min-ready`.
     warm: i64,
+    /// The living machines that MCM is about to delete.
+    pub given_up: BTreeSet<String>,
 }
 
 pub fn objects(store: &Store, kind: Kind) -> impl Iterator<Item = &Value> {
@@ -62,6 +65,10 @@ pub fn class(object: &Value) -> &str {
     spec["class"]["name"].as_str().unwrap_or("")
 }
 
+pub fn has_our_cordon(node: &Value) -> bool {
+    node["spec"]["unschedulable"] == true && node["metadata"]["annotations"]["mcmctl/cordon"].is_string()
+}
+
 fn is_deleted(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
@@ -69,6 +76,7 @@ fn is_deleted(object: &Value) -> bool {
 /// `warming` names the Running machines that have not been so for `--min-ready` yet.
 pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
     let mut tally = Tally::default();
+    let cordoned: Vec<String> = objects(store, Kind::Node).filter(|node| has_our_cordon(node)).map(name).collect();
     for set in objects(store, Kind::Set) {
         let owned = objects(store, Kind::Machine)
             .filter(|machine| machine["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"]);
@@ -85,7 +93,10 @@ pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
             _ if is_deleted(set) => 0,
             _ => replicas(set) as usize,
         };
-        for machine in living.iter().rev().take(size).filter(|machine| is_running(machine)) {
+        tally.given_up.extend(living.iter().rev().skip(size).map(|machine| name(machine)));
+        let serves =
+            |machine: &Value| is_running(machine) && !cordoned.iter().any(|node| machine["metadata"]["name"] == *node);
+        for machine in living.iter().rev().take(size).filter(|machine| serves(machine)) {
             tally.running += 1;
             tally.warm += i64::from(!warming.contains(&name(machine)));
         }
@@ -115,7 +126,7 @@ impl Terms {
     }
 
     /// Judges a write to any object of the given class.
-    pub fn judge(&self, class: &str, before: Tally, after: Tally) -> Result<(), String> {
+    pub fn judge(&self, class: &str, before: &Tally, after: &Tally) -> Result<(), String> {
         let floor = self.floor();
         let ceiling = self.desired.iter().map(|desired| self.bounds(*desired).1).max().unwrap();
         let size = after.committed + if class == self.forward_class { after.terminating } else { 0 };

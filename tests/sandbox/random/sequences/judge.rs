@@ -253,6 +253,14 @@ impl Judge {
         }
     }
 
+    /// A run that has driven the pool, and has ended in good order, leaves no cordon of its own or of an earlier run.
+    pub fn judge_cordons(&self, line: &str, run: &Run) {
+        let has_driven = run.events().iter().any(|event| event["event"] == "start");
+        if has_driven && matches!(run.code, Some(0 | 3 | 4 | 130)) && !self.world().our_cordons().is_empty() {
+            self.wrong(format!("`{line}` left a cordon on {:?}", self.world().our_cordons()));
+        }
+    }
+
     /// A command that says that the pool is rolled out or back has left it so.
     pub fn judge_success(&self, run: &Run) {
         let result = run.events().into_iter().rfind(|event| event["event"] == "result").unwrap_or_default();

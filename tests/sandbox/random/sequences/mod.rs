@@ -11,13 +11,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcmctl::testkit::model::objects::kind::Kind;
-use mcmctl::testkit::sandbox::fleet::{Builder, rolling};
+use mcmctl::testkit::sandbox::fleet::{App, Builder, rolling};
 use serde_json::json;
 use tokio::time::sleep;
 
 use self::judge::Judge;
-use self::script::{Command, Fate, Pool, Script, Step};
+use self::script::{Command, Fate, Pods, Pool, Script, Step};
 use crate::size;
+use crate::world::apps::web;
 use crate::world::network::Weather;
 use crate::world::{Client, Run, World, epoch, secs, simulate, stage};
 
@@ -42,7 +43,12 @@ impl Play {
             spec["revisionHistoryLimit"] = json!(pool.history_limit);
             builder.deployment("pool", pool.size, &spec, &[stage("v1", pool.size, 1)]);
         }
-        let world = World::of(builder.store, seed).await;
+        if pool.pods != Pods::None {
+            builder.apps("pool", 8, &[web(4), App::new("StatefulSet", "db", 2).with_volume()]);
+            builder.budget("web", json!({"maxUnavailable": 2}));
+        }
+        let world = World::with_pods(builder.store, seed).await;
+        world.only_drains_move_pods.set(pool.pods == Pods::AlwaysDrained);
         let world = world.judged(pool.size, pool.surge.clone(), pool.unavailable.clone());
         let kind = if pool.is_bare { Kind::Set } else { Kind::Deployment };
         world.patch(kind, "pool", json!({"spec": {"minReadySeconds": pool.min_ready_seconds}}));
@@ -92,6 +98,7 @@ impl Play {
         self.judge.judge_output(&command.line, &run);
         if self.background.is_none() {
             self.judge.judge_success(&run);
+            self.judge.judge_cordons(&command.line, &run);
         }
     }
 

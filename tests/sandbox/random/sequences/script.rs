@@ -5,6 +5,8 @@ use std::fmt;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::world::pod_referee::BAD_CLASS;
+
 /// No canary that a script asks for is larger.
 pub const LARGEST_CANARY: i64 = 2;
 
@@ -23,6 +25,15 @@ pub struct Pool {
     pub unavailable: Value,
     pub min_ready_seconds: u32,
     pub history_limit: Option<u32>,
+    pub pods: Pods,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pods {
+    None,
+    /// Every rollout drains, and nobody resizes the pool or hands it to the controller.
+    AlwaysDrained,
+    SometimesDrained,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +96,7 @@ impl Pool {
             unavailable,
             min_ready_seconds: pick(dice, [0, 0, 20, 500]),
             history_limit: pick(dice, [None, None, Some(0)]),
+            pods: Pods::None,
         }
     }
 }
@@ -124,6 +136,14 @@ fn command_line(dice: &mut Rng, pool: &Pool) -> String {
 }
 
 impl Step {
+    fn leaves_pods_to_mcm(&self) -> bool {
+        match self {
+            Self::Run(command) => command.line.starts_with("scale") || command.line.starts_with("release"),
+            Self::Wait(_) => false,
+            Self::Autoscale(_) | Self::ControllerRollout => true,
+        }
+    }
+
     fn random(dice: &mut Rng, pool: &Pool) -> Self {
         match dice.u8(..12) {
             0 => Self::Wait(pick(dice, [1, 5, 30])),
@@ -157,7 +177,31 @@ impl Script {
         let dice = &mut Rng::with_seed(seed);
         let pool = Pool::random(dice);
         let steps = (0..dice.u8(2..9)).map(|_| Step::random(dice, &pool)).collect();
-        Self { seed, pool, steps }
+        let mut script = Self { seed, pool, steps };
+        if script.pool.size > 0 && dice.u8(..4) == 0 {
+            script.add_pods(dice);
+        }
+        script
+    }
+
+    /// Gives the pool applications, and the rollouts flags about them.
+    fn add_pods(&mut self, dice: &mut Rng) {
+        self.pool.pods = pick(dice, [Pods::AlwaysDrained, Pods::SometimesDrained]);
+        let mut choices = vec![" --drain", " --drain --drain-timeout 20s", " --keep-drained 20s"];
+        if self.pool.pods == Pods::AlwaysDrained {
+            self.steps.retain(|step| !step.leaves_pods_to_mcm());
+        } else {
+            choices.extend(["", " --no-drain"]);
+        }
+        for step in &mut self.steps {
+            let Step::Run(Command { line, .. }) = step else { continue };
+            if ["rolling-update", "resume", "rollback"].iter().any(|verb| line.starts_with(verb)) {
+                *line += pick(dice, choices.clone());
+            }
+            if self.pool.pods == Pods::AlwaysDrained && dice.bool() {
+                *line = line.replace("--class v2", &format!("--class {BAD_CLASS}"));
+            }
+        }
     }
 
     /// This script with one step less, or with one command's retry, lag or fate taken away.

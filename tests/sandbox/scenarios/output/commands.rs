@@ -14,7 +14,7 @@ use crate::world::{Seen, World, epoch, secs, simulate, stage};
 #[test]
 fn the_built_in_fleet_reads_well() {
     simulate(async {
-        let world = World::of(built_in(epoch()), 1).await;
+        let world = World::with_pods(built_in(epoch()), 1).await;
         let mut transcript = String::new();
         let commands = [
             "get",
