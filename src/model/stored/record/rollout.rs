@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bare::Bare;
-use super::format::{FIRST_VERSION, UnknownFields, Unreadable, VERSION, is_default, open_versioned};
+use super::format::{DRAIN_VERSION, FIRST_VERSION, UnknownFields, Unreadable, is_default, open_versioned};
 use super::options::{Cleanup, Options};
 use crate::model::objects::template::Template;
 use crate::model::pods::owner::WorkloadId;
@@ -162,7 +162,7 @@ impl Record {
     pub fn encode(&self) -> String {
         let mut json = json!(self);
         if self.options.drain == Some(true) {
-            json["version"] = json!(VERSION);
+            json["version"] = json!(DRAIN_VERSION);
         }
         json.to_string()
     }
