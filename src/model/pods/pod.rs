@@ -207,7 +207,8 @@ impl From<PodJson> for Pod {
             node: spec.node_name.into(),
             phase: match status.phase.as_str() {
                 "Succeeded" | "Failed" => PodPhase::Finished,
-                "Pending" | "" => PodPhase::Pending,
+                "Pending" => PodPhase::Pending,
+                // The API server holds a Pod in any other phase to its budget.
                 _ => PodPhase::Running,
             },
             has_ready_condition,

@@ -193,6 +193,8 @@ fn assert_cause_under_budget(pod_patch: Value, desired_healthy: u32, exhausted_f
         let mut pod = json!({"metadata": {"name": "web-0", "labels": {"app": "web"}}, "spec": {"nodeName": machine}});
         json_patch::merge(&mut pod, &pod_patch);
         create(&world, Kind::Pod, pod);
+        let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        world.patch(Kind::Pod, "web-0", json!({"status": ready}));
         if !pod_patch["status"].is_null() {
             world.patch(Kind::Pod, "web-0", pod_patch);
         }
