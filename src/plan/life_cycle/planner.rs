@@ -2,7 +2,7 @@
 
 use super::phase::{Outside, Phase};
 use super::{fence, roll, stop, timeout};
-use crate::model::event::{Outcome, Verdict};
+use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::Record;
@@ -113,19 +113,15 @@ fn plan_holding(rollout: &Rollout, memory: &mut Memory) -> Decision {
 }
 
 fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
-    let Rollout { goal, view, record, .. } = *rollout;
     let name = phase.name();
     let next = match phase {
         Phase::Fencing => fence::next(rollout, memory).into(),
         Phase::Rolling => timeout::watch(rollout, memory, roll::next).into(),
         Phase::Finishing => timeout::watch(rollout, memory, roll::finish).into(),
-        Phase::Reversing(reason) => {
-            let abort = Record { failure: Some(reason), ..reversed(view, record) };
-            take_hold(goal, view, &abort, "the rollout has failed, and --on-failure=rollback was given")
-        }
+        Phase::Reversing(reason) => reverse(rollout, reason),
         Phase::Stopping(halt) => stop::next(rollout, memory, halt).into(),
         Phase::Stopped(stop) => Next::End(stop::outcome(rollout, memory, stop)),
-        Phase::GivingWay(cause) => give_way(view, rollout.surroundings, memory, cause),
+        Phase::GivingWay(cause) => give_way(rollout.view, rollout.surroundings, memory, cause),
     };
     Decision { phase: name, next }
 }
@@ -144,6 +140,16 @@ fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
     // If this write lands, it shows that the record is ours after these fences were seen.
     memory.fences.replaceable = fence::all(view);
     take_hold(goal, view, &record, "the command has been admitted")
+}
+
+/// The way back can take long, so the reason for it is given now and not only in the result.
+fn reverse(rollout: &Rollout, reason: String) -> Next {
+    let warning = Event::Warning { message: format!("rolling back: {reason}") };
+    let abort = Record { failure: Some(reason), ..reversed(rollout.view, rollout.record) };
+    match take_hold(rollout.goal, rollout.view, &abort, "the rollout has failed, and --on-failure=rollback was given") {
+        Next::Act(Action::Write(request, _), because) => Next::Act(Action::Write(request, Some(warning)), because),
+        other => other,
+    }
 }
 
 /// The one write that starts, continues or reverses a rollout.

@@ -238,3 +238,15 @@ fn the_referee_objects_to_a_run_that_ignores_min_ready() {
         world.run("rolling-update pool --class v2").await;
     });
 }
+
+#[test]
+fn the_reason_for_rolling_back_is_given_before_the_way_back_begins() {
+    simulate(async {
+        let world = World::deployment(3, 1, 0).await;
+        let run =
+            world.run("rolling-update pool --class never-ready --timeout 1m --on-failure=rollback").await.exits(4);
+        let text = run.err + &run.out;
+        let warning = text.find("rolling back: no progress for 1m").expect(&text);
+        assert!(warning < text.find("error:").unwrap(), "{text}");
+    });
+}
