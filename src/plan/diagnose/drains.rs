@@ -28,7 +28,12 @@ pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -
     let short = recovery.short_workloads().take(WORKLOADS_SHOWN);
     let workloads = short.map(|workload| about_workload(recovery, workload, overdue, now));
     let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods, now));
-    workloads.chain(machines).collect()
+    let mut causes: Vec<Cause> = workloads.chain(machines).collect();
+    // The Pods that have yet to move are waiting for that workload, so naming them would only hide the cause.
+    if causes.iter().any(|cause| cause.reason == Reason::WorkloadNotReady) {
+        causes.retain(|cause| cause.reason != Reason::Evicting);
+    }
+    causes
 }
 
 fn about_workload(recovery: Recovery, workload: WorkloadId, overdue: bool, now: Time) -> Cause {

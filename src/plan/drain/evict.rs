@@ -14,6 +14,7 @@ use crate::model::pods::pod::{Pod, PodPhase, Role};
 use crate::model::request::{Request, Verb};
 use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
+use crate::plan::gates::node_template;
 use crate::plan::marks;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::storage;
@@ -36,7 +37,12 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
     if chosen.is_empty() {
         return Step::wait_until(look_again, "a Pod is not due to be evicted yet");
     }
-    mark_nodes(site, memory).then(|| note_ready_pods(site, memory, &chosen)).then(|| evict(site, memory, &chosen))
+    let rollout = site.rollout;
+    let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
+    mark_nodes(site, memory)
+        .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
+        .then(|| note_ready_pods(site, memory, &chosen))
+        .then(|| evict(site, memory, &chosen))
 }
 
 /// A workload has proved the new class when one of its Pods is ready on a Node of the target.

@@ -2,6 +2,7 @@
 //!
 //! The machine controller copies them one step after the Machine has turned Running. A check that ran at once would
 //! judge a Node that is not finished. The wait counts towards `--timeout`, so a Node that never gets them fails the run.
+//! Evictions wait for the same step, but only briefly.
 
 use std::time::Duration;
 
@@ -55,4 +56,14 @@ pub fn lagging<'a>(view: &PoolView<'a>, around: Surroundings, now: Time) -> Vec<
 /// When to plan again for the sake of a check that is held back.
 pub fn next_look(view: &PoolView, around: Surroundings, now: Time) -> Option<Time> {
     (!lagging(view, around, now).is_empty()).then(|| now + LOOK_AGAIN)
+}
+
+/// When the newest Nodes should have their template at the latest, if one of them still lacks a part of it.
+///
+/// A Pod that selects one of those labels would land on an old Node until then, and would have to move twice.
+pub fn finished_by(view: &PoolView, around: Surroundings, now: Time) -> Option<Time> {
+    let newest_first = view.target?.members.healthy().rev();
+    let mut just_joined = newest_first.take_while(|machine| now < machine.healthy_since + BLIND_WAIT);
+    let unfinished = just_joined.find(|machine| lag(view, around, machine, now).is_some())?;
+    Some(unfinished.healthy_since + BLIND_WAIT)
 }
