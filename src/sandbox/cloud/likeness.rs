@@ -21,14 +21,16 @@ pub fn of_pools(store: &Store) -> Likenesses {
     for machine in store.shared(Kind::Machine) {
         let labels = &machine["metadata"]["labels"];
         if let Some(node) = nodes.get(text(&labels[keys::NODE])) {
-            likenesses.entry(text(&labels[POOL_NAME]).to_owned()).or_insert_with(|| likeness(node));
+            likenesses.entry(text(&labels[POOL_NAME]).to_owned()).or_insert_with(|| likeness(machine, node));
         }
     }
     likenesses
 }
 
-fn likeness(node: &Value) -> Value {
+/// The labels of the `nodeTemplate` are left out, as the machine controller copies them only after the Node has joined.
+fn likeness(machine: &Value, node: &Value) -> Value {
     let mut labels = node["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-    labels.retain(|key, _| key != keys::MACHINE_NAME && key != "kubernetes.io/hostname");
+    let of_template = &machine["spec"]["nodeTemplate"]["metadata"]["labels"];
+    labels.retain(|key, _| key != keys::MACHINE_NAME && key != "kubernetes.io/hostname" && of_template[key].is_null());
     json!({"metadata": {"labels": labels}, "status": {"allocatable": node["status"]["allocatable"]}})
 }

@@ -22,10 +22,12 @@ pub struct Layout {
     pub surge: u32,
     pub unavailable: u32,
     pub processors: u32,
+    /// A label that a deployment's `nodeTemplate` gives its Nodes, with the value `yes`.
+    pub node_label: Option<&'static str>,
 }
 
 impl Layout {
-    pub const USUAL: Self = Self { is_bare: false, size: 3, surge: 1, unavailable: 0, processors: 8 };
+    pub const USUAL: Self = Self { is_bare: false, size: 3, surge: 1, unavailable: 0, processors: 8, node_label: None };
 
     /// As a deployment, and as a bare set.
     pub fn both_kinds(self) -> [Self; 2] {
@@ -39,7 +41,10 @@ impl Layout {
         if self.is_bare {
             builder.bare_set("pool", self.size, "v1");
         } else {
-            let spec = rolling(json!(self.surge), json!(self.unavailable));
+            let mut spec = rolling(json!(self.surge), json!(self.unavailable));
+            if let Some(label) = self.node_label {
+                spec["template"] = json!({"spec": {"nodeTemplate": {"metadata": {"labels": {label: "yes"}}}}});
+            }
             builder.deployment("pool", self.size, &spec, &[stage("v1", self.size, 1)]);
         }
         builder.apps("pool", self.processors, apps);

@@ -25,6 +25,17 @@ fn every_pod_moves_once_and_before_its_machine_goes() {
 }
 
 #[test]
+fn a_pod_that_selects_a_label_of_the_template_moves_once() {
+    simulate(async {
+        let layout = Layout { node_label: Some("gold"), ..Layout::USUAL };
+        let app = web(6).with(&json!({"spec": {"nodeSelector": {"gold": "yes"}}}));
+        let world = layout.running(&[app], &[]).await;
+        world.run(&layout.roll("v2", "--drain")).await.exits(0);
+        assert_eq!((world.ready("web"), world.departures("web").len()), (6, 6));
+    });
+}
+
+#[test]
 fn the_first_pod_of_a_workload_moves_alone_and_the_rest_together() {
     for layout in Layout::USUAL.both_kinds() {
         simulate(async {
