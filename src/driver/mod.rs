@@ -2,9 +2,11 @@
 
 pub mod check;
 pub mod fleet;
+mod forecaster;
 pub mod inspect;
 pub mod locate;
 pub mod observer;
+pub mod pod_lists;
 mod prerequisites;
 mod preview;
 pub mod rollout;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::pod_lists::PodLists;
 use super::prerequisites::{budgets, classes};
 use super::session::{Progress, Session};
 use crate::cluster::error::ApiResult;
@@ -33,6 +34,8 @@ const LEADER_LEASE: &str = "machine-controller";
 pub struct Observer {
     pub session: Session,
     pub pools: Rc<Mirror>,
+    /// How a run without `--drain` sees the Pods.
+    pub pod_lists: PodLists,
     nodes: RefCell<Option<Rc<Mirror>>>,
     /// The pools are watched and the Nodes are not, so what is known of the Nodes falls behind.
     nodes_are_stale: Cell<bool>,
@@ -56,6 +59,7 @@ impl Observer {
         Rc::new(Self {
             session: session.clone(),
             pools,
+            pod_lists: PodLists::new(&session.target),
             nodes: RefCell::default(),
             nodes_are_stale: Cell::new(false),
             marks_nodes: Cell::new(false),
@@ -235,6 +239,8 @@ impl Observer {
             (None, Some(choice), _) => choice.to_owned(),
             (None, None, None) => "waiting for the controller".to_owned(),
         };
-        Some(Progress { counts, bounds, awaited, trouble, time_left: None })
+        let drain = causes.iter().find(|cause| matches!(cause.reason, Reason::EvictionBlocked | Reason::Evicting));
+        let drain = drain.map(|cause| cause.message.clone()).filter(|drain| *drain != awaited);
+        Some(Progress { counts, bounds, awaited, drain, trouble, time_left: None })
     }
 }

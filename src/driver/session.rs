@@ -29,6 +29,8 @@ pub struct Progress {
     pub counts: Counts,
     pub bounds: Bounds,
     pub awaited: String,
+    /// What one of the drains is moving and what holds it up, unless `awaited` says that.
+    pub drain: Option<String>,
     /// Changes when something has gone wrong that is worth a line of its own.
     pub trouble: Option<String>,
     pub time_left: Option<Duration>,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::forecast::Forecast;
 use super::pool::id::PoolId;
 use super::pool::view::{Counts, State};
 use super::problem::{Exit, Problem};
@@ -217,6 +218,9 @@ pub struct Preview {
     /// Whether the two estimates include the waits for disruption budgets.
     pub budgets_counted: bool,
     pub template_diff: String,
+    /// Missing if the Pods cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
 }
 
 #[derive(Clone, Debug, Serialize)]

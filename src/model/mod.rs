@@ -2,6 +2,7 @@
 
 pub mod edit;
 pub mod event;
+pub mod forecast;
 pub mod objects;
 pub mod pods;
 pub mod pool;

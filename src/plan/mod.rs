@@ -5,7 +5,9 @@
 pub mod admit;
 mod capacity;
 pub mod diagnose;
+pub mod displaced;
 pub mod drain;
+pub mod forecast;
 mod gates;
 pub mod goal;
 mod life_cycle;

@@ -1,6 +1,7 @@
 //! What the pool itself shows that an operator should know before a rollout.
 
 use super::pools::deployment::chores::history_limit;
+use super::run::rules::Rules;
 use super::run::surroundings::Budgets;
 use crate::model::event::Finding;
 use crate::model::objects::machine::Machine;
@@ -62,8 +63,28 @@ pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Find
     for budget in blocking {
         let nodes = old_nodes().filter(|node| blocking_on(node).any(|found| found.name == *budget));
         let message = format!("PodDisruptionBudget {budget} allows no disruption on {}", list_some(nodes, NAMES_SHOWN));
-        let hint = "those drains will wait until MCM forces them; scale the workload up or relax the budget";
+        let hint = match record.options.drains() {
+            true => {
+                "--drain never forces a drain, so those machines will not be replaced; scale the workload up or relax the budget"
+            }
+            false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
+        };
         findings.push(Finding::warning("disruption-budget", message, hint));
     }
+    if old().any(|set| set.is_live()) {
+        findings.extend(lack_of_room(view, record));
+    }
     findings
+}
+
+/// With no surge a drained machine has to go before its replacement can boot, so there is none to go back to.
+fn lack_of_room(view: &PoolView, record: &Record) -> Option<Finding> {
+    let rules = Rules::new(view, Some(record)).ok()?;
+    let drain = rules.drain.filter(|_| rules.bounds.ceiling <= rules.bounds.desired && !record.is_abort())?;
+    let in_vain = if drain.keep.is_zero() { "" } else { ", and --keep-drained keeps nothing" };
+    let message = format!(
+        "with no surge a drained machine is deleted before its replacement boots, so this rollout cannot be undone in seconds{in_vain}"
+    );
+    let hint = "pass --max-surge 1 or more, so that the Pods are ready on a new machine before an old one goes";
+    Some(Finding::warning("no-surge", message, hint))
 }

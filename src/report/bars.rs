@@ -68,7 +68,7 @@ impl Bars {
             let width = columns.saturating_sub(24).clamp(4, 40);
             let rows = ROWS.map(|(name, colour)| format!("  {name:<9}{{bar:{width}.{colour}/238}} {{wide_msg}}"));
             let (head, foot) = ("{wide_msg}".to_owned(), "{spinner:.cyan} {wide_msg}".to_owned());
-            [" ".to_owned(), head].into_iter().chain(rows).chain([foot]).collect()
+            [" ".to_owned(), head].into_iter().chain(rows).chain([foot, "  {wide_msg}".to_owned()]).collect()
         };
         templates.iter().map(|template| self.display.add(ProgressBar::new(1).with_style(styled(template)))).collect()
     }
@@ -93,15 +93,20 @@ impl Bars {
                 only.set_prefix(pool.to_string());
                 fill(only, counts.updated, format!("{updated}{left} · {awaited}"));
             }
-            [gap, head, new, booting, old, draining, foot] => {
+            [gap, head, new, booting, old, draining, foot, drain] => {
                 gap.tick();
                 let limits = style(format!("(floor {}, ceiling {})", bounds.floor, bounds.ceiling)).dim();
                 head.set_message(format!("{} · {} available {limits}{left}", style(pool).bold(), counts.available));
                 fill(new, counts.updated, updated);
-                for (bar, count) in [(booting, counts.booting), (old, counts.old), (draining, counts.draining)] {
-                    fill(bar, count, count.to_string());
-                }
+                let still_serving = counts.old - counts.evicting - counts.kept;
+                let kept =
+                    if counts.kept == 0 { String::new() } else { format!(" · {} drained and kept", counts.kept) };
+                let going = counts.draining + counts.evicting;
+                fill(booting, counts.booting, counts.booting.to_string());
+                fill(old, still_serving, format!("{still_serving}{kept}"));
+                fill(draining, going, going.to_string());
                 fill(foot, 0, awaited.to_string());
+                fill(drain, 0, style(inert(progress.drain.as_deref().unwrap_or_default())).dim().to_string());
             }
             _ => {}
         }

@@ -3,6 +3,7 @@
 //! Everything that is printed passes through [`Console`], which makes cluster text inert and never waits for a reader.
 
 mod bars;
+mod forecast;
 mod lines;
 mod output;
 mod preview;

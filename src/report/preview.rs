@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::forecast;
 use super::output::line::{Line, Tone};
 use super::steps;
 use super::tables::diff_lines;
@@ -32,6 +33,7 @@ pub fn render(preview: &Preview) -> Vec<Line> {
         format!("Duration:            {}", estimate(preview)),
     ];
     lines.extend(figures.map(Line::plain));
+    lines.extend(preview.forecast.iter().flat_map(forecast::render));
     lines
 }
 

@@ -1,5 +1,6 @@
 //! The results of `get`, `status` and `history`, for people.
 
+use super::forecast;
 use super::output::line::{Line, Tone};
 use crate::driver::inspect::{SetStatus, Status, Summary};
 use crate::model::pool::view::State;
@@ -102,6 +103,11 @@ pub fn status(status: &Status, now: Time) -> Vec<Line> {
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
     lines.push(Line::plain(""));
     lines.extend(table(&["NAME", "STATUS", "AGE", "NODE"], status.sets.iter().flat_map(|set| tree(set, now))));
+    let forecast: Vec<Line> = status.forecast.iter().flat_map(forecast::render).collect();
+    if !forecast.is_empty() {
+        lines.push(Line::plain(""));
+        lines.extend(forecast);
+    }
     lines
 }
 
@@ -117,7 +123,8 @@ fn tree(set: &SetStatus, now: Time) -> Vec<Vec<String>> {
     let machines = set.machines.iter().enumerate().map(|(index, machine)| {
         let branch = if index + 1 == set.machines.len() { "└─" } else { "├─" };
         let age = duration::age(now.since(machine.created));
-        vec![format!("{branch} {}", machine.name), machine.phase.clone(), age, or_none(machine.node.as_ref())]
+        let state = machine.drain.map_or_else(|| machine.phase.clone(), |drain| format!("{}, {drain}", machine.phase));
+        vec![format!("{branch} {}", machine.name), state, age, or_none(machine.node.as_ref())]
     });
     [head].into_iter().chain(machines).collect()
 }

@@ -147,7 +147,8 @@ impl Reporter for Ui {
         let is_news = progress.trouble.is_some() && progress.trouble != last.trouble;
         let has_been_quiet = self.bars.is_none() && now.since(last.printed) >= QUIET_LIMIT;
         if is_news || has_been_quiet {
-            self.event(Some(pool), Event::Waiting { message: progress.awaited, counts: progress.counts });
+            let message = [progress.awaited].into_iter().chain(progress.drain).collect::<Vec<_>>().join("; ");
+            self.event(Some(pool), Event::Waiting { message, counts: progress.counts });
             self.last_lines.borrow_mut().entry(pool.clone()).or_default().trouble = progress.trouble;
         }
     }

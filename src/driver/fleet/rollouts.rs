@@ -11,6 +11,7 @@ use super::validation::Ready;
 use crate::driver::observer::Observer;
 use crate::driver::preview::Previews;
 use crate::driver::rollout::lease::{Lease, SeenLease};
+use crate::driver::rollout::lookout::Lookout;
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::Report;
 use crate::model::problem::{Exit, Problem};
@@ -70,13 +71,17 @@ impl Rollouts<'_> {
                 let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
                 Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit))
             }
-            Admission::Hold(_) => {
+            Admission::Hold(record) => {
                 observer.follow(observer.marks_nodes.get());
                 let lease = self.acquire_lease(job, abandoned_lease).await?;
                 let check = self.order.check.as_deref();
                 let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));
-                let (outcome, final_id) = runner.run().await;
+                let lookout = job.goal.intent.rolls().then(|| Lookout::start(observer, &job.id, &record)).flatten();
+                let (mut outcome, final_id) = runner.run().await;
                 self.release_lease(lease).await;
+                if let Some(lookout) = lookout {
+                    outcome.hints.extend(lookout.finish(&final_id).await);
+                }
                 observer.forget(&job.id);
                 observer.forget(&final_id);
                 Ok(self.results.conclude(job, &final_id, outcome))

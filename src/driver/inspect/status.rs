@@ -7,10 +7,12 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::summary::{Summary, read_lease, summarise};
+use crate::driver::forecaster::Forecaster;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
-use crate::model::objects::machine::Machine;
+use crate::model::forecast::Forecast;
+use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
@@ -31,6 +33,9 @@ pub struct Status {
     pub notes: Vec<String>,
     pub waiting_for: Vec<Cause>,
     pub sets: Vec<SetStatus>,
+    /// Missing if the Pods cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
 }
 
 #[derive(Serialize)]
@@ -48,6 +53,9 @@ pub struct SetStatus {
 pub struct MachineStatus {
     pub name: String,
     pub phase: String,
+    /// `draining` or `kept`, if `--drain` has taken it out of service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain: Option<&'static str>,
     pub node: Option<String>,
     pub created: Time,
 }
@@ -62,12 +70,15 @@ pub async fn open(session: &Session, name: &PoolName) -> Result<(Rc<Observer>, P
 
 /// Reads what helps to explain a wait. The diagnosis does without whatever cannot be read.
 pub async fn load_surroundings(observer: &Observer, id: &PoolId) {
-    let has_check = observer.pools.view(id, |view| view.record.is_some_and(|record| record.options.check));
-    if observer.causes(id, false).is_empty() && has_check != Some(true) {
+    let options = observer.pools.view(id, |view| Some(view.record?.options.clone())).flatten().unwrap_or_default();
+    if observer.causes(id, false).is_empty() && !options.check && !options.drains() {
         return;
     }
     if observer.load_nodes(std::slice::from_ref(id)).await.is_ok() {
         observer.load_budgets().await;
+        if options.drains() {
+            observer.load_pods().await.ok();
+        }
     }
     observer.look_into_machine_controller(id).await;
 }
@@ -90,9 +101,19 @@ pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem>
         let mut waiting_for = observer.causes(id, overdue);
         waiting_for
             .retain(|cause| cause.reason != Reason::Floor || summary.state != State::Paused && !summary.abandoned);
-        Status { notes: notes(view, &summary), summary, waiting_for, sets }
+        Status { notes: notes(view, &summary), summary, waiting_for, sets, forecast: None }
     });
-    status.ok_or_else(|| Problem::deleted(id))
+    let status = status.ok_or_else(|| Problem::deleted(id))?;
+    Ok(Status { forecast: forecast(observer, id).await, ..status })
+}
+
+/// What the rest of the pool's rollout would cost, or the next one if none is under way.
+async fn forecast(observer: &Observer, id: &PoolId) -> Option<Forecast> {
+    if observer.nodes().is_none() {
+        observer.load_nodes(std::slice::from_ref(id)).await.ok()?;
+    }
+    let record = observer.pools.view(id, |view| view.record.filter(|_| view.state() != State::Released).cloned())?;
+    Forecaster::default().forecast(observer, id, record.as_ref()).await
 }
 
 fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
@@ -104,6 +125,10 @@ fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
             phase => phase,
         }
         .to_owned(),
+        drain: machine.withdrawal.filter(|_| !machine.is_leaving()).map(|withdrawal| match withdrawal {
+            Withdrawal::Draining => "draining",
+            Withdrawal::Drained(_) => "kept",
+        }),
         node: machine.node().map(str::to_owned),
         created: machine.meta.created,
     };

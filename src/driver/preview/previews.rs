@@ -12,6 +12,7 @@ use super::drains::{self, BudgetLoad, Drain};
 use super::gauge::{Gauge, Readings};
 use super::workloads;
 use crate::cluster::connection::Connection;
+use crate::driver::forecaster::Forecaster;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::runner::Runner;
@@ -41,6 +42,7 @@ const LONGEST_STALL: Duration = Duration::from_secs(60 * 24 * 3600);
 pub struct Previews {
     /// Holds `None` if the Nodes, the budgets or their Pods cannot be read.
     budgets: OnceCell<Option<Vec<BudgetLoad>>>,
+    forecaster: Forecaster,
 }
 
 /// What the simulation starts from.
@@ -95,6 +97,9 @@ impl Previews {
             preview.estimated_seconds = Some((took + delay.likely).as_secs());
             preview.slow_estimate_seconds = Some((took + delay.slow).as_secs());
             preview.budgets_counted = budgets.is_some();
+        }
+        if goal.intent.rolls() {
+            preview.forecast = self.forecaster.forecast(observer, id, Some(record)).await;
         }
         Ok(Report { preview: Some(preview), ..report })
     }

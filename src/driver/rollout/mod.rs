@@ -6,6 +6,7 @@ pub mod cluster_events;
 mod decision_log;
 mod evictions;
 pub mod lease;
+pub mod lookout;
 mod pace;
 pub mod rival;
 pub mod runner;

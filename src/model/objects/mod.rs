@@ -5,6 +5,7 @@ pub mod kind;
 pub mod machine;
 pub mod meta;
 pub mod node;
+pub mod node_labels;
 pub mod object;
 pub mod template;
 pub mod workload;

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::keys;
 use super::machine::Machine;
 use super::meta::{Meta, items, or_default, text};
-use super::template::stable_hash;
+use super::node_labels::NodeLabels;
+use crate::model::values::resources::Resources;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
@@ -15,8 +16,12 @@ pub struct Node {
     pub provider_id: String,
     /// The Machine that newer MCM releases name in a label.
     machine_name: Option<String>,
-    /// A hash of each label and annotation. That tells whether it has one, in a fraction of the memory.
-    entries: Box<[u32]>,
+    pub labels: NodeLabels,
+    /// They are hashed as the labels are.
+    annotations: NodeLabels,
+    /// What it offers to Pods, and what the kubelet keeps back besides.
+    pub allocatable: Resources,
+    pub reserved: Resources,
     /// A Node that is not ready ends no Pod, so it cannot be drained.
     pub is_ready: bool,
     pub cordoned: bool,
@@ -46,9 +51,10 @@ impl Node {
 
     /// The first label, annotation or taint of a `nodeTemplate` that the Node does not carry, in words.
     pub fn first_lacking(&self, node_template: &Value) -> Option<String> {
-        for (field, word) in [("labels", "label"), ("annotations", "annotation")] {
+        for (field, word, own) in [("labels", "label", &self.labels), ("annotations", "annotation", &self.annotations)]
+        {
             for (key, value) in node_template["metadata"][field].as_object().into_iter().flatten() {
-                if !self.entries.contains(&entry_hash(field, key, text(value))) {
+                if !own.has(key, Some(text(value))) {
                     return Some(format!("the {word} {key}={}", text(value)));
                 }
             }
@@ -60,10 +66,6 @@ impl Node {
         let lacking = items(&node_template["spec"]["taints"]).iter().find(|wanted| !is_carried(wanted))?;
         Some(format!("the taint {}", text(&lacking["key"])))
     }
-}
-
-fn entry_hash(field: &str, key: &str, value: &str) -> u32 {
-    stable_hash(&[field, key, "=", value])
 }
 
 /// The part of a provider ID that names the VM.
@@ -91,6 +93,8 @@ struct NodeJson {
 struct Status {
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
+    capacity: Resources,
+    allocatable: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -118,9 +122,9 @@ impl From<NodeJson> for Node {
         let has_our_cordon = metadata.annotation(keys::CORDON).is_some();
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
-        let labels = metadata.labels.iter().map(|(key, value)| entry_hash("labels", key, value));
-        let annotations = metadata.annotations.iter().map(|(key, value)| entry_hash("annotations", key, value));
-        let entries = labels.chain(annotations).collect();
+        let (labels, annotations) = (NodeLabels::of(&metadata.labels), NodeLabels::of(&metadata.annotations));
+        let mut reserved = status.capacity;
+        reserved.subtract(&status.allocatable);
         let machine_name = metadata.labels.remove(keys::MACHINE_NAME);
         metadata.labels.clear();
         metadata.annotations.clear();
@@ -130,7 +134,10 @@ impl From<NodeJson> for Node {
             meta: metadata,
             provider_id: spec.provider_id,
             machine_name,
-            entries,
+            labels,
+            annotations,
+            allocatable: status.allocatable,
+            reserved,
             is_ready,
             cordoned: spec.unschedulable,
             has_our_cordon,

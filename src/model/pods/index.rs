@@ -6,8 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::budget::DisruptionBudget;
+use super::needs::Needs;
 use super::owner::{WorkloadId, WorkloadName};
-use super::pod::{Pod, PodPhase};
+use super::pod::{Pod, PodPhase, Shape};
+use super::sharing::Shared;
 
 /// A Pod as a member of a set that is ordered by name. This saves a copy of the name in each index.
 #[derive(Clone, Debug)]
@@ -79,6 +81,8 @@ pub struct Pods {
     all: PodSet,
     by_node: HashMap<Box<str>, PodSet>,
     by_workload: BTreeMap<WorkloadId, Replicas>,
+    shapes: Shared<Shape>,
+    needs: Shared<Needs>,
     pub budgets: BTreeMap<String, Rc<DisruptionBudget>>,
 }
 
@@ -118,10 +122,11 @@ impl Pods {
 
     pub fn insert(&mut self, mut pod: Rc<Pod>) {
         self.remove(pod.name());
-        let sibling = pod.replica_of().and_then(|id| self.workload(id)?.any());
-        if let Some(sibling) = sibling.filter(|sibling| sibling.shape == pod.shape) {
-            Rc::make_mut(&mut pod).shape = sibling.shape.clone();
-        }
+        let shape = &mut Rc::make_mut(&mut pod).shape;
+        *shape = self.shapes.get(shape).unwrap_or_else(|| {
+            Rc::make_mut(shape).needs = self.needs.share(&shape.needs);
+            self.shapes.share(shape)
+        });
         if let Some(id) = pod.replica_of().filter(|_| pod.phase != PodPhase::Finished) {
             let replicas = self.by_workload.entry(id).or_default();
             let group = if pod.is_ready() { &mut replicas.ready } else { &mut replicas.not_ready };

@@ -4,5 +4,7 @@
 
 pub mod budget;
 pub mod index;
+pub mod needs;
 pub mod owner;
 pub mod pod;
+mod sharing;

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use super::needs::{Needs, Spec, Volume};
 use super::owner::{WorkloadId, WorkloadName};
 use crate::model::objects::meta::or_default;
 use crate::model::objects::meta::{Labels, Meta};
@@ -36,7 +36,7 @@ pub enum PodPhase {
 }
 
 /// What the Pods of one workload usually have in common. They share one copy of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub labels: Labels,
     pub workload: Option<WorkloadName>,
@@ -46,10 +46,12 @@ pub struct Shape {
     pub has_empty_dir: bool,
     /// It is marked `safe-to-evict: "false"`.
     pub asks_to_stay: bool,
+    /// The Pods of a StatefulSet differ in their labels, and still share this.
+    pub needs: Rc<Needs>,
 }
 
 /// What becomes of a Pod when its Node goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// Its workload makes another.
     Replica(WorkloadId),
@@ -100,22 +102,6 @@ struct PodJson {
     spec: Spec,
     #[serde(deserialize_with = "or_default")]
     status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: String,
-    #[serde(deserialize_with = "or_default")]
-    volumes: Vec<Volume>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-    empty_dir: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,7 +167,7 @@ impl Status {
 }
 
 impl From<PodJson> for Pod {
-    fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
+    fn from(PodJson { mut metadata, spec, status }: PodJson) -> Self {
         let workload = WorkloadName::of(&metadata);
         let role = match &workload {
             _ if metadata.annotation(MIRROR).is_some() => Role::NodeBound,
@@ -190,21 +176,22 @@ impl From<PodJson> for Pod {
             Some(workload) => Role::Replica(workload.id()),
             None => Role::Unmanaged,
         };
-        let is_attached = |volume: &Volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some();
+        let node = spec.node_name.as_str().into();
         let shape = Shape {
             workload,
             role,
-            has_volumes: spec.volumes.iter().any(is_attached),
+            has_volumes: spec.volumes.iter().any(Volume::is_attached),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             asks_to_stay: metadata.annotation(SAFE_TO_EVICT) == Some("false"),
-            labels: metadata.labels.clone(),
+            labels: std::mem::take(&mut metadata.labels),
+            needs: Rc::new(spec.needs(role == Role::NodeBound)),
         };
         let has_ready_condition = status.conditions.iter().any(|entry| entry.kind == "Ready" && entry.status == "True");
         let trouble =
             if has_ready_condition { String::new() } else { status.trouble().chars().take(LONGEST_REASON).collect() };
         Self {
             meta: metadata.across_namespaces(),
-            node: spec.node_name.into(),
+            node,
             phase: match status.phase.as_str() {
                 "Succeeded" | "Failed" => PodPhase::Finished,
                 "Pending" => PodPhase::Pending,

@@ -3,6 +3,7 @@
 pub mod bound;
 pub mod duration;
 pub mod names;
+pub mod resources;
 pub mod selector;
 pub mod text;
 pub mod time;

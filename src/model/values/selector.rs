@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use kube::core::{Expression, SelectorExt};
@@ -52,6 +53,19 @@ impl Selector {
         self.matches(&relevant.collect())
     }
 
+    /// Whether it matches labels whose values cannot be read, only compared. `has` says whether a label has this value,
+    /// or any value if none is given. Where it answers `None`, the selector is taken to be content.
+    pub fn matches_by(&self, has: impl Fn(&str, Option<&str>) -> Option<bool>) -> bool {
+        self.0.iter().all(|expression| match expression {
+            Expression::Exists(key) => has(key, None) != Some(false),
+            Expression::DoesNotExist(key) => has(key, None) != Some(true),
+            Expression::Equal(key, value) => has(key, Some(value)) != Some(false),
+            Expression::NotEqual(key, value) => has(key, Some(value)) != Some(true),
+            Expression::In(key, values) => values.iter().any(|value| has(key, Some(value)) != Some(false)),
+            Expression::NotIn(key, values) => values.iter().all(|value| has(key, Some(value)) != Some(true)),
+        })
+    }
+
     fn keys(&self) -> impl Iterator<Item = &String> {
         self.0.iter().map(|expression| match expression {
             Expression::Exists(key)
@@ -75,6 +89,12 @@ fn expression(key: &str, values: &[&str], negated: bool) -> Expression {
         (&[value], true) => Expression::NotEqual(key, value.to_owned()),
         (_, false) => Expression::In(key, all_values()),
         (_, true) => Expression::NotIn(key, all_values()),
+    }
+}
+
+impl Hash for Selector {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.keys().for_each(|key| key.hash(state));
     }
 }
 

@@ -6,8 +6,9 @@ use super::cause::{Cause, Reason};
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pods::index::Pods;
 use crate::model::pods::owner::{WorkloadId, WorkloadName};
+use crate::model::pods::pod::Pod;
 use crate::model::pool::view::{PoolView, State};
-use crate::model::problem::counted;
+use crate::model::problem::{counted, list_some};
 use crate::model::values::duration;
 use crate::model::values::time::Time;
 use crate::plan::drain::obstacle;
@@ -18,6 +19,7 @@ use crate::plan::run::surroundings::Surroundings;
 /// A Pod that has not become ready in this time is worth a line of its own.
 const LONGEST_START: Duration = Duration::from_secs(2 * 60);
 const WORKLOADS_SHOWN: usize = 5;
+const NAMES_SHOWN: usize = 2;
 
 /// `overdue` says that the Pods have had their time.
 pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -> Vec<Cause> {
@@ -27,8 +29,8 @@ pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -
     let recovery = Recovery { record, pods, memory: &DrainMemory::default() };
     let short = recovery.short_workloads().take(WORKLOADS_SHOWN);
     let workloads = short.map(|workload| about_workload(recovery, workload, overdue, now));
-    let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods, now));
-    let mut causes: Vec<Cause> = workloads.chain(machines).collect();
+    let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods));
+    let mut causes: Vec<Cause> = workloads.chain(machines).chain(about_kept_machines(view, now)).collect();
     // The Pods that have yet to move are waiting for that workload, so naming them would only hide the cause.
     if causes.iter().any(|cause| cause.reason == Reason::WorkloadNotReady) {
         causes.retain(|cause| cause.reason != Reason::Evicting);
@@ -55,19 +57,37 @@ fn about_workload(recovery: Recovery, workload: WorkloadId, overdue: bool, now: 
     }
 }
 
-fn about_machine(machine: &Machine, pods: &Pods, now: Time) -> Option<Cause> {
+fn about_machine(machine: &Machine, pods: &Pods) -> Option<Cause> {
     let (name, left) = (machine.name(), pods.to_move(machine.node()?));
+    if machine.withdrawal != Some(Withdrawal::Draining) || left.clone().next().is_none() {
+        return None;
+    }
     let count = counted(left.clone().count(), "Pod");
-    let (reason, message) = match (machine.withdrawal?, obstacle::gravest(pods, left.clone())) {
-        (Withdrawal::Drained(since), _) => {
-            (Reason::Kept, format!("{name} is drained, and has been kept for {}", duration::age(now.since(since))))
-        }
-        (_, Some((obstacle, words))) if obstacle.is_lasting() => {
+    let (reason, message) = match obstacle::gravest(pods, left.clone()) {
+        Some((obstacle, words)) if obstacle.is_lasting() => {
             (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}"))
         }
-        (_, Some((_, words))) => (Reason::Evicting, format!("{name} has {count} left to move; {words}")),
-        (_, None) if left.clone().next().is_none() => return None,
-        (_, None) => (Reason::Evicting, format!("{name} has {count} left to move")),
+        Some((_, words)) => (Reason::Evicting, format!("{name} has {count} left to move; {words}")),
+        None => (
+            Reason::Evicting,
+            format!("{name} has {count} left to move: {}", list_some(left.map(Pod::name), NAMES_SHOWN)),
+        ),
     };
     Some(Cause { reason, machines: vec![name.to_owned()], message })
+}
+
+/// They make one cause, as a blue-green rollout keeps a whole pool.
+fn about_kept_machines(view: &PoolView, now: Time) -> Option<Cause> {
+    let drained = view.withdrawn().filter_map(|(_, machine)| match machine.withdrawal? {
+        Withdrawal::Drained(since) => Some((machine.name().to_owned(), since)),
+        Withdrawal::Draining => None,
+    });
+    let (machines, times): (Vec<String>, Vec<Time>) = drained.unzip();
+    let kept_for = duration::age(now.since(times.into_iter().max()?));
+    let names = list_some(machines.iter().map(String::as_str), NAMES_SHOWN);
+    let message = match machines.len() {
+        1 => format!("{names} is drained, and has been kept for {kept_for}"),
+        _ => format!("{names} are drained, and have been kept for at least {kept_for}"),
+    };
+    Some(Cause { reason: Reason::Kept, machines, message })
 }

@@ -112,7 +112,10 @@ impl<'a> Examiner<'a> {
     fn while_draining(&self, machine: &Machine) -> Symptom {
         let is_forced = machine.forced_at().is_some_and(|forced| forced <= self.now);
         let on_node = self.around.budgets.zip(machine.node()).and_then(|(budgets, node)| budgets.get(node));
-        let budgets = on_node.filter(|_| !is_forced).map_or(&[][..], Vec::as_slice);
+        // `--drain` has emptied the Node since the budgets were read.
+        let is_empty = machine.withdrawal.is_some()
+            && self.around.pods().zip(machine.node()).is_some_and(|(pods, node)| pods.to_move(node).next().is_none());
+        let budgets = on_node.filter(|_| !is_forced && !is_empty).map_or(&[][..], Vec::as_slice);
         let names = |blocks: bool| {
             let chosen = budgets.iter().filter(|budget| budget.blocks == blocks);
             chosen.map(|budget| budget.name.as_str()).collect::<Vec<_>>().join(", ")

@@ -38,7 +38,8 @@ pub fn diagnose(view: &PoolView, rules: &Rules, around: Surroundings, overdue: b
         causes.push(controller(view.head.name(), overdue));
     }
     let counts = view.counts();
-    let moving = counts.booting + counts.draining > 0 || causes.iter().any(|cause| cause.machines.is_empty());
+    let moving = counts.booting + counts.draining + counts.evicting + counts.kept > 0
+        || causes.iter().any(|cause| cause.machines.is_empty());
     if counts.old > 0 && counts.available <= rules.bounds.floor && (!moving || overdue && counts.booting > 0) {
         let message = format!(
             "the floor allows no step: {} available, and at least {} must be",

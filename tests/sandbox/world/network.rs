@@ -78,6 +78,9 @@ pub struct Faulty {
     pub writes: Cell<u32>,
     pub troubles: Cell<u32>,
     pub crashed: Notify,
+    /// The lists and watches that have been asked for, by their verb, and those that the client has no right to.
+    pub reads: RefCell<Vec<(&'static str, Kind)>>,
+    pub forbidden: RefCell<Vec<(&'static str, Kind)>>,
 }
 
 fn unreachable<T>(cause: &str) -> ApiResult<T> {
@@ -96,6 +99,8 @@ impl Faulty {
             writes: Cell::new(0),
             troubles: Cell::new(0),
             crashed: Notify::new(),
+            reads: RefCell::default(),
+            forbidden: RefCell::default(),
         }
     }
 
@@ -134,6 +139,12 @@ impl Faulty {
         Ok(trouble)
     }
 
+    fn authorise(&self, verb: &'static str, scope: &Scope) -> ApiResult<()> {
+        self.reads.borrow_mut().push((verb, scope.kind));
+        let is_forbidden = self.forbidden.borrow().contains(&(verb, scope.kind));
+        if is_forbidden { Err(ApiError::from_status(403, &Value::Null)) } else { Ok(()) }
+    }
+
     fn is_dead(&self) -> bool {
         self.weather.crash.is_some_and(|(at, _)| self.writes.get() >= at)
     }
@@ -167,6 +178,7 @@ impl Cluster for Faulty {
     }
 
     async fn list(&self, scope: &Scope, after: Option<&str>) -> ApiResult<Page> {
+        self.authorise("list", scope)?;
         let trouble = self.meet_as_request().await?;
         if after.is_some() {
             if trouble == Some(Trouble::Expired) {
@@ -179,6 +191,7 @@ impl Cluster for Faulty {
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
+        self.authorise("watch", scope)?;
         match self.meet().await? {
             Some(Trouble::Expired) => return Err(ApiError::from_status(410, &Value::Null)),
             Some(Trouble::Hang) => {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::counts::Counts;
 use super::set::SetView;
 use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
+use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::objects::meta::text;
 use crate::model::objects::template::Template;
 use crate::model::objects::workload::{Deployment, Workload};
@@ -113,7 +113,8 @@ impl<'a> PoolView<'a> {
     pub fn counts(&self) -> Counts {
         let mut counts = Counts { desired: self.desired(), ..Counts::default() };
         for &set in &self.sets {
-            counts.available += set.healthy();
+            let withdrawn = set.members.withdrawn();
+            counts.available += set.healthy() - withdrawn.clone().filter(|machine| machine.is_healthy()).count() as u32;
             counts.draining += set.leaving();
             counts.deleting += set.members.count_deleting();
             if self.is_target(set) {
@@ -121,7 +122,11 @@ impl<'a> PoolView<'a> {
                 counts.booting += set.living() - set.healthy();
                 counts.failing += set.members.count_failing();
             } else {
+                let evicting =
+                    withdrawn.clone().filter(|machine| machine.withdrawal == Some(Withdrawal::Draining)).count();
                 counts.old += set.living();
+                counts.evicting += evicting as u32;
+                counts.kept += (withdrawn.len() - evicting) as u32;
             }
         }
         counts

@@ -79,6 +79,10 @@ impl Options {
         }
     }
 
+    pub fn drains(&self) -> bool {
+        self.drain == Some(true)
+    }
+
     pub fn has_gates(&self) -> bool {
         self.canary.is_some() || self.soak.is_some() || self.check || self.stop_after_canary
     }

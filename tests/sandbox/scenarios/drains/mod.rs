@@ -2,6 +2,9 @@
 
 mod bad_images;
 mod blocked;
+mod forecasts;
 mod going_back;
 mod moving;
 mod previews;
+mod progress;
+mod warnings;

@@ -1,0 +1,94 @@
+//! The forecast: what replacing a pool's old machines would cost the Pods on them. It decides nothing.
+
+mod fit;
+mod new_node;
+mod risks;
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+use self::new_node::NewNode;
+use crate::model::forecast::Forecast;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::node::Node;
+use crate::model::objects::template::Template;
+use crate::model::pods::index::Pods;
+use crate::model::pods::pod::Pod;
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::view::{PoolView, SetView};
+use crate::model::stored::record::Record;
+use crate::model::values::time::Time;
+
+/// The rollout to foresee.
+pub struct Question<'a> {
+    pub view: &'a PoolView<'a>,
+    /// With none, it is the rollout that is under way, or else one that replaces every machine with another like it.
+    pub record: Option<&'a Record>,
+    /// The target's MachineClass, or null if that cannot be read.
+    pub class: &'a Value,
+    pub nodes: &'a Snapshot,
+    pub pods: &'a Pods,
+    /// False if the budgets could not be read.
+    pub knows_budgets: bool,
+    pub now: Time,
+}
+
+/// A machine that the rollout replaces.
+struct OldMachine<'a> {
+    machine: &'a Machine,
+    node: &'a Node,
+}
+
+/// A Pod that has to leave its machine.
+#[derive(Clone, Copy)]
+struct Move<'a> {
+    pod: &'a Pod,
+    from: &'a Machine,
+}
+
+impl Question<'_> {
+    pub fn target(&self) -> &Template {
+        self.record.map_or(self.view.template(), |record| &record.target.template)
+    }
+
+    fn drains(&self) -> bool {
+        self.record.is_some_and(|record| record.options.drains())
+    }
+
+    fn replaces(&self, set: SetView) -> bool {
+        let is_at_rest = self.record.is_none() && !self.view.is_mid_rollout();
+        is_at_rest || !set.set.template.same_machines(self.target())
+    }
+
+    /// A Pod that is already terminating has its replacement.
+    fn moves_from<'a>(&'a self, old: &OldMachine<'a>) -> impl Iterator<Item = Move<'a>> + use<'a> {
+        let from = old.machine;
+        self.pods.to_move(&old.node.meta.name).filter(|pod| !pod.is_terminating()).map(move |pod| Move { pod, from })
+    }
+}
+
+pub fn forecast(question: &Question) -> Forecast {
+    let sets = || question.view.sets.iter().copied();
+    let to_replace = sets().filter(|set| question.replaces(*set)).flat_map(|set| set.members.all());
+    let with_node = |machine| Some(OldMachine { machine, node: question.nodes.node_of(machine)? });
+    let old: Vec<OldMachine> = to_replace.filter_map(with_node).collect();
+    let moves: Vec<Move> = old.iter().flat_map(|old| question.moves_from(old)).collect();
+
+    let staying = sets().filter(|set| !question.replaces(*set)).flat_map(|set| set.members.healthy());
+    let size = question
+        .record
+        .and_then(|record| record.bare.as_ref())
+        .map_or(question.view.desired(), |bare| bare.target.size);
+    let to_come = (size as usize).saturating_sub(staying.count());
+    let new_node = NewNode::of(question);
+    let misfits = fit::misfits(question, &old, &new_node, to_come);
+
+    Forecast {
+        drain: question.drains(),
+        machines_to_replace: old.len(),
+        pods_to_move: moves.len(),
+        capacity_from: new_node.capacity_from,
+        risks: risks::all(question, &moves, &misfits),
+    }
+}
