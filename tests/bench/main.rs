@@ -1,10 +1,11 @@
 //! The benchmark: `cargo bench --bench rollout -- [race] [scale] [machines] [pools] [all-at-once] [preview]
-//! [--chart FILE]`.
+//! [pods] [--chart FILE]`.
 //!
 //! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`), and `scale` needs kubectl. Memory and CPU time are
 //! read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
 
 mod chart;
+mod pods;
 mod preview;
 mod race;
 mod size;
@@ -21,7 +22,7 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "scale", "machines", "pools", "all-at-once", "preview"];
+    let parts = ["race", "scale", "machines", "pools", "all-at-once", "preview", "pods"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
@@ -36,6 +37,9 @@ fn main() {
     }
     if wanted("preview") {
         preview::run();
+    }
+    if wanted("pods") {
+        pods::run();
     }
     let sizes = [
         ("machines", [[1, 500, 1], [1, 5000, 1]]),

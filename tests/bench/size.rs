@@ -7,7 +7,7 @@ use crate::support::site::{Options, Site, rolling};
 use crate::{Usage, measure};
 
 /// The labels, conditions and cached images of a cloud Node.
-fn node() -> Value {
+pub fn node() -> Value {
     let labels: Value =
         (0..20).map(|n| (format!("topology.example.com/label-{n}"), format!("value-of-label-{n}"))).collect();
     let image = |n: u32| json!({"names": [format!("images/workload-{n}@sha256:{n:064}"), format!("images/workload-{n}:v1.2.3")], "sizeBytes": 123_456_789});

@@ -39,6 +39,9 @@ const SIGNAL_LIMIT: Duration = Duration::from_millis(4400);
 /// Failures that last this long count as an outage, after which the progress clock starts anew.
 const OUTAGE: Duration = Duration::from_secs(2);
 const WRITES_A_PLAN: usize = 256;
+/// More Pods make each plan longer, and also bring more changes. So their changes are gathered for this many times as long
+/// as the last plan took, which on a small cluster is no time at all.
+const REST_AFTER_PLAN: u32 = 9;
 
 pub struct Runner<'a> {
     observer: &'a Rc<Observer>,
@@ -55,6 +58,8 @@ pub struct Runner<'a> {
     changes: watch::Receiver<()>,
     /// Fires when a Node, a Pod or a budget has changed, if the run watches the Pods.
     pod_changes: Option<watch::Receiver<()>>,
+    /// A change to a Pod brings no new plan before this.
+    rests_until: Instant,
     writer: Writer<'a>,
     /// How many lapses of the Lease have been dealt with.
     lapses: u32,
@@ -90,6 +95,7 @@ impl<'a> Runner<'a> {
                 .filter(|nodes| nodes.snapshot().pods.is_loaded)
                 .map(|nodes| nodes.subscribe(None)),
             writer: Writer::new(&observer.pools),
+            rests_until: Instant::now(),
             in_doubt: false,
             rollback_event: None,
             heartbeat: Instant::now(),
@@ -196,11 +202,13 @@ impl<'a> Runner<'a> {
         let now = self.observer.session.control.now();
         self.changes.mark_unchanged();
         self.pod_changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
+        let began = Instant::now();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
             let decision = plan(self.goal, view, around, &mut self.memory, now);
             self.decision_log.note(&self.label, &decision, || figures(self.goal, view?, &self.memory, now));
             (decision.next, view.map(|view| view.lasting_id()))
         });
+        self.rests_until = Instant::now() + began.elapsed() * REST_AFTER_PLAN;
         if let Some(id) = lasting.filter(|id| *id != self.id) {
             self.background.iter().for_each(|background| background.follow(&id));
             self.id = id;
@@ -327,6 +335,9 @@ impl<'a> Runner<'a> {
             match &mut self.pod_changes {
                 Some(changes) => drop(changes.changed().await),
                 None => pending().await,
+            }
+            if Instant::now() < self.rests_until {
+                sleep_until(self.rests_until).await;
             }
         };
         let ended = tokio::select! {

@@ -1,6 +1,6 @@
 //! Chooses the Pods to evict now. It never forces one, and lets each workload try the new class with one Pod first.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde_json::json;
@@ -26,7 +26,15 @@ const MARKS_AT_ONCE: usize = 256;
 
 pub fn next(site: &Site, memory: &mut Memory) -> Step {
     note_proven_workloads(site, memory);
-    let mut round = Round { site, memory, has_no_room: site.has_no_room(), chosen: Vec::new(), look_again: None };
+    let mut round = Round {
+        site,
+        memory,
+        has_no_room: site.has_no_room(),
+        chosen: Vec::new(),
+        spent: HashMap::new(),
+        spared: HashSet::new(),
+        look_again: None,
+    };
     // The fullest machine comes last. Under a budget the first is then done, and can be replaced, as early as can be.
     let mut machines: Vec<&Machine> = site.withdrawn.iter().map(|(_, machine)| *machine).collect();
     machines.sort_by_cached_key(|machine| site.pods_to_move(machine).count());
@@ -67,6 +75,9 @@ struct Round<'a, 'm> {
     memory: &'m Memory,
     has_no_room: bool,
     chosen: Vec<(&'a Machine, &'a Pod)>,
+    /// How many ready Pods have been chosen of each budget, and the workloads of which one has been.
+    spent: HashMap<&'a str, u32>,
+    spared: HashSet<WorkloadId>,
     look_again: Option<Time>,
 }
 
@@ -83,7 +94,17 @@ impl<'a> Round<'a, '_> {
                 && self.volumes_are_free(machine, pod)
                 && self.budgets_allow(pod);
             if may_move {
-                self.chosen.push((machine, pod));
+                self.choose(machine, pod);
+            }
+        }
+    }
+
+    fn choose(&mut self, machine: &'a Machine, pod: &'a Pod) {
+        self.chosen.push((machine, pod));
+        if pod.is_ready() {
+            self.spared.extend(pod.replica_of());
+            for budget in self.site.pods.budgets_of(pod) {
+                *self.spent.entry(budget.name()).or_default() += 1;
             }
         }
     }
@@ -116,8 +137,7 @@ impl<'a> Round<'a, '_> {
         if self.has_no_room && recovery.lacks_room(workload) {
             return true;
         }
-        let is_chosen = self.chosen.iter().any(|(_, other)| other.is_ready() && other.replica_of() == Some(workload));
-        !is_chosen && !recovery.is_short(workload)
+        !self.spared.contains(&workload) && !recovery.is_short(workload)
     }
 
     /// Pods with volumes leave a Node one at a time. A Pod that is ready again has had its volumes attached.
@@ -137,10 +157,8 @@ impl<'a> Round<'a, '_> {
         let (pods, drains) = (self.site.pods, &self.memory.course.drains);
         let mut is_news = false;
         for budget in pods.budgets_of(pod) {
-            let is_covered = |other: &&Pod| pods.budgets_of(other).any(|theirs| std::ptr::eq(theirs, budget));
-            let spent =
-                self.chosen.iter().map(|(_, other)| *other).filter(|other| other.is_ready()).filter(is_covered).count();
-            if budget.holds_back(pod) || pod.is_ready() && spent >= budget.allowed as usize {
+            let spent = self.spent.get(budget.name()).copied().unwrap_or(0);
+            if budget.holds_back(pod) || pod.is_ready() && spent >= budget.allowed {
                 return false;
             }
             // The budget in view does not show our last eviction yet.
