@@ -2,6 +2,7 @@
 
 mod drains;
 mod gauge;
+mod placement;
 mod previews;
 mod workloads;
 
