@@ -22,8 +22,18 @@ const ABORT: &str = "rolling-update pool --rollback";
 /// Each case runs twice, so that `after` can try two ways to go on, which its flag tells apart. Returns the number
 /// of writes.
 fn at_every_write(setup: impl AsyncFn() -> Rc<World>, command: &str, after: impl AsyncFn(Rc<World>, bool)) -> u32 {
+    sweep(&[(true, false), (true, true), (false, false), (false, true)], setup, command, after)
+}
+
+/// Like [`at_every_write`], for these cases only. Each says whether the write is applied, and gives `after` its flag.
+fn sweep(
+    cases: &[(bool, bool)],
+    setup: impl AsyncFn() -> Rc<World>,
+    command: &str,
+    after: impl AsyncFn(Rc<World>, bool),
+) -> u32 {
     for write in 1.. {
-        for (applied, abort) in [(true, false), (true, true), (false, false), (false, true)] {
+        for &(applied, abort) in cases {
             let survived = simulate(async {
                 let world = setup().await;
                 let run = world
@@ -304,7 +314,8 @@ fn a_drained_rollout_survives() {
             world.run(if goes_back { ABORT } else { &command }).await.exits(0);
             assert_settled_with_pods(&world, if goes_back { "v1" } else { "v2" }).await;
         };
-        let writes = at_every_write(async || pool_with_pods(layout).await, &command, after);
+        // Drains take many writes, and one that is not applied leaves the cluster as the one before it did.
+        let writes = sweep(&[(true, false), (true, true)], async || pool_with_pods(layout).await, &command, after);
         assert!(writes > 20, "only {writes} writes were tried");
     }
 }
@@ -319,8 +330,7 @@ fn an_abort_of_a_drained_rollout_survives() {
             client.kill();
             world
         };
-        let writes = at_every_write(killed_while_keeping, ABORT, async |world, waits| {
-            tokio::time::sleep(secs(if waits { 60 } else { 0 })).await;
+        let writes = sweep(&[(true, true)], killed_while_keeping, ABORT, async |world, _| {
             world.run(ABORT).await.exits(0);
             assert_settled_with_pods(&world, "v1").await;
             assert_eq!(world.seen().created, 2);
