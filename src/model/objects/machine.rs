@@ -9,8 +9,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::conditions::Condition;
 pub use self::withdrawal::Withdrawal;
+use super::condition::Condition;
 use super::keys;
 use super::kind::Kind;
 use super::meta::{Meta, or_default, text};

@@ -1,5 +1,6 @@
 //! The objects of Kubernetes and MCM that mcmctl reads, cut down to the fields in use.
 
+pub mod condition;
 pub mod keys;
 pub mod kind;
 pub mod machine;

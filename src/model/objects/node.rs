@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::condition::Condition;
 use super::keys;
 use super::machine::Machine;
 use super::meta::{Meta, items, or_default, text};
@@ -95,14 +96,6 @@ struct Status {
     conditions: Vec<Condition>,
     capacity: Resources,
     allocatable: Resources,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    #[serde(rename = "type")]
-    kind: String,
-    status: String,
 }
 
 #[derive(Default, Deserialize)]

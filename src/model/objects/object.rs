@@ -21,7 +21,7 @@ pub enum Object {
     Node(Rc<Node>),
     Pod(Rc<Pod>),
     Budget(Rc<DisruptionBudget>),
-    Other(Rc<(Meta, Value)>),
+    Other(Rc<Meta>),
 }
 
 impl Object {
@@ -36,7 +36,7 @@ impl Object {
             Kind::Budget => Self::Budget(Rc::new(DisruptionBudget::deserialize(json)?)),
             _ => {
                 let value = Value::deserialize(json)?;
-                Self::Other(Rc::new((Meta::deserialize(&value["metadata"]).map_err(D::Error::custom)?, value)))
+                Self::Other(Rc::new(Meta::deserialize(&value["metadata"]).map_err(D::Error::custom)?))
             }
         })
     }
@@ -49,17 +49,7 @@ impl Object {
             Self::Node(node) => &node.meta,
             Self::Pod(pod) => &pod.meta,
             Self::Budget(budget) => &budget.meta,
-            Self::Other(other) => &other.0,
-        }
-    }
-
-    /// The whole object, for the kinds that keep it; otherwise null.
-    pub fn json(&self) -> &Value {
-        match self {
-            Self::Deployment(deployment) => &deployment.json,
-            Self::Set(set) => &set.json,
-            Self::Other(other) => &other.1,
-            Self::Machine(_) | Self::Node(_) | Self::Pod(_) | Self::Budget(_) => &Value::Null,
+            Self::Other(meta) => meta,
         }
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::needs::{Needs, Spec, Volume};
 use super::owner::{WorkloadId, WorkloadName};
+use crate::model::objects::condition::Condition;
 use crate::model::objects::meta::or_default;
 use crate::model::objects::meta::{Labels, Meta};
 
@@ -118,16 +119,6 @@ struct Status {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Condition {
-    #[serde(rename = "type")]
-    kind: String,
-    status: String,
-    reason: String,
-    message: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 struct ContainerStatus {
     name: String,
     ready: bool,
@@ -138,12 +129,6 @@ struct ContainerStatus {
 #[serde(default)]
 struct ContainerState {
     waiting: Option<Condition>,
-}
-
-impl Condition {
-    fn in_words(&self) -> String {
-        if self.message.is_empty() { self.reason.clone() } else { format!("{}: {}", self.reason, self.message) }
-    }
 }
 
 impl Status {

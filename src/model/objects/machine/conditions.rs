@@ -1,30 +1,9 @@
 //! The conditions of a Node, which the machine controller copies to its Machine.
 
-use serde::Deserialize;
+use crate::model::objects::condition::Condition;
 
 /// The conditions that make a machine unhealthy unless its `nodeConditions` name others.
 const WATCHED_BY_DEFAULT: &str = "KernelDeadlock,ReadonlyFilesystem,DiskPressure,NetworkUnavailable";
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    #[serde(rename = "type")]
-    kind: String,
-    status: String,
-    reason: String,
-    message: String,
-}
-
-impl Condition {
-    fn describe(&self) -> String {
-        let Self { kind, status, reason, message } = self;
-        match (reason.as_str(), message.as_str()) {
-            ("", "") => format!("{kind} is {status}"),
-            (why, "") | ("", why) => format!("{kind} is {status} ({why})"),
-            _ => format!("{kind} is {status} ({reason}: {message})"),
-        }
-    }
-}
 
 /// The conditions that keep a machine from running, in words.
 pub fn failing(conditions: &[Condition], watched: Option<&str>, phase: &str) -> String {
