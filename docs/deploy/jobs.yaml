@@ -19,7 +19,7 @@ spec:
       containers:
       - name: mcmctl
         image: mcmctl:0.1.0
-        args: [rolling-update, --selector=shard=a, --class=v2, --output=json]
+        args: [rolling-update, --selector=shard=a, --class=v2, --drain, --output=json]
         resources:
           requests: {cpu: 50m, memory: 64Mi}
 ---

@@ -97,3 +97,33 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcmctl-reader}
 subjects:
 - {kind: ServiceAccount, name: mcmctl-reader, namespace: machines}
+---
+# mcmctl-drain, in the cluster that the Nodes are in. Only --drain needs it, and it includes all of mcmctl-target.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-drain
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [apps] # This rule is optional. It lets a workload that was scaled down during a drain count as recovered.
+  resources: [deployments, statefulsets, replicasets]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mcmctl-drain
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-drain}
+subjects:
+- {kind: ServiceAccount, name: mcmctl, namespace: machines}

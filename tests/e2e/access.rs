@@ -1,12 +1,13 @@
 //! The RBAC rules and the Job manifests in `docs/deploy`, exactly as they stand.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::run::{deployment, start};
+use crate::support::assets;
 use crate::support::server::Server;
 use crate::support::site::{Site, object, pool_spec};
 
@@ -17,13 +18,18 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     the_documented_jobs_are_valid_and_their_commands_work,
 ];
 
-const RBAC: &str = include_str!("../../docs/deploy/rbac.yaml");
+/// The documented objects that every run uses, and those that only `--drain` needs.
+fn rbac() -> (&'static str, &'static str) {
+    let yaml = include_str!("../../docs/deploy/rbac.yaml");
+    yaml.split_at(yaml.find("---\n# mcmctl-drain").unwrap())
+}
 
 /// Creates the documented objects in the site's namespace, and returns them.
 fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
     let yaml = yaml
         .replace("namespace: machines", &format!("namespace: {}", site.namespace))
-        .replace("mcmctl-target", &site.namespace);
+        .replace("mcmctl-target", &site.namespace)
+        .replace("mcmctl-drain", &format!("{}-drain", site.namespace));
     let create = |document| {
         let mut object = Value::deserialize(document).unwrap();
         edit(&mut object);
@@ -57,7 +63,7 @@ pub fn token(site: &Site, account: &str) -> Value {
 }
 
 /// A kubeconfig for the service account, once the server has taken in its bindings.
-fn login(site: &Site, account: &str) -> PathBuf {
+pub fn login(site: &Site, account: &str) -> PathBuf {
     let kubeconfig =
         site.server.file(site.server.config(json!({"token": token(site, account)}), &site.namespace).to_string());
     let api = crate::support::api::Api::new(&kubeconfig);
@@ -66,11 +72,22 @@ fn login(site: &Site, account: &str) -> PathBuf {
 }
 
 pub fn grant(site: &Site) {
-    apply(site, RBAC, |_| ());
+    apply(site, rbac().0, |_| ());
     login(site, "mcmctl-reader");
 }
 
-fn acting(site: &Site, kubeconfig: &PathBuf) -> Command {
+/// Binds the role for `--drain` to the operator, whose kubeconfig this is.
+pub fn grant_drains(site: &Site, operator: &Path) {
+    apply(site, rbac().1, |_| ());
+    let api = crate::support::api::Api::new(operator);
+    let attributes = json!({"verb": "create", "resource": "pods", "subresource": "eviction"});
+    let review = json!({"spec": {"resourceAttributes": attributes}});
+    crate::support::until("the binding holds", || {
+        api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)["status"]["allowed"] == true
+    });
+}
+
+pub fn acting(site: &Site, kubeconfig: &PathBuf) -> Command {
     let mut command = site.mcmctl();
     command.env("KUBECONFIG", kubeconfig);
     command
@@ -131,7 +148,7 @@ fn a_missing_right_is_named_before_any_write(server: &Server) {
         [("leases", "get"), ("leases", "delete"), ("machinesets", "create"), ("machinedeployments/status", "patch")]
     {
         let site = deployment(server, 0, 1, 0);
-        apply(&site, RBAC, |object| {
+        apply(&site, rbac().0, |object| {
             for rule in object.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
                 if rule["resources"].as_array().unwrap().contains(&json!(resource)) {
                     let verbs = rule["verbs"].as_array_mut().unwrap();
@@ -151,10 +168,12 @@ fn the_documented_jobs_are_valid_and_their_commands_work(server: &Server) {
     let site = deployment(server, 1, 1, 0);
     site.patch_pool(json!({"metadata": {"labels": {"shard": "a"}}}));
     grant(&site);
+    grant_drains(&site, &login(&site, "mcmctl"));
+    let can_drain = assets::api_server_can_drain();
     for job in apply(&site, include_str!("../../docs/deploy/jobs.yaml"), |_| ()) {
         let pod = &job["spec"].get("jobTemplate").unwrap_or(&job)["spec"]["template"]["spec"];
-        let arguments: Vec<&str> =
-            pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+        let words = pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+        let arguments = words.filter(|word| can_drain || *word != "--drain");
         let account = login(&site, pod["serviceAccountName"].as_str().unwrap());
         start(acting(&site, &account).args(arguments), "").exits(0).events();
     }

@@ -4,6 +4,7 @@
 
 mod access;
 mod connecting;
+mod drains;
 mod input;
 mod kubeconfigs;
 mod network;
@@ -21,9 +22,11 @@ use std::sync::{Arc, OnceLock};
 use libtest_mimic::{Arguments, Trial};
 
 use self::support::assets;
+use self::support::pods::cluster::{self, PodCluster};
 use self::support::server::Server;
 
 type Test = (&'static str, fn(&Server));
+type PodTest = (&'static str, fn(&PodCluster));
 
 /// Lists test functions with their names.
 macro_rules! tests {
@@ -57,6 +60,16 @@ fn main() -> ExitCode {
             .into_iter()
             .map(on_server)
             .collect();
+    let lacks_for_pods = if missing || arguments.list { None } else { cluster::what_is_missing() };
+    if let Some(reason) = &lacks_for_pods {
+        eprintln!("ignoring the tests of --drain: {reason}");
+    }
+    let pod_cluster: Arc<OnceLock<PodCluster>> = Arc::default();
+    trials.extend(drains::TESTS.iter().map(|&(name, test)| {
+        let pod_cluster = pod_cluster.clone();
+        trial(name, Box::new(move || test(pod_cluster.get_or_init(PodCluster::start))))
+            .with_ignored_flag(missing || lacks_for_pods.is_some())
+    }));
     let offline = [offline::TESTS, input::TESTS, kubeconfigs::OFFLINE_TESTS, output::OFFLINE_TESTS].concat();
     trials.extend(offline.into_iter().map(|(name, test)| trial(name, Box::new(test))));
     libtest_mimic::run(&arguments, trials).exit_code()

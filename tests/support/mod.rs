@@ -2,9 +2,11 @@
 
 pub mod api;
 pub mod assets;
+pub mod pods;
 pub mod referee;
 pub mod server;
 pub mod site;
+pub mod watch;
 
 use std::time::{Duration, Instant};
 

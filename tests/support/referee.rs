@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use futures::{AsyncBufReadExt, StreamExt};
 use serde_json::Value;
-use tokio::sync::oneshot;
 
-use super::api::{MCM, client, runtime};
+use super::api::MCM;
+use super::watch::Watch;
 
 #[derive(Clone, Default)]
 pub struct Log {
@@ -61,43 +60,18 @@ impl Log {
 
 pub struct Referee {
     log: Arc<Mutex<Log>>,
-    _stop: oneshot::Sender<()>,
+    _watches: [Watch; 2],
 }
 
 impl Referee {
     /// The namespace must have no Machine yet.
     pub fn start(kubeconfig: &Path, namespace: &str) -> Self {
-        let (log, (stop, stopped), (ready, is_ready)) =
-            (Arc::<Mutex<Log>>::default(), oneshot::channel(), mpsc::channel());
-        let (shared, kubeconfig, base) = (log.clone(), kubeconfig.to_owned(), format!("{MCM}/namespaces/{namespace}"));
-        std::thread::spawn(move || {
-            runtime().block_on(async {
-                let client = client(&kubeconfig).await;
-                let follow = async |plural: &str| {
-                    // The server ends a watch that falls behind, so it is taken up again where it was.
-                    let mut version = "0".to_owned();
-                    let watch = |version: &str| {
-                        http::Request::get(format!("{base}/{plural}?watch=true&resourceVersion={version}"))
-                            .body(Vec::new())
-                    };
-                    while let Ok(stream) = client.request_stream(watch(&version).unwrap()).await {
-                        ready.send(()).ok();
-                        let mut lines = std::pin::pin!(stream.lines());
-                        while let Some(Ok(line)) = lines.next().await {
-                            let event: Value = serde_json::from_str(&line).unwrap();
-                            event["object"]["metadata"]["resourceVersion"]
-                                .as_str()
-                                .expect(&line)
-                                .clone_into(&mut version);
-                            shared.lock().unwrap().note(event["type"].as_str().unwrap(), &event["object"]);
-                        }
-                    }
-                };
-                tokio::select! { _ = stopped => {}, () = follow("machines") => {}, () = follow("machinesets") => {} }
-            });
+        let log = Arc::<Mutex<Log>>::default();
+        let watches = ["machines", "machinesets"].map(|plural| {
+            let (log, path) = (log.clone(), format!("{MCM}/namespaces/{namespace}/{plural}"));
+            Watch::start(kubeconfig, path, move |event, object| log.lock().unwrap().note(event, object))
         });
-        is_ready.iter().take(2).for_each(drop);
-        Self { log, _stop: stop }
+        Self { log, _watches: watches }
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Log) -> T) -> T {

@@ -1,7 +1,7 @@
 //! A namespace with classes, a cloud and a controller: the real one if `MCM_BINARY` names it, or else the models.
 
 use std::any::Any;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use mcmctl::testkit::{Climate, Model, Setup};
 use serde_json::{Value, json};
 
 use super::api::{Api, MCM};
+use super::pods::kubelets::{BAD_IMAGE, node_status};
 use super::referee::Referee;
 use super::server::{Server, free_port};
 use super::until;
@@ -17,6 +18,8 @@ use super::until;
 pub struct Options<'a> {
     /// The real controller's executable, and extra flags for it.
     pub controller: Option<(PathBuf, &'a str)>,
+    /// The real machine controller's executable. It takes the place of the model of a cloud, and registers no Nodes.
+    pub machine_controller: Option<PathBuf>,
     pub climate: Climate,
     /// The cluster that the Nodes join, if it is another.
     pub target: Option<&'a Server>,
@@ -34,7 +37,8 @@ impl Default for Options<'_> {
             flaps_after: Some(Duration::from_secs(1)),
             ..Climate::realistic()
         };
-        Self { controller: std::env::var_os("MCM_BINARY").map(|path| (path.into(), UNLIMITED)), climate, target: None }
+        let controller = std::env::var_os("MCM_BINARY").map(|path| (path.into(), UNLIMITED));
+        Self { controller, machine_controller: None, climate, target: None }
     }
 }
 
@@ -45,7 +49,9 @@ pub struct Site<'a> {
     pub kubeconfig: PathBuf,
     pub referee: Referee,
     pub controller: Option<Box<dyn Any>>,
-    _cloud: Model,
+    /// What each Node has besides its name and its provider's ID.
+    pub node: Value,
+    _cloud: Box<dyn Any>,
 }
 
 pub fn pool_spec(name: &str, replicas: usize, class: &str) -> Value {
@@ -78,32 +84,56 @@ impl<'a> Site<'a> {
             })
             .unwrap()
         };
+        let spawn = |program: &Path, flags: &str| {
+            let [control, target] =
+                [server, target].map(|server| server.kubeconfig("controller").display().to_string());
+            let flags = format!(
+                "--address=127.0.0.1 --port={} --profiling=false --leader-elect=false --namespace={namespace} \
+                 --control-kubeconfig={control} --target-kubeconfig={target} {flags}",
+                free_port()
+            );
+            server.spawn(program, &flags)
+        };
         let controller: Box<dyn Any> = match options.controller {
-            Some((program, flags)) => {
-                let [control, target] =
-                    [server, target].map(|server| server.kubeconfig("controller").display().to_string());
-                let flags = format!(
-                    "--address=127.0.0.1 --port={} --profiling=false --leader-elect=false --namespace={namespace} \
-                     --control-kubeconfig={control} --target-kubeconfig={target} {flags}",
-                    free_port()
-                );
-                Box::new(server.spawn(&program, &flags))
-            }
+            Some((program, flags)) => Box::new(spawn(&program, flags)),
             None => Box::new(model("controller", None)),
+        };
+        let mut node = json!({"metadata": {"labels": {"site": namespace}}, "status": node_status()});
+        json_patch::merge(&mut node, &options.climate.node);
+        let cloud: Box<dyn Any> = match &options.machine_controller {
+            Some(program) => Box::new(spawn(program, "")),
+            None => Box::new(model("admin", Some(Climate { node: node.clone(), ..options.climate }))),
         };
         let site = Self {
             kubeconfig: server.file(server.config(json!({"token": "operator-secret"}), &namespace).to_string()),
             referee: Referee::start(&server.kubeconfig("admin"), &namespace),
             controller: Some(controller),
-            _cloud: model("admin", Some(options.climate)),
+            node,
+            _cloud: cloud,
             server,
             api,
             namespace,
         };
-        for class in ["v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain"] {
-            site.api.create(&site.path("machineclasses"), &object("MachineClass", class, &json!({})));
+        let extra = if options.machine_controller.is_some() { site.provider_fields() } else { json!({}) };
+        for name in ["v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_IMAGE] {
+            let mut class = object("MachineClass", name, &json!({}));
+            json_patch::merge(&mut class, &extra);
+            site.api.create(&site.path("machineclasses"), &class);
         }
         site
+    }
+
+    /// Creates a Secret with user data, and returns the fields that the real machine controller needs in a class.
+    fn provider_fields(&self) -> Value {
+        let secret = json!({"metadata": {"name": "user-data"}, "stringData": {"userData": "none"}});
+        self.api.create(&format!("/api/v1/namespaces/{}/secrets", self.namespace), &secret);
+        let mut capacity = node_status()["capacity"].take();
+        capacity["gpu"] = json!("0");
+        json!({
+            "provider": "stand-in",
+            "secretRef": {"name": "user-data", "namespace": self.namespace},
+            "nodeTemplate": {"capacity": capacity, "instanceType": "small", "region": "here", "zone": "here-1"},
+        })
     }
 
     pub fn path(&self, rest: &str) -> String {
