@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::objects::kind::Kind;
 use super::objects::object::Object;
 use super::objects::template::{Template, hashed_name};
+use super::pods::owner::WorkloadName;
 use super::pool::id::{PoolId, PoolKind, PoolName};
 use super::pool::snapshot::Snapshot;
 use super::stored::history::History;
@@ -23,6 +24,8 @@ use super::values::time::Time;
 const DEPLOYMENT_RECORD: &str = include_str!("../../tests/stored/v1-deployment-record.json");
 const BARE_RECORD: &str = include_str!("../../tests/stored/v1-bare-record.json");
 const HISTORY: &str = include_str!("../../tests/stored/v1-history.json");
+/// The same for format version 2, which a rollout with `--drain` has.
+const DRAIN_RECORD: &str = include_str!("../../tests/stored/v2-deployment-record.json");
 
 fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -34,6 +37,16 @@ fn stored_data_of_version_1_opens_whole() {
         assert_eq!(parsed(&record::open(text).unwrap().encode()), parsed(text));
     }
     assert_eq!(parsed(&record::open_versioned::<History>(HISTORY).unwrap().encode()), parsed(HISTORY));
+}
+
+#[test]
+fn a_record_of_version_2_opens_whole() {
+    let record = record::open(DRAIN_RECORD).unwrap();
+    assert_eq!(parsed(&record.encode()), parsed(DRAIN_RECORD));
+    // A field that was only carried along as unknown would survive too, without being understood.
+    assert!(record.unknown.is_empty() && record.options.unknown.is_empty());
+    let web = WorkloadName { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
+    assert_eq!(record.ready_before.get(&web.id()), Some(&8));
 }
 
 #[test]
