@@ -1,10 +1,12 @@
-//! The benchmark: `cargo bench --bench rollout -- [race] [scale] [machines] [pools] [all-at-once] [preview]
+//! The benchmark: `cargo bench --bench rollout -- [race] [drains] [scale] [machines] [pools] [all-at-once] [preview]
 //! [pods] [--chart FILE]`.
 //!
-//! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`), and `scale` needs kubectl. Memory and CPU time are
-//! read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
+//! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`). `drains` needs the real machine controller too
+//! (`MCM_PROVIDER_BINARY`), with kube-scheduler and kube-controller-manager. `scale` needs kubectl. Memory and CPU time
+//! are read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
 
 mod chart;
+mod drains;
 mod pods;
 mod preview;
 mod race;
@@ -22,12 +24,15 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "scale", "machines", "pools", "all-at-once", "preview", "pods"];
+    let parts = ["race", "drains", "scale", "machines", "pools", "all-at-once", "preview", "pods"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
     if wanted("race") {
         race::run(arguments.iter().skip_while(|argument| *argument != "--chart").nth(1));
+    }
+    if wanted("drains") {
+        drains::run();
     }
     if wanted("scale") {
         // A server that asks for a client certificate answers the end of the TLS handshake with a session ticket. One
