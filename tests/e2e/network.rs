@@ -46,7 +46,8 @@ fn a_silent_watch_is_noticed(server: &Server) {
     let site = deployment(server, 2, 1, 0);
     let mut first = true;
     let proxy = Proxy::start(&site, move |_, path| {
-        (path.contains("/machines?watch") && std::mem::take(&mut first)).then_some(Fault::Hang)
+        (path.contains("/machines?") && path.contains("watch=true") && std::mem::take(&mut first))
+            .then_some(Fault::Hang)
     });
     roll(&site, &proxy, "--timeout 0").exits(0).says("the watch has gone silent");
     assert_eq!(site.settled("v2", 2), [3, 2, 2, 2]);
