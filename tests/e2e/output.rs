@@ -109,7 +109,8 @@ fn suggested_commands_work_as_printed(server: &Server) {
     let as_printed = format!(r"--kubeconfig {} --as 'o'\''neil' --as-group system:masters", kubeconfig.display());
 
     let result: Value = roll("--canary 1 --stop-after-canary -o json").exits(0).result();
-    let resume = suggestion(result["hints"][0].as_str().unwrap(), "mcmctl");
+    let mut hints = result["hints"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let resume = suggestion(hints.find(|hint| hint.starts_with("to go on")).unwrap(), "mcmctl");
     assert_eq!(resume, format!("mcmctl {as_printed} -n {} resume mcd/pool", site.namespace));
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_mcmctl")).parent().unwrap();
     start(Command::new("/bin/sh").env_clear().env("PATH", folder).args(["-c", resume]), "").exits(0);
