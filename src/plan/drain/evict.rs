@@ -32,7 +32,7 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
         has_no_room: site.has_no_room(),
         chosen: Vec::new(),
         spent: HashMap::new(),
-        spared: HashSet::new(),
+        spared: HashMap::new(),
         look_again: None,
     };
     // The fullest machine comes last. Under a budget the first is then done, and can be replaced, as early as can be.
@@ -75,9 +75,9 @@ struct Round<'a, 'm> {
     memory: &'m Memory,
     has_no_room: bool,
     chosen: Vec<(&'a Machine, &'a Pod)>,
-    /// How many ready Pods have been chosen of each budget, and the workloads of which one has been.
+    /// How many ready Pods have been chosen of each budget, and of each workload.
     spent: HashMap<&'a str, u32>,
-    spared: HashSet<WorkloadId>,
+    spared: HashMap<WorkloadId, u32>,
     look_again: Option<Time>,
 }
 
@@ -88,9 +88,13 @@ impl<'a> Round<'a, '_> {
         if pods.clone().filter_map(|pod| Obstacle::of(self.site.pods, pod)).any(|obstacle| obstacle.is_lasting()) {
             return;
         }
+        let mut ready_here: HashMap<WorkloadId, u32> = HashMap::new();
+        for workload in pods.clone().filter(|pod| pod.is_ready()).filter_map(Pod::replica_of) {
+            *ready_here.entry(workload).or_default() += 1;
+        }
         for pod in pods.filter(|pod| !pod.is_terminating()) {
             let may_move = self.job_has_had_its_time(machine, pod)
-                && self.workload_can_spare(pod)
+                && self.workload_can_spare(pod, &ready_here)
                 && self.volumes_are_free(machine, pod)
                 && self.budgets_allow(pod);
             if may_move {
@@ -102,7 +106,9 @@ impl<'a> Round<'a, '_> {
     fn choose(&mut self, machine: &'a Machine, pod: &'a Pod) {
         self.chosen.push((machine, pod));
         if pod.is_ready() {
-            self.spared.extend(pod.replica_of());
+            if let Some(workload) = pod.replica_of() {
+                *self.spared.entry(workload).or_default() += 1;
+            }
             for budget in self.site.pods.budgets_of(pod) {
                 *self.spent.entry(budget.name()).or_default() += 1;
             }
@@ -126,18 +132,21 @@ impl<'a> Round<'a, '_> {
         since.zip(self.site.rules.timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
     }
 
-    /// Until a workload has run on the new class, it gives up one ready Pod at a time.
-    fn workload_can_spare(&self, pod: &Pod) -> bool {
+    /// Until a workload has run on the new class, it gives up one ready Pod at a time. After that it gives up a quarter
+    /// of them, or as many as it has on this machine, so that several drains cost it no more than one would.
+    fn workload_can_spare(&self, pod: &Pod, ready_here: &HashMap<WorkloadId, u32>) -> bool {
         let Some(workload) = pod.replica_of().filter(|_| pod.is_ready()) else { return true };
-        if self.memory.course.drains.proven_workloads.contains(&workload) {
-            return true;
-        }
         let recovery = self.site.recovery(self.memory);
-        // With no room, its first Pod cannot start before this machine has gone, so waiting for that would never end.
+        // With no room, its Pods cannot start before this machine has gone, so waiting for that would never end.
         if self.has_no_room && recovery.lacks_room(workload) {
             return true;
         }
-        !self.spared.contains(&workload) && !recovery.is_short(workload)
+        let ready = self.site.pods.ready_count(workload);
+        let whole = recovery.expected(workload).max(ready);
+        let away = whole - ready + self.spared.get(&workload).copied().unwrap_or(0);
+        let is_proven = self.memory.course.drains.proven_workloads.contains(&workload);
+        let most_away = if is_proven { ready_here[&workload].max(whole / 4) } else { 1 };
+        away < most_away
     }
 
     /// Pods with volumes leave a Node one at a time. A Pod that is ready again has had its volumes attached.

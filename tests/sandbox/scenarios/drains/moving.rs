@@ -48,6 +48,16 @@ fn the_first_pod_of_a_workload_moves_alone_and_the_rest_together() {
 }
 
 #[test]
+fn several_drains_at_once_cost_a_workload_no_more_than_one_would() {
+    simulate(async {
+        let layout = Layout { size: 4, surge: 4, ..Layout::USUAL };
+        let world = layout.running(&[web(24)], &[]).await;
+        world.run(&layout.roll("v2", "--drain")).await.exits(0);
+        assert_eq!(world.fewest_ready("web"), 18);
+    });
+}
+
+#[test]
 fn pods_with_volumes_leave_a_node_one_at_a_time() {
     simulate(async {
         let layout = Layout { size: 1, ..Layout::USUAL };
