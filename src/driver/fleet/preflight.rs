@@ -58,7 +58,7 @@ pub async fn run(
     let (denied, nodes) =
         tokio::join!(rights::missing(&session.control, &session.namespace, &needed), nodes(observer, &ids));
     report(None, denied, !dry_run)?;
-    let drains = pools.iter().any(|pool| pool.rolls && pool.record.options.drain == Some(true));
+    let drains = pools.iter().any(|pool| pool.rolls && pool.record.options.drains());
     let has_cordons = |pool: &Candidate| observer.pools.view(pool.id, |view| view.withdrawn().next().is_some());
     if drains || pools.iter().any(|pool| !pool.is_pause && has_cordons(pool) == Some(true)) {
         let needed: &[Right] = if drains { &Right::TO_DRAIN } else { &[Right::CORDONS] };

@@ -64,7 +64,7 @@ struct Rehearsal {
 
 impl Previews {
     pub async fn run(&self, observer: &Observer, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
-        let drains_first = record.options.drain == Some(true);
+        let drains_first = record.options.drains();
         let copy = |view: &PoolView| {
             let boot = view.boot_time();
             let mut input = Input::new(view, id, goal, boot, observer.session.control.now());

@@ -58,7 +58,7 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     let stays_stopped = matches!(goal.intent, Intent::Pause { .. } | Intent::Scale(_));
     record.pause_asked = stays_stopped && view.is_paused_by_operator();
     record.drain_blocked &= stays_stopped;
-    if record.options.drain != Some(true) {
+    if !record.options.drains() {
         record.ready_before.clear();
     }
     record.parked_revision = record.parked_revision.filter(|_| stays_stopped);

@@ -67,7 +67,7 @@ impl Rules {
             timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
             check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
             canary: options.canary.filter(|_| is_at_canary).map(|canary| canary.rounded_up(desired).min(desired)),
-            drain: (options.drain == Some(true)).then(|| DrainRules {
+            drain: options.drains().then(|| DrainRules {
                 timeout: unless_zero(options.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
                 keep: options.keep_drained.unwrap_or_default(),
             }),

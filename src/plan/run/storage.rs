@@ -56,7 +56,7 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
     // What only stops or reverses a rollout must never be refused for the sake of a margin.
     if goal.intent.rolls() && !record.is_abort() {
         needed += RESERVE;
-        if record.options.drain == Some(true) {
+        if record.options.drains() {
             needed += MOST_WORKLOADS.saturating_sub(record.ready_before.len()) * BYTES_PER_WORKLOAD;
         }
     }

@@ -161,7 +161,7 @@ impl Record {
 
     pub fn encode(&self) -> String {
         let mut json = json!(self);
-        if self.options.drain == Some(true) {
+        if self.options.drains() {
             json["version"] = json!(DRAIN_VERSION);
         }
         json.to_string()
