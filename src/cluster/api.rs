@@ -158,7 +158,7 @@ impl Cluster for Api {
 
     async fn send(&self, request: &Request) -> ApiResult<Value> {
         let mut path = request.kind.path(&request.namespace);
-        if !matches!(request.verb, Verb::Create(_)) || request.subresource.is_some() {
+        if !matches!(request.verb, Verb::Create(_) | Verb::Probe(_)) || request.subresource.is_some() {
             path = [&path, &request.name]
                 .into_iter()
                 .map(String::as_str)
@@ -168,14 +168,17 @@ impl Cluster for Api {
         }
         let (method, content_type, body) = match &request.verb {
             Verb::Get => return self.json(Outgoing::get(path)).await,
-            Verb::Create(body) => (Method::POST, "application/json", body),
+            Verb::Create(body) | Verb::Probe(body) => (Method::POST, "application/json", body),
             Verb::MergePatch(body) => (Method::PATCH, "application/merge-patch+json", body),
             Verb::JsonPatch(body) => (Method::PATCH, "application/json-patch+json", body),
             Verb::Delete(body) => (Method::DELETE, "application/json", body),
         };
-        if method != Method::DELETE {
-            path.push_str("?fieldManager=mcmctl");
-        }
+        // The fence policy tells mcmctl's writes from those of others by their field manager.
+        path.push_str(match request.verb {
+            Verb::Delete(_) => "",
+            Verb::Probe(_) => "?dryRun=All&fieldManager=mcmctl-probe",
+            _ => "?fieldManager=mcmctl",
+        });
         self.json(Outgoing { method, path, content: Some((content_type, body.to_string())) }).await
     }
 

@@ -11,6 +11,8 @@ use super::objects::meta::{Meta, text};
 pub enum Verb {
     Get,
     Create(Value),
+    /// Asks whether another client could create this object. The server stores nothing.
+    Probe(Value),
     MergePatch(Value),
     /// A JSON patch, whose `test` operations guard it.
     JsonPatch(Value),
@@ -42,6 +44,13 @@ impl Request {
         Self::new(kind, namespace, &name, Verb::Create(body))
     }
 
+    pub fn probe(kind: Kind, namespace: &str, body: Value) -> Self {
+        match Self::create(kind, namespace, body) {
+            Self { verb: Verb::Create(body), name, .. } => Self::new(kind, namespace, &name, Verb::Probe(body)),
+            other => other,
+        }
+    }
+
     /// A merge patch that cannot land on another object of the same name.
     pub fn merge(kind: Kind, meta: &Meta, mut patch: Value) -> Self {
         patch["metadata"]["uid"] = json!(meta.uid);
@@ -71,6 +80,7 @@ impl fmt::Display for Request {
         let verb = match self.verb {
             Verb::Get => "read",
             Verb::Create(_) => "create",
+            Verb::Probe(_) => "try out the creation of",
             Verb::MergePatch(_) | Verb::JsonPatch(_) => "patch",
             Verb::Delete(_) => "delete",
         };

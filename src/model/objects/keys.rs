@@ -35,6 +35,11 @@ pub const SHIELD_BY_ROLLOUT: &str = "cluster-autoscaler.kubernetes.io/scale-down
 const OUR_PREFIX: &str = "mcmctl/";
 pub const RECORD: &str = "mcmctl/rollout";
 pub const FENCE: &str = "mcmctl/fence";
+/// On a set: the fence policy lets nobody else resize it. It counts only while it equals the set's fence, so a
+/// release that does not know it voids it by taking the pool over.
+pub const HELD: &str = "mcmctl/held";
+/// On a deployment that `guard` watches. MCM copies it to a set that it creates, which the fence policy then denies.
+pub const GUARD: &str = "mcmctl/guard";
 pub const HISTORY: &str = "mcmctl/history";
 pub const RESTART: &str = "mcmctl/restart";
 /// On a set: the revision number that a rollback gave it.

@@ -64,6 +64,7 @@ impl Sandbox {
             Verb::Create(body) if request.subresource == Some("eviction") => {
                 evict(&mut store, request, &body["deleteOptions"], self.now())
             }
+            Verb::Probe(body) => Ok(body.clone()),
             _ => store.apply(request, self.now()),
         };
         // An eviction changes a budget and a Pod.

@@ -156,7 +156,7 @@ impl Store {
         };
         let mut after = Value::clone(&before);
         match &request.verb {
-            Verb::Get | Verb::Create(_) => return Ok(after),
+            Verb::Get | Verb::Create(_) | Verb::Probe(_) => return Ok(after),
             Verb::MergePatch(patch) => json_patch::merge(&mut after, patch),
             Verb::JsonPatch(patch) => {
                 let operations = json_patch::Patch::deserialize(patch).map_err(|error| conflict(&error.to_string()))?;

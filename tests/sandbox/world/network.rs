@@ -158,7 +158,7 @@ impl Cluster for Faulty {
 
     async fn send(&self, request: &Request) -> ApiResult<Value> {
         let trouble = self.meet_as_request().await?;
-        if request.verb == Verb::Get || request.kind == Kind::AccessReview {
+        if matches!(request.verb, Verb::Get | Verb::Probe(_)) || request.kind == Kind::AccessReview {
             return self.sandbox.send(request).await;
         }
         if trouble == Some(Trouble::Conflict) && !matches!(request.verb, Verb::Create(_)) {
