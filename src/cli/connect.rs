@@ -1,10 +1,12 @@
 //! Opens a session on the cluster that the flags choose, real or simulated.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::global::Global;
@@ -25,7 +27,7 @@ use crate::model::values::time::Time;
 use crate::report::{Line, Stream, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::server::store::Store;
-use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, pods};
+use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, gardener, pods};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// How much faster than life the sandbox runs on a terminal.
@@ -37,20 +39,31 @@ pub struct Connected {
     pub session: Session,
     /// The sandbox's controllers, cloud, Pods and pace.
     _simulation: Vec<Task>,
+    /// Whether it was the sandbox that sent the signal to stop.
+    show_is_over: Rc<Cell<bool>>,
 }
 
 impl Connected {
     pub async fn bounded(&self, command: impl Future<Output = Result<Exit, Problem>>) -> Result<Exit, Problem> {
         let limit = if self.session.simulated { SANDBOX_LIMIT } else { Duration::MAX };
         let endless = |_| Err(Problem::new("a simulated week has passed, and this would never end").exit(Exit::Failed));
-        tokio::time::timeout(limit, command).await.unwrap_or_else(endless)
+        match tokio::time::timeout(limit, command).await.unwrap_or_else(endless) {
+            Ok(Exit::Signal(_)) | Err(Problem { exit: Exit::Signal(_), .. }) if self.show_is_over.get() => {
+                Ok(Exit::Done)
+            }
+            result => result,
+        }
     }
 }
 
 pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Connected, Problem> {
     match &global.sandbox {
         Some(dump) => open_sandbox(global, dump.as_deref(), ui, signals).await,
-        None => Ok(Connected { session: open_real(global, ui, signals).await?, _simulation: Vec::new() }),
+        None => Ok(Connected {
+            session: open_real(global, ui, signals).await?,
+            _simulation: Vec::new(),
+            show_is_over: Rc::default(),
+        }),
     }
 }
 
@@ -137,20 +150,36 @@ async fn open_sandbox(
     let climate = Climate::realistic().for_pods_in(&store);
     let cluster = Sandbox::new(store, now);
     let kubernetes = pods::start(&cluster, namespace, &climate);
-    let session = Session { signals, ..session_on(Rc::new(cluster), namespace, ui, fastrand::u64(..)) };
-    let connection = &session.control;
+    let session = Session { signals, ..session_on(Rc::new(cluster.for_mcmctl()), namespace, ui, fastrand::u64(..)) };
+    let connection = &Connection::new(Rc::new(cluster.clone()), 0, drop);
     let mut simulation = vec![
         cloud::start(connection, connection, namespace, climate).await?,
         controllers::start(connection, namespace, CONTROLLER_DELAY).await?,
     ];
     simulation.extend(kubernetes);
+    if dump.is_none() {
+        cluster.install_fence_policy();
+    }
+    let show_is_over = Rc::new(Cell::new(false));
+    simulation.push(show_for_guard(cluster, &session, ui, show_is_over.clone()));
     let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
     if ui.has_bars() {
         simulation.push(Task::spawn(sandbox::pace(SANDBOX_SPEED)));
         notice = format!("{notice}; time runs {SANDBOX_SPEED} times as fast");
     }
     ui.console.err(&Line::new(Tone::Aside, notice));
-    Ok(Connected { session, _simulation: simulation })
+    Ok(Connected { session, _simulation: simulation, show_is_over })
+}
+
+/// Gives a guard an update to catch, and then stops it as an operator would. Any other command sees nothing of this.
+fn show_for_guard(cluster: Sandbox, session: &Session, ui: &Rc<Ui>, is_over: Rc<Cell<bool>>) -> Task {
+    let (namespace, signals, ui) = (session.namespace.clone(), session.signals.clone(), ui.clone());
+    Task::spawn(async move {
+        let tell = |news: &str| ui.console.err(&Line::new(Tone::Aside, format!("sandbox: {news}")));
+        gardener::show_bad_update(&cluster, &namespace, tell).await;
+        is_over.set(true);
+        signals.raise(Signal::SIGTERM as u8);
+    })
 }
 
 /// The dump's objects, and the namespaces of its pools.

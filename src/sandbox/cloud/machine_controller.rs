@@ -17,6 +17,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::items;
 use crate::model::objects::workload::Set;
 use crate::model::request::{Request, Verb};
+use crate::sandbox::images::image_of;
 
 pub const QUOTA_MESSAGE: &str =
     "Cloud provider message - machine codes error: code = [ResourceExhausted] message = [quota exceeded]";
@@ -93,7 +94,7 @@ fn node_request(machine: &Machine, verb: Verb) -> Request {
 
 impl Cloud {
     pub(super) async fn work(&self, machine: &Machine, stage: Stage, ordinal: u64) -> ApiResult<()> {
-        let fault = if self.climate.flaps_after.is_some() { machine.class.as_str() } else { "" };
+        let fault = if self.climate.flaps_after.is_some() { image_of(&machine.class) } else { "" };
         match stage {
             Stage::Boot => self.boot(machine, fault, Instant::now() + self.climate.boot_time(ordinal)).await,
             Stage::Ill => {

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::deployment_status::{self, Numbers};
 use super::set_controller::update;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
@@ -34,18 +35,29 @@ fn reported(set: &Set, field: &str) -> i64 {
     count(&set.status()[field]).into()
 }
 
-/// The next write, if any.
-pub fn reconcile(world: &Snapshot, deployment: &Deployment) -> Option<Request> {
+/// The next writes, in order. MCM gives up at the first that fails.
+pub fn reconcile(world: &Snapshot, deployment: &Deployment) -> Vec<Request> {
+    next_writes(world, deployment).unwrap_or_default()
+}
+
+fn only(write: Option<Request>) -> Option<Vec<Request>> {
+    write.map(|write| vec![write])
+}
+
+/// The writes, if there are any.
+fn any(writes: impl Iterator<Item = Request>) -> Option<Vec<Request>> {
+    Some(writes.collect::<Vec<_>>()).filter(|writes| !writes.is_empty())
+}
+
+fn next_writes(world: &Snapshot, deployment: &Deployment) -> Option<Vec<Request>> {
     let strategy = deployment.strategy();
     if !matches!(strategy.kind(), "RollingUpdate" | "Recreate") || deployment.selector.is_empty() {
         return None;
     }
     let matching = || world.sets.values().map(|set| &**set).filter(|set| deployment.selector.matches(&set.meta.labels));
     if let Some(orphan) = matching().find(|set| set.meta.controller().is_none() && set.meta.deleted.is_none()) {
-        return Some(update(
-            orphan,
-            json!({"metadata": {"ownerReferences": [deployment.meta.as_owner(Kind::Deployment)]}}),
-        ));
+        let owners = [deployment.meta.as_owner(Kind::Deployment)];
+        return Some(vec![update(orphan, json!({"metadata": {"ownerReferences": owners}}))]);
     }
     let mut sets: Vec<&Set> =
         matching().filter(|set| set.meta.is_controlled_by(Kind::Deployment, &deployment.meta)).collect();
@@ -64,29 +76,29 @@ pub fn reconcile(world: &Snapshot, deployment: &Deployment) -> Option<Request> {
 }
 
 impl<'a> Pool<'a> {
-    fn next(&self) -> Option<Request> {
+    fn next(&self) -> Option<Vec<Request>> {
         let finalizers = |list: &[&str]| Some(update(self.deployment, json!({"metadata": {"finalizers": list}})));
         if self.deployment.meta.deleted.is_some() {
             let alive = self.sets.iter().find(|set| set.meta.deleted.is_none());
-            return if self.sets.is_empty() { finalizers(&[]) } else { alive.map(|set| delete(set)) };
+            return only(if self.sets.is_empty() { finalizers(&[]) } else { alive.map(|set| delete(set)) });
         }
         if self.deployment.meta.finalizers.is_empty() {
-            return finalizers(&[keys::FINALIZER]);
+            return only(finalizers(&[keys::FINALIZER]));
         }
         let is_stale =
             |set: &Set| set.meta.number::<i64>(keys::DESIRED_REPLICAS).is_some_and(|noted| noted != self.desired);
         let scaling = || {
             if self.deployment.is_paused() {
-                self.follow_replicas().or_else(|| self.trim())
+                self.follow_replicas().or_else(|| only(self.trim()))
             } else if self.active().any(is_stale) {
                 self.follow_replicas()
             } else if self.deployment.strategy().is_recreate() {
-                self.recreate()
+                only(self.recreate())
             } else {
-                self.roll()
+                only(self.roll())
             }
         };
-        self.sync_new().or_else(scaling).or_else(|| self.status())
+        only(self.sync_new()).or_else(scaling).or_else(|| only(self.status()))
     }
 
     fn old(&self) -> impl DoubleEndedIterator<Item = &'a Set> {
@@ -163,34 +175,52 @@ impl<'a> Pool<'a> {
     }
 
     /// What MCM does while paused, and after a resize. It looks at no machine's health but for the one shortcut.
-    fn follow_replicas(&self) -> Option<Request> {
+    fn follow_replicas(&self) -> Option<Vec<Request>> {
         let mut active: Vec<&Set> = self.active().collect();
         if active.len() <= 1 {
-            return self.scale(active.pop().or(self.new).or_else(|| self.old().next_back())?, self.desired);
+            return only(self.scale(active.pop().or(self.new).or_else(|| self.old().next_back())?, self.desired));
         }
-        if self.new.is_some_and(|new| size(new) == self.desired && reported(new, "availableReplicas") == self.desired) {
-            return self.old().filter(|set| set.replicas > 0).find_map(|set| self.scale(set, 0));
+        if self.new.is_some_and(|new| self.is_saturated(new)) {
+            return any(self.old().filter(|set| set.replicas > 0).filter_map(|set| self.scale(set, 0)));
         }
         if self.deployment.strategy().is_recreate() {
             return None;
         }
         let allowed = if self.desired > 0 { self.desired + self.surge } else { 0 };
-        let mut change = allowed - self.sum(size);
+        let change = allowed - self.sum(size);
         let mut sizes: Vec<(&Set, i64)> = active.into_iter().map(|set| (set, size(set))).collect();
         if change >= 0 {
             let is_new = |set: &Set| self.new.is_some_and(|new| std::ptr::eq(new, set));
             sizes.iter_mut().filter(|(set, _)| is_new(set)).for_each(|(_, size)| *size += change);
         } else {
-            sizes.sort_by_key(|(_, size)| Reverse(*size));
-            for (set, size) in &mut sizes {
-                let before = set.meta.number::<i64>(keys::MAX_REPLICAS).unwrap_or(allowed - change).max(1);
-                let share = ((*size * allowed) as f64 / before as f64).round() as i64;
-                let step = (share - *size).max(change);
-                (*size, change) = (*size + step, change - step);
-            }
-            sizes[0].1 += change;
+            self.cut_in_proportion(&mut sizes, allowed);
         }
-        sizes.into_iter().find_map(|(set, size)| self.scale(set, size))
+        any(sizes.into_iter().filter_map(|(set, size)| self.scale(set, size)))
+    }
+
+    fn is_saturated(&self, new: &Set) -> bool {
+        let noted = new.meta.number::<i64>(keys::DESIRED_REPLICAS);
+        size(new) == self.desired && noted == Some(self.desired) && reported(new, "availableReplicas") == self.desired
+    }
+
+    /// Each set, the largest first, keeps the share of `allowed` that it had of the total in its `max-replicas`
+    /// annotation, until the excess is gone. The largest takes what is left over.
+    ///
+    /// With 10 + 5 machines, both noted as part of 15, and 11 allowed, the sets keep 7 (of 7.3) and 4 (of 3.7).
+    fn cut_in_proportion(&self, sizes: &mut [(&Set, i64)], allowed: i64) {
+        sizes.sort_by_key(|(_, size)| Reverse(*size));
+        let mut excess = self.sum(size) - allowed;
+        for (set, size) in sizes.iter_mut() {
+            if excess == 0 {
+                break;
+            }
+            let reported_total = || count(&self.deployment.status()["replicas"]).into();
+            let total_before = set.meta.number::<i64>(keys::MAX_REPLICAS).unwrap_or_else(reported_total).max(1);
+            let share = ((*size * allowed) as f64 / total_before as f64).round() as i64;
+            let cut = (*size - share).min(excess);
+            (*size, excess) = (*size - cut, excess - cut);
+        }
+        sizes[0].1 -= excess;
     }
 
     fn roll(&self) -> Option<Request> {
@@ -244,27 +274,15 @@ impl<'a> Pool<'a> {
 
     fn status(&self) -> Option<Request> {
         let available = self.sum(|set| reported(set, "availableReplicas"));
-        let numbers = [
-            ("observedGeneration", self.deployment.meta.generation as i64),
-            ("replicas", self.sum(|set| reported(set, "replicas"))),
-            ("updatedReplicas", self.new.map_or(0, |new| reported(new, "replicas"))),
-            ("readyReplicas", available),
-            ("availableReplicas", available),
-        ];
-        let before = self.deployment.condition("Progressing").map_or(&Value::Null, |condition| &condition["reason"]);
-        let only_scaling = *before == "NewMachineSetAvailable" && numbers[1].1 == numbers[2].1 && self.new.is_some();
-        let reason = match () {
-            () if self.deployment.is_paused() => "DeploymentPaused",
-            () if self.is_complete() || only_scaling => "NewMachineSetAvailable",
-            () => "MachineSetUpdated",
+        let numbers = Numbers {
+            replicas: self.sum(|set| reported(set, "replicas")),
+            updated: self.new.map(|new| reported(new, "replicas")),
+            available,
+            unavailable: (self.sum(size) - available).max(0),
+            floor: self.desired - self.unavailable,
+            is_complete: self.is_complete(),
         };
-        let current = self.deployment.status();
-        if *before == reason && numbers.iter().all(|(field, number)| i64::from(count(&current[field])) == *number) {
-            return None;
-        }
-        let mut status: Value = numbers.into_iter().collect();
-        status["conditions"] = json!([{"type": "Progressing", "status": "True", "reason": reason}]);
-        Some(update(self.deployment, json!({"status": status})).to("status"))
+        deployment_status::update_to(self.deployment, &numbers)
     }
 }
 

@@ -8,10 +8,10 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::label_index::LabelIndex;
-use super::{deployment_controller, set_controller};
+use super::{deployment_controller, deployment_status, set_controller};
 use crate::cluster::Change;
 use crate::cluster::connection::Connection;
-use crate::cluster::error::ApiResult;
+use crate::cluster::error::{ApiResult, Fault};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::model::objects::kind::Kind;
@@ -94,11 +94,7 @@ impl Manager {
 
         let deployments: Vec<String> = mirror.snapshot().deployments.keys().cloned().collect();
         for name in &deployments {
-            let reconcile = |world: &Snapshot| {
-                let write = deployment_controller::reconcile(world, world.deployments.get(name)?)?;
-                Some(vec![write])
-            };
-            all_landed &= act(mirror, Kind::Deployment, name, reconcile).await;
+            all_landed &= reconcile_deployment(mirror, name).await;
         }
 
         if Instant::now() >= *safety_due {
@@ -122,6 +118,35 @@ impl Manager {
         }
         matches!(object, Object::Machine(machine) if machine.meta.finalizers.is_empty() && machine.meta.deleted.is_none())
     }
+}
+
+/// Returns whether the reconcile has done what it can. A denied write is not repeated until something changes or the
+/// safety period is over, as MCM too backs off.
+async fn reconcile_deployment(mirror: &Mirror, name: &str) -> bool {
+    let decide = || {
+        let world = mirror.snapshot();
+        let deployment = world.deployments.get(name);
+        deployment.map(|deployment| deployment_controller::reconcile(&world, deployment)).unwrap_or_default()
+    };
+    if decide().is_empty() {
+        return true;
+    }
+    if mirror.reread(Kind::Deployment, name).await.is_err() {
+        return false;
+    }
+    for write in decide() {
+        match mirror.write(&write).await {
+            Ok(()) => {}
+            Err(error) if error.fault == Fault::Rejected => {
+                let deployment = mirror.snapshot().deployments.get(name).cloned();
+                let report = deployment.and_then(|deployment| deployment_status::after_denial(&deployment, &write));
+                let Some(report) = report else { return true };
+                return mirror.write(&report).await.is_ok();
+            }
+            Err(_) => return false,
+        }
+    }
+    true
 }
 
 /// Like MCM, reads the object afresh before it acts on it. Returns whether every write landed.

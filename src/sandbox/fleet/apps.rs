@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::builder::{Builder, DAY, NAMESPACE};
+use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::text;
 use crate::model::objects::template::{hashed_name, stable_hash};
@@ -61,8 +62,13 @@ impl<'a> App<'a> {
 
 impl Builder {
     /// Labels the pool's Nodes, gives each this many processors, and deals the applications' Pods out to them in turn.
+    /// `pool` may name a worker pool of Gardener's.
     pub fn apps(&mut self, pool: &str, processors: u32, apps: &[App]) {
-        let machines = self.store.shared(Kind::Machine).filter(|machine| machine["metadata"]["labels"]["name"] == pool);
+        let is_member = |machine: &Value| {
+            let worker_pool = &machine["spec"]["nodeTemplate"]["metadata"]["labels"][keys::GARDENER_POOL];
+            machine["metadata"]["labels"]["name"] == pool || worker_pool == pool
+        };
+        let machines = self.store.shared(Kind::Machine).filter(|machine| is_member(machine));
         let names: Vec<String> = machines.map(|machine| text(&machine["metadata"]["name"]).to_owned()).collect();
         let is_of_pool = |node: &Value| names.iter().any(|name| node["metadata"]["name"] == *name);
         let nodes: Vec<Value> =

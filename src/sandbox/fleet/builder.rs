@@ -12,11 +12,10 @@ use crate::model::values::time::Time;
 use crate::sandbox::cloud::{
     Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
 };
-use crate::sandbox::pods::kubelet::BAD_CLASS;
+use crate::sandbox::images::IMAGES;
 use crate::sandbox::server::store::Store;
 
 pub const NAMESPACE: &str = "default";
-const CLASSES: [&str; 9] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_CLASS];
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// One revision of a pool.
@@ -47,7 +46,7 @@ impl Builder {
     /// A cluster with the classes and no pool.
     pub fn new(now: Time) -> Self {
         let mut builder = Self { store: Store::default(), now };
-        for class in CLASSES {
+        for class in IMAGES {
             builder.add(Kind::Class, json!({"metadata": {"name": class}, "providerSpec": {}}), 30 * DAY);
         }
         builder

@@ -6,10 +6,15 @@ use serde_json::json;
 
 use super::apps::App;
 use super::builder::{Builder, DAY, Stage, rolling};
+use super::worker_pool::WorkerPool;
 use crate::model::values::time::Time;
 use crate::sandbox::server::store::Store;
 
-/// `workers` has history and runs applications, `gpu` is stuck on a quota, and `edge` is a bare set.
+/// The name of the fleet's Gardener worker pool.
+pub const WORKER_POOL: &str = "cpu";
+
+/// `workers` has history and runs applications, `gpu` is stuck on a quota, and `edge` is a bare set. The worker pool has
+/// three zones, Gardener's default bounds and an application of its own.
 pub fn built_in(now: Time) -> Store {
     let stage = |class, replicas, cause, age| Stage { class, replicas, cause: Some(cause), age };
     let mut builder = Builder::new(now);
@@ -28,5 +33,7 @@ pub fn built_in(now: Time) -> Store {
     builder.apps("workers", 4, &apps);
     builder.budget("web", json!({"maxUnavailable": "25%"}));
     builder.budget("db", json!({"minAvailable": 2}));
+    builder.worker_pool(&WorkerPool { name: WORKER_POOL, zones: &[2, 2, 2], surge: 1, unavailable: 0 });
+    builder.apps(WORKER_POOL, 4, &[App::new("Deployment", "shop", 12)]);
     builder.store
 }

@@ -11,10 +11,9 @@ use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::text;
 use crate::model::request::{Request, Verb};
 use crate::sandbox::CONTROLLER_DELAY;
+use crate::sandbox::images::{BAD_CLASS, image_of};
 use crate::sandbox::server::store::Entry;
 
-/// The Nodes of this class are Ready, and no Pod starts on them.
-pub const BAD_CLASS: &str = "pods-never-ready";
 /// A container of this image starts nowhere.
 pub const BAD_IMAGE: &str = "never-ready";
 /// The annotation that gives the number of seconds for which a Job's Pod runs.
@@ -81,7 +80,8 @@ impl Kubernetes {
     fn status_after_start(&self, pod: &Value) -> Value {
         let container = &pod["spec"]["containers"][0];
         let machine = self.sandbox.apply(&Request::get(Kind::Machine, &self.namespace, node_of(pod)));
-        let is_on_bad_class = machine.is_ok_and(|machine| machine["spec"]["class"]["name"] == BAD_CLASS);
+        let is_on_bad_class =
+            machine.is_ok_and(|machine| image_of(text(&machine["spec"]["class"]["name"])) == BAD_CLASS);
         let has_faults = self.climate.flaps_after.is_some();
         if has_faults && (is_on_bad_class || container["image"] == BAD_IMAGE) {
             let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});

@@ -1,6 +1,6 @@
 //! The sandbox as a [`Cluster`]: requests, lists and watches on a store.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::eviction::evict;
+use super::fence_policy;
 use super::pages::OpenLists;
 use super::store::{Entry, Store};
 use crate::cluster::error::unreadable;
@@ -25,59 +26,83 @@ const PAGE_SIZE: usize = 500;
 
 type Listener = Box<dyn FnMut(&Entry)>;
 
+/// A client of the simulated server. Its clones reach the same server.
 #[derive(Clone)]
-pub struct Sandbox(Rc<Inner>);
+pub struct Sandbox {
+    server: Rc<Server>,
+    /// Whether its writes carry mcmctl's field manager.
+    is_mcmctl: bool,
+}
 
-struct Inner {
+struct Server {
     store: RefCell<Store>,
     open_lists: RefCell<OpenLists>,
     changed: watch::Sender<()>,
     listeners: RefCell<Vec<Listener>>,
     start: (Time, Instant),
+    has_fence_policy: Cell<bool>,
 }
 
 impl Sandbox {
     pub fn new(store: Store, now: Time) -> Self {
         let (store, start) = (RefCell::new(store), (now, Instant::now()));
-        Self(Rc::new(Inner {
+        let server = Rc::new(Server {
             store,
             open_lists: RefCell::default(),
             changed: watch::Sender::default(),
             listeners: RefCell::default(),
             start,
-        }))
+            has_fence_policy: Cell::new(false),
+        });
+        Self { server, is_mcmctl: false }
+    }
+
+    /// The client for mcmctl's own requests. Any other stands for a controller or a person.
+    pub fn for_mcmctl(&self) -> Self {
+        Self { server: self.server.clone(), is_mcmctl: true }
+    }
+
+    pub fn install_fence_policy(&self) {
+        self.server.has_fence_policy.set(true);
+    }
+
+    fn admit(&self, request: &Request, before: Option<&Value>, after: &Value) -> ApiResult<()> {
+        // A probe has a field manager of its own.
+        let is_exempt = self.is_mcmctl && !matches!(request.verb, Verb::Probe(_));
+        let is_covered = self.server.has_fence_policy.get() && request.kind == Kind::Set;
+        if is_covered && !is_exempt { fence_policy::admit(before, after) } else { Ok(()) }
     }
 
     /// Shows every change to `listener` as it is stored.
     pub fn observe(&self, listener: impl FnMut(&Entry) + 'static) {
-        self.0.listeners.borrow_mut().push(Box::new(listener));
+        self.server.listeners.borrow_mut().push(Box::new(listener));
     }
 
     pub fn store(&self) -> Ref<'_, Store> {
-        self.0.store.borrow()
+        self.server.store.borrow()
     }
 
     pub fn apply(&self, request: &Request) -> ApiResult<Value> {
-        let mut store = self.0.store.borrow_mut();
+        let mut store = self.server.store.borrow_mut();
         let before = store.version();
         let reply = match &request.verb {
             Verb::Create(body) if request.subresource == Some("eviction") => {
                 evict(&mut store, request, &body["deleteOptions"], self.now())
             }
-            Verb::Probe(body) => Ok(body.clone()),
-            _ => store.apply(request, self.now()),
+            Verb::Probe(body) => self.admit(request, None, body).map(|()| body.clone()),
+            _ => store.apply_if_admitted(request, self.now(), |before, after| self.admit(request, before, after)),
         };
         // An eviction changes a budget and a Pod.
         for entry in (before..store.version()).filter_map(|version| store.change_after(version).ok()?) {
-            self.0.listeners.borrow_mut().iter_mut().for_each(|listener| listener(entry));
-            self.0.changed.send_replace(());
+            self.server.listeners.borrow_mut().iter_mut().for_each(|listener| listener(entry));
+            self.server.changed.send_replace(());
         }
         reply
     }
 
     /// Up to `limit` objects: the first of a new list, or those that follow the continue token `after`.
     pub fn list_page(&self, scope: &Scope, after: Option<&str>, limit: usize) -> ApiResult<Page> {
-        let mut open_lists = self.0.open_lists.borrow_mut();
+        let mut open_lists = self.server.open_lists.borrow_mut();
         let page = match after {
             Some(token) => open_lists.next_page(token, limit)?,
             None => {
@@ -117,7 +142,7 @@ fn change_in(scope: &Scope, entry: &Entry) -> Option<ApiResult<Change>> {
 #[async_trait(?Send)]
 impl Cluster for Sandbox {
     fn now(&self) -> Time {
-        self.0.start.0 + self.0.start.1.elapsed()
+        self.server.start.0 + self.server.start.1.elapsed()
     }
 
     async fn send(&self, request: &Request) -> ApiResult<Value> {
@@ -134,7 +159,7 @@ impl Cluster for Sandbox {
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
-        let state = (self.clone(), scope.clone(), self.0.changed.subscribe(), version);
+        let state = (self.clone(), scope.clone(), self.server.changed.subscribe(), version);
         let changes = stream::try_unfold(state, |(sandbox, scope, mut changed, mut version)| async move {
             loop {
                 let next = sandbox.store().change_after(version)?.map(|entry| change_in(&scope, entry));

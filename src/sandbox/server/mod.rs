@@ -2,5 +2,6 @@
 
 pub mod api;
 mod eviction;
+mod fence_policy;
 pub mod pages;
 pub mod store;

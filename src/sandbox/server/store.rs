@@ -144,7 +144,18 @@ impl Store {
     }
 
     pub fn apply(&mut self, request: &Request, now: Time) -> ApiResult<Value> {
+        self.apply_if_admitted(request, now, |_, _| Ok(()))
+    }
+
+    /// `admit` sees the object as it is, if it exists, and as it would be.
+    pub fn apply_if_admitted(
+        &mut self,
+        request: &Request,
+        now: Time,
+        admit: impl Fn(Option<&Value>, &Value) -> ApiResult<()>,
+    ) -> ApiResult<Value> {
         if let Verb::Create(body) = &request.verb {
+            admit(None, body)?;
             return self.create(request, body.clone(), now);
         }
         let key = key(request.kind, &request.namespace, &request.name);
@@ -178,6 +189,7 @@ impl Store {
             return Ok(after);
         }
         check_annotations(request.kind, &after)?;
+        admit(Some(&before), &after)?;
         let deleted = &after["metadata"]["deletionTimestamp"];
         let is_in_grace = request.kind == Kind::Pod && count(&after["metadata"]["deletionGracePeriodSeconds"]) > 0;
         let removed = !deleted.is_null() && !is_in_grace && items(&after["metadata"]["finalizers"]).is_empty();

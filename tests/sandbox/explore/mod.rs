@@ -198,9 +198,8 @@ impl State {
         let pool = &self.truth.deployments["pool"];
         // Once the rollout is over and the pool released, what the controller does is no part of it.
         let over = !pool.is_held() && pool.template.class() == "v2";
-        if let Some(write) =
-            deployment_controller::reconcile(&self.truth, pool).filter(|write| !over && write.subresource.is_none())
-        {
+        let first_write = deployment_controller::reconcile(&self.truth, pool).into_iter().next();
+        if let Some(write) = first_write.filter(|write| !over && write.subresource.is_none()) {
             then(&|next| drop(next.apply(&write)));
         }
         for set in self.truth.sets.values() {

@@ -4,6 +4,7 @@ pub mod apps;
 mod census;
 mod checks;
 mod client;
+pub mod gardener;
 pub mod network;
 mod objects;
 mod output;

@@ -12,9 +12,10 @@ use super::referee::{class, is_running, name, objects, replicas};
 use super::{World, secs};
 
 /// Text that appears in an object only while a rollout has left something on it.
-const MARKS_OF_A_ROLLOUT: [&str; 9] = [
+const MARKS_OF_A_ROLLOUT: [&str; 10] = [
     "mcmctl/rollout",
     "mcmctl/fence",
+    "mcmctl/held",
     "mcmctl/priority",
     "mcmctl/drain",
     "mcmctl/cordon",
@@ -87,6 +88,10 @@ impl World {
         assert_eq!(self.running(wanted), size, "Running machines of {wanted}");
         assert_eq!(self.all(Kind::Machine).len(), size, "machines in all");
         assert_eq!(self.names(Kind::Lease), [""; 0]);
+        self.assert_no_mark_of_a_rollout();
+    }
+
+    pub fn assert_no_mark_of_a_rollout(&self) {
         for kind in [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Node] {
             for object in self.all(kind) {
                 let text = object.to_string();

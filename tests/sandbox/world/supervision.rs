@@ -42,11 +42,11 @@ impl World {
         }
         self.writes.borrow_mut().push(request.clone());
         let (reply, verdict) = match request.kind {
-            _ if self.terms.borrow().is_none() => return self.sandbox.apply(request),
+            _ if self.terms.borrow().is_none() => return self.sandbox.for_mcmctl().apply(request),
             Kind::Set | Kind::Machine => self.write_within_bounds(request)?,
             Kind::Node => self.write_to_node(request)?,
             Kind::Pod => self.write_to_pod(request)?,
-            _ => return self.sandbox.apply(request),
+            _ => return self.sandbox.for_mcmctl().apply(request),
         };
         if let Err(broken) = verdict {
             panic!("{broken}: {request} at {}, {:?}", self.sandbox.now().with_millis(), request.verb);
@@ -57,7 +57,7 @@ impl World {
     fn write_within_bounds(&self, request: &Request) -> ApiResult<(Value, Verdict)> {
         let warming = self.census.borrow().joined_within(self.min_ready.get());
         let before = referee::tally(&self.sandbox.store(), &warming);
-        let reply = self.sandbox.apply(request)?;
+        let reply = self.sandbox.for_mcmctl().apply(request)?;
         let store = self.sandbox.store();
         let after = referee::tally(&store, &warming);
         let terms = self.terms_as_the_client_knows_them().unwrap();
@@ -73,7 +73,7 @@ impl World {
         let is_about_cordon = patch["spec"].get("unschedulable").is_some()
             || patch["metadata"]["annotations"].get("mcmctl/cordon").is_some();
         if !is_about_cordon {
-            return Ok((self.sandbox.apply(request)?, Ok(())));
+            return Ok((self.sandbox.for_mcmctl().apply(request)?, Ok(())));
         }
         let before = self.find(Kind::Node, &request.name).unwrap_or_default();
         let (after, verdict) = self.write_within_bounds(request)?;
@@ -83,7 +83,7 @@ impl World {
 
     fn write_to_pod(&self, request: &Request) -> ApiResult<(Value, Verdict)> {
         let pod = self.find(Kind::Pod, &request.name).unwrap_or_default();
-        let reply = self.sandbox.apply(request)?;
+        let reply = self.sandbox.for_mcmctl().apply(request)?;
         let mut verdict = pod_referee::judge_request(request, &pod);
         if pod_referee::is_ready(&pod) && self.only_drains_move_pods.get() {
             let tries_bad_class = self.target_of_drains().is_some_and(|target| target == pod_referee::BAD_CLASS);

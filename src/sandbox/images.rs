@@ -1,0 +1,19 @@
+//! The images that the sandbox's machines boot. A class is named after its image, or as Gardener would name it.
+
+use crate::model::objects::template::stable_hash;
+
+/// The Nodes of this image are Ready, and no Pod starts on them.
+pub const BAD_CLASS: &str = "pods-never-ready";
+
+/// Each has a class of its name in every cluster that the sandbox builds.
+pub const IMAGES: [&str; 9] = ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_CLASS];
+
+/// Gardener names a class after its deployment, and five hexadecimal digits of a hash of the worker pool's settings.
+pub fn gardener_class(deployment: &str, image: &str) -> String {
+    format!("{deployment}-{:05x}", stable_hash(&[image]) & 0xf_ffff)
+}
+
+pub fn image_of(class: &str) -> &str {
+    let Some((deployment, _)) = class.rsplit_once('-') else { return class };
+    IMAGES.into_iter().find(|image| gardener_class(deployment, image) == class).unwrap_or(class)
+}
