@@ -108,6 +108,7 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
             server: resolved.server(),
             config: resolved.config,
             timeout,
+            field_manager: "mcmctl",
             notify: Box::new(notify),
         }))
     };

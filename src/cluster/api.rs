@@ -174,10 +174,11 @@ impl Cluster for Api {
             Verb::Delete(body) => (Method::DELETE, "application/json", body),
         };
         // The fence policy tells mcmctl's writes from those of others by their field manager.
-        path.push_str(match request.verb {
-            Verb::Delete(_) => "",
-            Verb::Probe(_) => "?dryRun=All&fieldManager=mcmctl-probe",
-            _ => "?fieldManager=mcmctl",
+        let manager = self.0.field_manager();
+        path.push_str(&match request.verb {
+            Verb::Delete(_) => String::new(),
+            Verb::Probe(_) => format!("?dryRun=All&fieldManager={manager}-probe"),
+            _ => format!("?fieldManager={manager}"),
         });
         self.json(Outgoing { method, path, content: Some((content_type, body.to_string())) }).await
     }

@@ -33,8 +33,13 @@ pub struct Model {
 
 async fn connection(path: PathBuf) -> Result<Rc<Connection>, Problem> {
     let resolved = kubeconfig::resolve(&Choice { path: Some(path), ..Choice::default() }).await?;
-    let settings =
-        Settings { server: resolved.server(), config: resolved.config, timeout: None, notify: Box::new(drop) };
+    let settings = Settings {
+        server: resolved.server(),
+        config: resolved.config,
+        timeout: None,
+        field_manager: "machine-controller-manager",
+        notify: Box::new(drop),
+    };
     let connection = Connection::new(Rc::new(Api::new(settings)), 0, drop);
     connection.be_patient();
     Ok(connection)

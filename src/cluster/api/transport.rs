@@ -24,6 +24,8 @@ pub struct Settings {
     /// The server's URL, for messages.
     pub server: String,
     pub timeout: Option<Duration>,
+    /// The name under which the server records this client's writes.
+    pub field_manager: &'static str,
     pub notify: Box<dyn Fn(Notice)>,
 }
 
@@ -68,6 +70,10 @@ pub struct Transport {
 }
 
 impl Transport {
+    pub fn field_manager(&self) -> &'static str {
+        self.settings.field_manager
+    }
+
     pub fn new(mut settings: Settings) -> Self {
         // kube's own retry would replay a create, whose first attempt may have landed.
         settings.config.default_retry = false;
