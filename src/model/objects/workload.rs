@@ -157,6 +157,12 @@ impl Set {
         self.meta.labels.get(keys::FREEZE).is_some_and(|value| value == "True")
     }
 
+    /// Whether the fence policy lets nobody but mcmctl resize it.
+    pub fn is_closed_by_policy(&self) -> bool {
+        let mark = self.meta.annotation(keys::HELD);
+        mark.is_some() && mark == self.meta.annotation(keys::FENCE) && self.meta.deleted.is_none()
+    }
+
     /// Whether MCM says that it froze the set for having too many Machines.
     pub fn overshot(&self) -> bool {
         items(&self.status()["machineSetCondition"]).iter().any(|entry| entry["reason"] == "OverShootingReplicaCount")

@@ -105,6 +105,11 @@ impl Bounds {
         }
         Self { desired, floor: desired.saturating_sub(unavailable), ceiling: desired.saturating_add(surge) }
     }
+
+    /// How many machines may exist above the desired number.
+    pub fn surge(self) -> u32 {
+        self.ceiling - self.desired
+    }
 }
 
 /// Reads a number that is written in digits alone. Whoever types `+2` or `-0` means a change, and not the result.

@@ -2,6 +2,7 @@
 
 mod counts;
 mod find;
+mod managers;
 mod pool;
 mod revisions;
 mod set;

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::counts::Counts;
 use super::set::SetView;
-use crate::model::objects::keys;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::objects::meta::text;
 use crate::model::objects::template::Template;
@@ -65,10 +64,21 @@ impl<'a> PoolView<'a> {
     /// The template that the pool runs, or is being rolled to.
     pub fn template(&self) -> &'a Template {
         match self.record {
-            // In these two cases the head does not carry the target's template.
-            Some(record) if record.bare.is_some() || self.is_parked_on_source() => &record.target.template,
+            Some(record) if record.bare.is_some() || self.carries_source_template() => &record.target.template,
             _ => &self.head.template,
         }
+    }
+
+    /// Whether the deployment has the template that its rollout comes from, and not the one that it goes to.
+    pub fn carries_source_template(&self) -> bool {
+        self.is_parked_on_source() || self.is_undoing_gardeners_update()
+    }
+
+    /// Whether an abort is bringing the old machines back, while the deployment keeps the template that Gardener wants.
+    pub fn is_undoing_gardeners_update(&self) -> bool {
+        let applies =
+            |record: &Record| record.keeps_template() && self.head.template.same_machines(&record.source.template);
+        self.record.is_some_and(applies) && self.state() != State::Released
     }
 
     /// Whether a stop has put the source's template back, so that the paused controller builds nothing else.
@@ -134,7 +144,7 @@ impl<'a> PoolView<'a> {
 
     pub fn state(&self) -> State {
         match (self.deployment, self.record) {
-            (Some(deployment), _) if deployment.is_held() => State::Held,
+            (Some(deployment), _) if deployment.is_held() || self.is_held_in_spite_of_its_strategy() => State::Held,
             (Some(deployment), _) if deployment.is_paused() => State::Paused,
             (None, Some(record)) if record.stop.is_some() => State::Paused,
             (None, Some(_)) => State::Held,
@@ -142,12 +152,20 @@ impl<'a> PoolView<'a> {
         }
     }
 
+    /// After a reconcile has restored the strategy, our own pause or the fence policy keeps the controller from rolling.
+    fn is_held_in_spite_of_its_strategy(&self) -> bool {
+        let is_paused_by_us = self.deployment.is_some_and(Deployment::is_paused)
+            && self.record.is_some_and(|record| record.holds_paused && record.stop.is_none());
+        is_paused_by_us || self.sets.iter().any(|set| set.set.is_closed_by_policy())
+    }
+
     /// Whether a person, and not a run that stopped, has paused the pool or asked for that.
     pub fn is_paused_by_operator(&self) -> bool {
         let run_has_stopped = self.record.is_some_and(|record| record.stop.is_some());
-        let by_hand = self
-            .deployment
-            .is_some_and(|deployment| deployment.is_paused() && (deployment.is_held() || !run_has_stopped));
+        let pause_is_part_of_the_hold = self.record.is_some_and(|record| record.holds_paused);
+        let by_hand = self.deployment.is_some_and(|deployment| {
+            deployment.is_paused() && !pause_is_part_of_the_hold && (deployment.is_held() || !run_has_stopped)
+        });
         let by_command = self.record.is_some_and(|record| record.pause_asked || record.stop == Some(Stop::Operator));
         by_hand || (by_command && self.state() != State::Released)
     }
@@ -155,7 +173,7 @@ impl<'a> PoolView<'a> {
     /// Whether a deployment's sets show a rollout that has not ended, whoever began it.
     pub fn is_mid_rollout(&self) -> bool {
         let Some(deployment) = self.deployment else { return self.record.is_some() };
-        if self.is_parked_on_source() {
+        if self.carries_source_template() {
             return true;
         }
         let reason = deployment.condition("Progressing").map_or("", |condition| text(&condition["reason"]));
@@ -202,20 +220,5 @@ impl<'a> PoolView<'a> {
         let covers =
             |live: &&Deployment| self.sets.iter().all(|view| live.selector.matches(&view.set.template.labels()));
         self.deployment.filter(covers).map(|live| live.selector.clone()).unwrap_or_default()
-    }
-
-    /// Who owns the spec, if labels or annotations show it, and where a change belongs instead.
-    pub fn manager(&self) -> Option<(&'static str, &'static str)> {
-        let meta = &self.head.meta;
-        let has = |prefix: &str| meta.labels.keys().chain(meta.annotations.keys()).any(|key| key.starts_with(prefix));
-        if has(keys::GARDENER_POOL) {
-            Some(("Gardener", "the Shoot's spec.provider.workers"))
-        } else if has("argocd.argoproj.io/instance") || has("argocd.argoproj.io/tracking-id") {
-            Some(("Argo CD", "the Application's Git repository"))
-        } else if has("kustomize.toolkit.fluxcd.io/name") || has("helm.toolkit.fluxcd.io/name") {
-            Some(("Flux", "the source of its Kustomization or HelmRelease"))
-        } else {
-            None
-        }
     }
 }

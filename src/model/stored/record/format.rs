@@ -6,10 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// The latest format version that this release reads.
-pub const VERSION: u64 = DRAIN_VERSION;
-/// The format version of a record with `--drain`. The first release would carry such a rollout on without draining, so it
-/// has to refuse it.
-pub const DRAIN_VERSION: u64 = 2;
+pub const VERSION: u64 = SECOND_VERSION;
+/// The format version of a record that the first release would carry on wrongly, and so has to refuse.
+pub const SECOND_VERSION: u64 = 2;
 /// The format version of any other record, and of a bare set's history.
 pub const FIRST_VERSION: u64 = 1;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bare::Bare;
-use super::format::{DRAIN_VERSION, FIRST_VERSION, UnknownFields, Unreadable, is_default, open_versioned};
+use super::format::{FIRST_VERSION, SECOND_VERSION, UnknownFields, Unreadable, is_default, open_versioned};
 use super::options::{Cleanup, Options};
 use crate::model::objects::template::Template;
 use crate::model::pods::owner::WorkloadId;
@@ -64,6 +64,18 @@ pub struct Record {
     /// The run stopped with an old machine that could not be drained, which a paused controller must not delete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drain_blocked: bool,
+    /// Someone else gave the deployment the target's template, and the controller began the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub begun_by_controller: bool,
+    /// A guard drives the rollout, and takes it up again after any stop but a person's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guarded: bool,
+    /// The deployment's `paused` is part of the hold, and no request to stop.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds_paused: bool,
+    /// Set while an update of Gardener's is being undone: that update's options, which apply again afterwards.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub update_options: Option<Box<Options>>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -130,12 +142,26 @@ impl Record {
             resizing: None,
             ready_before: BTreeMap::new(),
             drain_blocked: false,
+            begun_by_controller: false,
+            guarded: false,
+            holds_paused: false,
+            update_options: None,
             unknown: UnknownFields::new(),
         }
     }
 
     pub fn is_abort(&self) -> bool {
         self.purpose == Purpose::Abort
+    }
+
+    /// Whether this abort leaves the deployment the template that it leads away from, as Gardener would put that back.
+    pub fn keeps_template(&self) -> bool {
+        self.update_options.is_some()
+    }
+
+    /// The side whose template the deployment has while it is held.
+    pub fn side_on_deployment(&self) -> &Side {
+        if self.keeps_template() { &self.source } else { &self.target }
     }
 
     /// Whether the target has to stay at the canary's size.
@@ -161,9 +187,8 @@ impl Record {
 
     pub fn encode(&self) -> String {
         let mut json = json!(self);
-        if self.options.drains() {
-            json["version"] = json!(DRAIN_VERSION);
-        }
+        let needs_second_version = self.options.drains() || self.keeps_template();
+        json["version"] = json!(if needs_second_version { SECOND_VERSION } else { FIRST_VERSION });
         json.to_string()
     }
 }

@@ -1,0 +1,84 @@
+//! Who else has a say in a pool: the tool that owns its spec, and a guard.
+
+use super::pool::PoolView;
+use crate::model::objects::keys;
+use crate::model::objects::workload::Deployment;
+use crate::model::pool::id::{PoolId, PoolKind};
+
+impl<'a> PoolView<'a> {
+    /// Who owns the spec, if the pool shows it, and where a change belongs instead.
+    pub fn manager(&self) -> Option<(&'static str, &'static str)> {
+        let meta = &self.head.meta;
+        let has = |prefix: &str| meta.labels.keys().chain(meta.annotations.keys()).any(|key| key.starts_with(prefix));
+        if self.is_gardeners() || has(keys::GARDENER_POOL) {
+            Some(("Gardener", "the Shoot's spec.provider.workers"))
+        } else if has("argocd.argoproj.io/instance") || has("argocd.argoproj.io/tracking-id") {
+            Some(("Argo CD", "the Application's Git repository"))
+        } else if has("kustomize.toolkit.fluxcd.io/name") || has("helm.toolkit.fluxcd.io/name") {
+            Some(("Flux", "the source of its Kustomization or HelmRelease"))
+        } else {
+            None
+        }
+    }
+
+    /// Whether the pool is a zone of one of Gardener's worker pools.
+    pub fn is_gardeners(&self) -> bool {
+        self.deployment.and_then(worker_pool_of).is_some()
+    }
+
+    /// The zones of the pool's worker pool, itself among them. There are none unless the pool is Gardener's.
+    pub fn zones(&self) -> Vec<PoolId> {
+        let Some(worker_pool) = self.deployment.and_then(worker_pool_of) else { return Vec::new() };
+        let zones = self.snapshot.deployments.values().filter(|other| worker_pool_of(other) == Some(worker_pool));
+        zones.map(|zone| self.id.place.pool(PoolKind::Deployment, zone.name())).collect()
+    }
+
+    /// Whether it has the mark of a guard, which may have died since.
+    pub fn is_guarded(&self) -> bool {
+        self.deployment.is_some_and(|deployment| deployment.meta.annotation(keys::GUARD).is_some())
+    }
+}
+
+/// The name of the worker pool that Gardener made the deployment for. Up to v1.117 only the names show it.
+fn worker_pool_of(deployment: &Deployment) -> Option<&str> {
+    let meta = &deployment.meta;
+    match meta.labels.get(keys::GARDENER_POOL) {
+        Some(label) => Some(label),
+        None => worker_pool_by_names(&meta.namespace, &meta.name, deployment.template.class()),
+    }
+}
+
+/// A deployment is named `NAMESPACE-POOL-zN`, and its class `NAMESPACE-POOL-zN-HASH`. On Azure the class is
+/// `NAMESPACE-POOL-HASH-zN`, and a pool without zones has no `-zN`.
+fn worker_pool_by_names<'a>(namespace: &str, name: &'a str, class: &str) -> Option<&'a str> {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let without_zone = name.rsplit_once("-z").filter(|(_, zone)| is_number(zone)).map_or(name, |(front, _)| front);
+    let zone_suffix = &name[without_zone.len()..];
+    let worker_pool = without_zone.strip_prefix(namespace)?.strip_prefix('-')?;
+
+    let hash_at_the_end = class.strip_prefix(name);
+    let hash_before_the_zone = class.strip_prefix(without_zone).and_then(|rest| rest.strip_suffix(zone_suffix));
+    let hash = hash_at_the_end.or(hash_before_the_zone)?.strip_prefix('-')?;
+    let is_hash = hash.len() == 5 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then_some(worker_pool)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::worker_pool_by_names;
+
+    #[test]
+    fn gardeners_names_give_the_worker_pool_and_no_others_do() {
+        let cases = [
+            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z1-0a1b2", Some("cpu")),
+            ("shoot--a--b-big-zfs-z12", "shoot--a--b-big-zfs-0a1b2-z12", Some("big-zfs")),
+            ("shoot--a--b-cpu", "shoot--a--b-cpu-0a1b2", Some("cpu")),
+            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z1-large", None),
+            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z2-0a1b2", None),
+            ("cpu-z1", "cpu-z1-0a1b2", None),
+        ];
+        for (name, class, worker_pool) in cases {
+            assert_eq!(worker_pool_by_names("shoot--a--b", name, class), worker_pool, "{name} with {class}");
+        }
+    }
+}
