@@ -55,7 +55,12 @@ impl Connection {
 
     /// From now on, sits out an outage of up to [`OUTAGE_LIMIT`].
     pub fn be_patient(&self) {
-        self.limit.set(OUTAGE_LIMIT);
+        self.limit.update(|limit| limit.max(OUTAGE_LIMIT));
+    }
+
+    /// From now on, sits out any outage.
+    pub fn never_give_up(&self) {
+        self.limit.set(Duration::MAX);
     }
 
     /// Whether any request has failed, in a way that may pass, at or after this moment.

@@ -186,6 +186,18 @@ impl Mirror {
         }
     }
 
+    /// Sends the write that the pool calls for, and reads it afresh after a failure, until it calls for none.
+    pub async fn write_until_settled(&self, id: &PoolId, next: impl Fn(&PoolView) -> Option<Request>) -> ApiResult<()> {
+        let mut backoff = self.connection.backoff();
+        while let Some(request) = self.view(id, &next).flatten() {
+            if let Err(error) = self.write(&request).await {
+                backoff.after_write(error).await?;
+                self.refresh(id).await?;
+            }
+        }
+        Ok(())
+    }
+
     fn take_reply(&self, kind: Kind, value: &Value) -> ApiResult<()> {
         let object = Object::decode(kind, value).map_err(|error| unreadable(kind, &error))?;
         self.take(kind, Change::Updated(object));

@@ -39,6 +39,7 @@ pub struct Observer {
     nodes: RefCell<Option<Rc<Mirror>>>,
     /// The pools are watched and the Nodes are not, so what is known of the Nodes falls behind.
     nodes_are_stale: Cell<bool>,
+    nodes_were_unreadable: Cell<bool>,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
     /// How many pools this run is driving at the moment.
@@ -62,6 +63,7 @@ impl Observer {
             pod_lists: PodLists::new(&session.target),
             nodes: RefCell::default(),
             nodes_are_stale: Cell::new(false),
+            nodes_were_unreadable: Cell::new(false),
             marks_nodes: Cell::new(false),
             pools_in_progress: Cell::new(0),
             budgets: RefCell::default(),
@@ -89,10 +91,20 @@ impl Observer {
         self.nodes.borrow().clone()
     }
 
-    /// Lists the Nodes, and keeps them if they are these pools'. Returns whether they are.
+    /// Whether the last list of the Nodes has failed in a way that may pass.
+    pub fn nodes_were_unreadable(&self) -> bool {
+        self.nodes_were_unreadable.get()
+    }
+
+    /// Lists the Nodes unless they are known, and keeps them if they are these pools'. Returns whether they are.
     pub async fn load_nodes(&self, pools: &[PoolId]) -> ApiResult<bool> {
+        if self.nodes().is_some() {
+            return Ok(true);
+        }
         let nodes = Mirror::new(&self.session.target, "");
-        nodes.load(Kind::Node, Selector::default()).await?;
+        let listed = nodes.load(Kind::Node, Selector::default()).await;
+        self.nodes_were_unreadable.set(listed.as_ref().is_err_and(|error| error.may_pass()));
+        listed?;
         let (mut any_is_available, mut any_has_its_node) = (false, false);
         for id in pools {
             self.pools.view(id, |view| {
@@ -241,6 +253,6 @@ impl Observer {
         };
         let drain = causes.iter().find(|cause| matches!(cause.reason, Reason::EvictionBlocked | Reason::Evicting));
         let drain = drain.map(|cause| cause.message.clone()).filter(|drain| *drain != awaited);
-        Some(Progress { counts, bounds, awaited, drain, trouble, time_left: None })
+        Some(Progress { counts, bounds, awaited, drain, trouble, time_left: None, is_standing_by: false })
     }
 }

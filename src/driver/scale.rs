@@ -8,7 +8,8 @@ use futures::future::join_all;
 use super::inspect::watch;
 use super::locate;
 use super::observer::Observer;
-use super::rollout::lease::{self, Lease, Standing};
+use super::prerequisites::fence_policy;
+use super::rollout::lease::{self, Lease, LeaseId, Standing};
 use super::rollout::rival;
 use super::rollout::runner::Runner;
 use super::session::Session;
@@ -150,7 +151,7 @@ fn report(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling, out
 /// A held pool follows its replicas only through a live run.
 async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<Problem> {
     let identity = pools.view(id, |view| view.held_as().filter(|_| !is_resized_by_scale(view)))??;
-    if matches!(lease::judge(session, &identity, lease::OVERDUE).await.ok()?, Standing::Live(_)) {
+    if matches!(lease::judge(session, &LeaseId::to_drive(&identity), lease::OVERDUE).await.ok()?, Standing::Live(_)) {
         return None;
     }
     // The run may just have ended.
@@ -190,21 +191,23 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
 async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId) -> Result<Vec<String>, Problem> {
     let observer = Observer::new(session, locate::load_pools(session).await?);
     locate::load_machines(&observer.pools, std::slice::from_ref(id)).await?;
-    let goal = Goal { run: session.run_ids.issue(), ..Goal::new(Intent::Scale(resize.clone())) };
+    let has_fence_policy = fence_policy::protects(&observer.pools, std::slice::from_ref(id)).await;
+    let goal = Goal { run: session.run_ids.issue(), has_fence_policy, ..Goal::new(Intent::Scale(resize.clone())) };
     let identity = observer.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
+    let lease_id = LeaseId::to_drive(&identity);
     let abandoned = match rival::standing(&observer, id, &identity, &goal).await? {
         Standing::Free => None,
         Standing::Abandoned(seen) => Some(seen),
         Standing::Live(seen) => {
-            let problem = Problem { hints: Vec::new(), ..seen.busy(id) };
+            let problem = Problem { hints: Vec::new(), ..seen.busy(&lease_id) };
             return Err(problem.hint("it is about to take the rollout up; run this command again in a moment"));
         }
     };
     let _orderly = session.signals.guard();
     observer.follow(false);
-    let lease = Lease::acquire(session, &identity, &goal.run, abandoned, false).await?;
+    let lease = Lease::acquire(session, &lease_id, &goal.run, abandoned, false).await?;
     let (outcome, _) = Runner::new(&observer, id, &goal, None, Some(lease.state.clone())).run().await;
-    lease.release(Duration::from_secs(1)).await;
+    lease.release().await;
     match outcome {
         Outcome { exit: Exit::Done, hints, .. } => Ok(hints),
         Outcome { exit, message, hints, .. } => Err(Problem { exit, message, hints }),

@@ -34,6 +34,8 @@ pub struct Progress {
     /// Changes when something has gone wrong that is worth a line of its own.
     pub trouble: Option<String>,
     pub time_left: Option<Duration>,
+    /// A guard may stand by for days, so its reason is said once and not repeated.
+    pub is_standing_by: bool,
 }
 
 /// What one command works with.

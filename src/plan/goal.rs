@@ -20,6 +20,10 @@ pub struct Goal {
     pub new_name: Option<String>,
     /// For a bare set: the label that tells the two sets' machines apart.
     pub label_key: Option<String>,
+    /// Whether the cluster has been found to enforce the fence policy.
+    pub has_fence_policy: bool,
+    /// Whether the command rolls no other pool at the same time.
+    pub is_one_at_a_time: bool,
 }
 
 impl Goal {
@@ -34,6 +38,8 @@ impl Goal {
             allow_managed: false,
             new_name: None,
             label_key: None,
+            has_fence_policy: false,
+            is_one_at_a_time: true,
         }
     }
 }
@@ -59,12 +65,20 @@ pub enum Intent {
     },
     /// A new size for a rollout that has stopped, and is to stay so.
     Scale(Resize),
+    /// Whatever rollout the controller has begun. With `once`, the guard ends when that rollout does.
+    Guard {
+        once: bool,
+    },
 }
 
 impl Intent {
     /// Whether the run will replace machines, and not only hand the pool over.
     pub fn rolls(&self) -> bool {
         !matches!(self, Self::Pause { .. } | Self::Release { .. } | Self::Scale(_))
+    }
+
+    pub fn is_guard(&self) -> bool {
+        matches!(self, Self::Guard { .. })
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the pool itself shows that an operator should know before a rollout.
 
+use super::gardener;
+use super::goal::Goal;
 use super::pools::deployment::chores::history_limit;
 use super::run::rules::Rules;
 use super::run::surroundings::Budgets;
@@ -11,7 +13,7 @@ use crate::model::stored::record::Record;
 
 const NAMES_SHOWN: usize = 5;
 
-pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Finding> {
+pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Finding> {
     let (id, namespace) = (view.id, view.namespace());
     let mut findings = Vec::new();
     let stays = |set: &SetView| set.set.template.same_machines(&record.target.template);
@@ -33,14 +35,18 @@ pub fn findings(view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Find
     }
 
     let keeps_none = history_limit(view, record) == Some(0);
-    if keeps_none && record.replaces_machines() && !record.is_abort() {
+    // A restart leaves the class as it is, so there is nothing to go back to.
+    let changes_class = record.source.template.class() != record.target.template.class();
+    if keeps_none && changes_class && !record.is_abort() && !view.is_gardeners() {
         let message = "no earlier revision will be left to roll back to".to_owned();
         let class = record.source.template.class();
         let hint = format!("keep one with revisionHistoryLimit and --cleanup=preserve, or return with --class {class}");
         findings.push(Finding::warning("history", message, hint));
     }
 
-    if let Some((manager, _)) = view.manager() {
+    if view.is_gardeners() {
+        findings.extend(gardener::findings::of(goal, view, record));
+    } else if let Some((manager, _)) = view.manager() {
         let message = format!("{manager} manages {id}, and may restore its spec in mid-rollout");
         findings.push(Finding::warning("managed", message, "mcmctl then gives way and exits 5"));
     }

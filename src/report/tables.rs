@@ -40,7 +40,9 @@ fn or_none(value: Option<impl ToString>) -> String {
 fn state(summary: &Summary) -> &'static str {
     match summary.state {
         State::Held if summary.abandoned => "held (abandoned)",
+        State::Released if summary.has_dead_guard() => "released (guard is dead)",
         State::Released if summary.rolling => "released (rolling)",
+        State::Released if summary.guard.is_some() => "released (guarded)",
         state => state.word(),
     }
 }
@@ -99,6 +101,7 @@ pub fn status(status: &Status, now: Time) -> Vec<Line> {
         field("Bounds:", &format!("floor {}, ceiling {}", or_none(pool.floor), or_none(pool.ceiling))),
     ];
     lines.extend(pool.managed_by.map(|manager| field("Managed:", &format!("by {manager}"))));
+    lines.extend(pool.guard.as_ref().and_then(|guard| guard.holder.as_ref()).map(|holder| field("Guard:", holder)));
     lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
     lines.push(Line::plain(""));

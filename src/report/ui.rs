@@ -48,6 +48,8 @@ struct LastLine {
     printed: Time,
     /// The trouble that the last line of progress named.
     trouble: Option<String>,
+    /// What it was waiting for.
+    awaited: String,
 }
 
 impl Ui {
@@ -141,15 +143,17 @@ impl Reporter for Ui {
             bars.progress(pool, &progress);
         }
         let now = self.clock.borrow()();
-        let none_yet = LastLine { printed: now, trouble: None };
+        let none_yet = LastLine { printed: now, ..LastLine::default() };
         let last = self.last_lines.borrow_mut().entry(pool.clone()).or_insert(none_yet).clone();
         // The live line is cut to the window, so trouble gets a whole line there too.
         let is_news = progress.trouble.is_some() && progress.trouble != last.trouble;
         let has_been_quiet = self.bars.is_none() && now.since(last.printed) >= QUIET_LIMIT;
-        if is_news || has_been_quiet {
-            let message = [progress.awaited].into_iter().chain(progress.drain).collect::<Vec<_>>().join("; ");
+        let has_been_said = progress.is_standing_by && progress.awaited == last.awaited;
+        if is_news || has_been_quiet && !has_been_said {
+            let message = [progress.awaited.clone()].into_iter().chain(progress.drain).collect::<Vec<_>>().join("; ");
             self.event(Some(pool), Event::Waiting { message, counts: progress.counts });
-            self.last_lines.borrow_mut().entry(pool.clone()).or_default().trouble = progress.trouble;
+            let line = LastLine { printed: now, trouble: progress.trouble, awaited: progress.awaited };
+            self.last_lines.borrow_mut().insert(pool.clone(), line);
         }
     }
 

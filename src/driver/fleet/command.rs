@@ -9,7 +9,7 @@ use super::validation::{Ready, validate_all};
 use crate::cluster::mirror::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::classes;
+use crate::driver::prerequisites::{classes, fence_policy};
 use crate::driver::preview::Previews;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
@@ -19,13 +19,16 @@ use crate::model::problem::{Exit, Problem};
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
     order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
-    for job in &mut order.jobs {
-        job.goal.run = session.run_ids.issue();
-    }
     let ids: Vec<PoolId> = order.jobs.iter().map(|job| job.id.clone()).collect();
     check_each_is_named_once(&pools, &ids)?;
 
     session.announce();
+    let has_fence_policy = fence_policy::protects(&pools, &ids).await;
+    for Job { goal, .. } in &mut order.jobs {
+        goal.run = session.run_ids.issue();
+        goal.has_fence_policy = has_fence_policy;
+        goal.is_one_at_a_time = order.parallel <= 1 || ids.len() == 1;
+    }
     locate::load_machines(&pools, &ids).await?;
     let observer = Observer::new(session, pools);
     let new_classes = classes::missing(session, &order.classes).await?;

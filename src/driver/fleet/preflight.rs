@@ -8,17 +8,27 @@ use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
+use crate::plan::goal::{Goal, Intent};
 use crate::plan::preflight::findings;
 use crate::plan::run::surroundings::Budgets;
 
 /// A pool that is about to be held.
 pub struct Candidate<'a> {
     pub id: &'a PoolId,
+    pub goal: &'a Goal,
     pub record: &'a Record,
+}
+
+impl Candidate<'_> {
     /// False for a pause or a release, which replace no machine.
-    pub rolls: bool,
+    fn rolls(&self) -> bool {
+        self.goal.intent.rolls()
+    }
+
     /// A pause is never refused for the sake of a cordon that it cannot lift.
-    pub is_pause: bool,
+    fn is_pause(&self) -> bool {
+        matches!(self.goal.intent, Intent::Pause { .. })
+    }
 }
 
 /// Reports the findings. Returns the first that stops the run, with the pool that it is about.
@@ -42,7 +52,7 @@ pub async fn run(
         }
         if problem.hints.is_empty() { Ok(()) } else { Err((id.unwrap_or(first).clone(), problem)) }
     };
-    for pool in pools.iter().filter(|pool| pool.rolls) {
+    for pool in pools.iter().filter(|pool| pool.rolls()) {
         let finding =
             classes::check_target(session, pool.record, classes).await.map_err(|error| (pool.id.clone(), error))?;
         report(Some(pool.id), finding.into_iter().collect(), true)?;
@@ -56,11 +66,11 @@ pub async fn run(
     }
     let ids: Vec<PoolId> = pools.iter().map(|pool| pool.id.clone()).collect();
     let (denied, nodes) =
-        tokio::join!(rights::missing(&session.control, &session.namespace, &needed), nodes(observer, &ids));
+        tokio::join!(rights::missing(&session.control, &session.namespace, &needed), load_nodes(observer, &ids));
     report(None, denied, !dry_run)?;
-    let drains = pools.iter().any(|pool| pool.rolls && pool.record.options.drains());
+    let drains = pools.iter().any(|pool| pool.rolls() && pool.record.options.drains());
     let has_cordons = |pool: &Candidate| observer.pools.view(pool.id, |view| view.withdrawn().next().is_some());
-    if drains || pools.iter().any(|pool| !pool.is_pause && has_cordons(pool) == Some(true)) {
+    if drains || pools.iter().any(|pool| !pool.is_pause() && has_cordons(pool) == Some(true)) {
         let needed: &[Right] = if drains { &Right::TO_DRAIN } else { &[Right::CORDONS] };
         report(None, rights::missing(&session.target, "", needed).await, !dry_run)?;
         report(None, prepare_drains(observer, drains).await.into_iter().collect(), true)?;
@@ -68,10 +78,11 @@ pub async fn run(
         report(None, nodes, false)?;
     }
 
-    for pool in pools.iter().filter(|pool| pool.rolls) {
+    for pool in pools.iter().filter(|pool| pool.rolls()) {
         let none = Budgets::new();
-        let found =
-            observer.look(pool.id, |view, around| Some(findings(view?, pool.record, around.budgets.unwrap_or(&none))));
+        let found = observer.look(pool.id, |view, around| {
+            Some(findings(pool.goal, view?, pool.record, around.budgets.unwrap_or(&none)))
+        });
         report(Some(pool.id), found.unwrap_or_default(), true)?;
     }
     Ok(())
@@ -94,7 +105,7 @@ async fn prepare_drains(observer: &Observer, drains: bool) -> Option<Finding> {
 }
 
 /// Loads the Nodes and the budgets. Whatever is wrong with them, the rollout goes on without.
-async fn nodes(observer: &Observer, pools: &[PoolId]) -> Vec<Finding> {
+pub async fn load_nodes(observer: &Observer, pools: &[PoolId]) -> Vec<Finding> {
     let without = |why: String| {
         let hint = "if the Nodes are in another cluster, pass --target-kubeconfig or --target-context";
         vec![Finding::warning("nodes", format!("going on without Node taints and annotations: {why}"), hint)]

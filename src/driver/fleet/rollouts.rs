@@ -1,25 +1,22 @@
 //! Runs the validated jobs of a command, a few at a time, each under its pool's Lease.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
+use super::guarded;
 use super::job::{Job, Order};
 use super::results::{PoolResult, Results};
 use super::validation::Ready;
 use crate::driver::observer::Observer;
 use crate::driver::preview::Previews;
-use crate::driver::rollout::lease::{Lease, SeenLease};
+use crate::driver::rollout::lease::{Lease, LeaseId, SeenLease};
 use crate::driver::rollout::lookout::Lookout;
 use crate::driver::rollout::runner::Runner;
-use crate::model::event::Report;
+use crate::model::event::{Outcome, Report, Verdict};
+use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::Admission;
-
-/// How long the release of a Lease may take, and how long after a signal.
-const RELEASE_LIMIT: Duration = Duration::from_secs(30);
-const HURRIED_RELEASE_LIMIT: Duration = Duration::from_millis(400);
 
 pub struct Rollouts<'a> {
     pub observer: &'a Rc<Observer>,
@@ -30,7 +27,13 @@ pub struct Rollouts<'a> {
 
 impl Rollouts<'_> {
     /// Each pool's result, in the order of the jobs; `None` for one that was never started.
-    pub async fn run_all(&self, validated: Vec<Result<Ready, Problem>>) -> Vec<Option<PoolResult>> {
+    pub async fn run_all(&self, mut validated: Vec<Result<Ready, Problem>>) -> Vec<Option<PoolResult>> {
+        // A guard begins no zone while another is paused, so it gets them all back before any is waited for.
+        for (job, ready) in self.order.jobs.iter().zip(&mut validated).filter(|_| !self.order.dry_run) {
+            if matches!(ready, Ok(Ready::LeftToGuard)) {
+                *ready = guarded::hand_back(self.observer, job).await.map(|()| Ready::LeftToGuard);
+            }
+        }
         let _orderly_stop = (!self.order.dry_run).then(|| self.observer.session.signals.guard());
         let jobs = self.order.jobs.iter().zip(validated).enumerate();
         let running = stream::iter(jobs).map(async |(index, (job, ready))| (index, self.take_turn(job, ready).await));
@@ -49,22 +52,33 @@ impl Rollouts<'_> {
             return None;
         }
         let result = match ready {
-            Ok(ready) => self.run_one(job, ready).await,
+            Ok(Ready::Admitted { admission, abandoned_lease }) => self.run_one(job, admission, abandoned_lease).await,
+            Ok(Ready::LeftToGuard) if self.order.dry_run => {
+                let outcome = Outcome::ok(Verdict::Unchanged, format!("the guard of {} would go on", job.id));
+                Ok(self.results.conclude(job, &job.id, outcome))
+            }
+            Ok(Ready::LeftToGuard) => {
+                Ok(self.results.conclude(job, &job.id, guarded::follow_guard(self.observer, job).await))
+            }
             Err(problem) => Err(problem),
         };
         Some(result.unwrap_or_else(|problem| self.results.refuse(job, problem)))
     }
 
-    async fn run_one(&self, job: &Job, Ready { admission, abandoned_lease }: Ready) -> Result<PoolResult, Problem> {
+    async fn run_one(
+        &self,
+        job: &Job,
+        admission: Admission,
+        abandoned_lease: Option<SeenLease>,
+    ) -> Result<PoolResult, Problem> {
         let observer = self.observer;
         match admission {
             Admission::Settled(outcome) => {
                 // A run that was killed after its last write to the pool has left its Lease behind.
                 if abandoned_lease.is_some() {
-                    let lease = self.acquire_lease(job, abandoned_lease).await?;
-                    self.release_lease(lease).await;
+                    self.acquire_lease(job, abandoned_lease).await?.release().await;
                 }
-                Ok(self.results.conclude(job, &job.id, outcome))
+                self.conclude(job, &job.id, outcome).await
             }
             Admission::Hold(record) if self.order.dry_run => {
                 let report = self.previews.run(observer, &job.id, &job.goal, &record).await?;
@@ -78,29 +92,31 @@ impl Rollouts<'_> {
                 let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));
                 let lookout = job.goal.intent.rolls().then(|| Lookout::start(observer, &job.id, &record)).flatten();
                 let (mut outcome, final_id) = runner.run().await;
-                self.release_lease(lease).await;
+                lease.release().await;
                 if let Some(lookout) = lookout {
                     outcome.hints.extend(lookout.finish(&final_id).await);
                 }
                 observer.forget(&job.id);
                 observer.forget(&final_id);
-                Ok(self.results.conclude(job, &final_id, outcome))
+                self.conclude(job, &final_id, outcome).await
             }
         }
     }
 
+    async fn conclude(&self, job: &Job, id: &PoolId, mut outcome: Outcome) -> Result<PoolResult, Problem> {
+        if !self.order.dry_run {
+            outcome = guarded::clear_dead_guard(self.observer, job, outcome).await?;
+        }
+        Ok(self.results.conclude(job, id, outcome))
+    }
+
     async fn acquire_lease(&self, job: &Job, replaces: Option<SeenLease>) -> Result<Lease, Problem> {
         let Observer { session, pools, .. } = &**self.observer;
-        let identity = job.identity(pools);
+        let identity = LeaseId::to_drive(&job.identity(pools));
         tokio::select! {
             biased;
             lease = Lease::acquire(session, &identity, &job.goal.run, replaces, job.goal.take_over) => lease,
             signal = session.signals.wait() => Err(Problem::interrupted(signal)),
         }
-    }
-
-    async fn release_lease(&self, lease: Lease) {
-        let is_signalled = self.observer.session.signals.first().is_some();
-        lease.release(if is_signalled { HURRIED_RELEASE_LIMIT } else { RELEASE_LIMIT }).await;
     }
 }

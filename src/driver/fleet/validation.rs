@@ -2,10 +2,11 @@
 
 use futures::future::join_all;
 
+use super::guarded;
 use super::job::{Job, Order};
 use super::preflight::{self, Candidate};
 use crate::driver::observer::Observer;
-use crate::driver::rollout::lease::{SeenLease, Standing};
+use crate::driver::rollout::lease::{LeaseId, SeenLease, Standing};
 use crate::driver::rollout::{cluster_events, rival};
 use crate::manifest::Manifest;
 use crate::model::event::{Outcome, Verdict};
@@ -14,10 +15,14 @@ use crate::plan::admit::{Admission, admit, check_stored_data};
 use crate::plan::goal::Intent;
 
 /// A job that passed validation.
-pub struct Ready {
-    pub admission: Admission,
-    /// A Lease that is in the way, and may be replaced.
-    pub abandoned_lease: Option<SeenLease>,
+pub enum Ready {
+    Admitted {
+        admission: Admission,
+        /// A Lease that is in the way, and may be replaced.
+        abandoned_lease: Option<SeenLease>,
+    },
+    /// The pool's guard is alive, and is to go on with the rollout.
+    LeftToGuard,
 }
 
 /// The answer for each job, in their order.
@@ -33,9 +38,8 @@ pub async fn validate_all(
     }
     let mut candidates = Vec::new();
     for (job, ready) in jobs.iter().zip(&validated) {
-        if let Ok(Ready { admission: Admission::Hold(record), .. }) = ready {
-            let (rolls, is_pause) = (job.goal.intent.rolls(), matches!(job.goal.intent, Intent::Pause { .. }));
-            candidates.push(Candidate { id: &job.id, record, rolls, is_pause });
+        if let Ok(Ready::Admitted { admission: Admission::Hold(record), .. }) = ready {
+            candidates.push(Candidate { id: &job.id, goal: &job.goal, record });
         }
     }
     if let Err((id, problem)) = preflight::run(observer, &candidates, new_classes, order.dry_run).await {
@@ -49,18 +53,20 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     let Observer { session, pools, .. } = observer;
     let gone = || Problem::deleted(&job.id);
     pools.view(&job.id, check_stored_data).ok_or_else(gone)??;
+    guarded::refuse_release_of_guarded_pool(observer, job).await?;
+    if guarded::is_left_to_guard(observer, job).await? {
+        return Ok(Ready::LeftToGuard);
+    }
     let standing = match dry_run {
         true => Standing::Free,
         false => rival::standing(observer, &job.id, &job.identity(pools), &job.goal).await?,
     };
     let abandoned_lease = match standing {
-        Standing::Free => None,
-        Standing::Abandoned(seen) => Some(seen),
         Standing::Live(seen) if job.pauses_only_if_abandoned() => {
             let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
-            return Ok(Ready { admission: Admission::Settled(outcome), abandoned_lease: None });
+            return Ok(Ready::Admitted { admission: Admission::Settled(outcome), abandoned_lease: None });
         }
-        Standing::Live(seen) => return Err(seen.busy(&job.id)),
+        standing => standing.unless_live(&LeaseId::to_drive(&job.id))?,
     };
     let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
     if let (Intent::Rollback(number), false) = (&job.goal.intent, dry_run) {
@@ -69,5 +75,5 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
         session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
     }
-    Ok(Ready { admission: admission?, abandoned_lease })
+    Ok(Ready::Admitted { admission: admission?, abandoned_lease })
 }

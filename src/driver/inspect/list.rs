@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::summary::{Summary, read_lease, summarise};
+use super::summary::{Leases, Summary, summarise};
 use crate::cluster::Scope;
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -44,8 +44,8 @@ pub async fn list(
         };
         for id in ids {
             let Some(view) = PoolView::of(snapshot, &id) else { continue };
-            let lease = read_lease(session, view.held_as()).await;
-            rows.push(summarise(&view, &lease, connection.now()));
+            let leases = Leases::read(session, Leases::wanted(&view)).await;
+            rows.push(summarise(&view, &leases, connection.now()));
         }
     }
     Ok(rows)

@@ -1,6 +1,7 @@
 //! How pools stand, for `get` and `status`.
 
 mod list;
+mod notes;
 mod status;
 mod summary;
 pub mod watch;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::summary::{Summary, read_lease, summarise};
+use super::notes::notes;
+use super::summary::{Leases, Summary, summarise};
 use crate::driver::forecaster::Forecaster;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
@@ -16,10 +17,9 @@ use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
-use crate::model::stored::record::Stop;
 use crate::model::values::time::Time;
-use crate::plan::admit::check_stored_data;
 use crate::plan::diagnose::{Cause, Reason};
+use crate::plan::guard::work;
 
 /// How long `status` gives the controller to act on a change before it doubts that it is running.
 const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
@@ -94,13 +94,14 @@ pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem>
     while overdue && timeout_at(limit, changes.changed()).await.is_ok() {
         overdue = silent();
     }
-    let lease = read_lease(&observer.session, observer.pools.view(id, |view| view.held_as()).flatten()).await;
+    let leases = Leases::read(&observer.session, observer.pools.view(id, Leases::wanted).unwrap_or_default()).await;
     let status = observer.pools.view(id, |view| {
-        let summary = summarise(view, &lease, observer.session.control.now());
+        let summary = summarise(view, &leases, observer.session.control.now());
         let sets = view.sets.iter().rev().map(|set| describe_set(view, *set)).collect();
         let mut waiting_for = observer.causes(id, overdue);
-        waiting_for
-            .retain(|cause| cause.reason != Reason::Floor || summary.state != State::Paused && !summary.abandoned);
+        let is_standing_by = work::is_held_by_guard(view) && view.sets_in_use() <= 1;
+        let is_meant_to_move = summary.state != State::Paused && !summary.abandoned && !is_standing_by;
+        waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
         Status { notes: notes(view, &summary), summary, waiting_for, sets, forecast: None }
     });
     let status = status.ok_or_else(|| Problem::deleted(id))?;
@@ -143,36 +144,4 @@ fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
         frozen: set.set.is_frozen(),
         machines,
     }
-}
-
-fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
-    let id = view.id;
-    if let Err(problem) = check_stored_data(view) {
-        return [problem.message].into_iter().chain(problem.hints).collect();
-    }
-    let record = view.record.filter(|_| summary.state != State::Released);
-    let mut notes =
-        Vec::from_iter(record.and_then(|record| record.failure.as_ref()).map(|why| format!("it failed: {why}")));
-    notes.extend(match record.and_then(|record| record.stop) {
-        _ if view.is_paused_by_operator() => Some("a person paused it".to_owned()),
-        Some(Stop::Canary) => Some("it stopped after its canary, as asked".to_owned()),
-        Some(Stop::Interrupted) => Some("its run was interrupted".to_owned()),
-        None if record.is_some_and(|record| record.at_canary()) => Some("it is at its canary".to_owned()),
-        _ => None,
-    });
-    notes.extend(crate::plan::stopped::notes(view));
-    if summary.abandoned && record.is_some_and(|record| record.stop.is_some()) {
-        notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
-    } else if summary.abandoned {
-        notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));
-    }
-    if summary.abandoned || summary.state == State::Paused {
-        let back = if summary.rolling {
-            format!("; to go back: `mcmctl rolling-update {id} --rollback`")
-        } else {
-            String::new()
-        };
-        notes.push(format!("to go on: `mcmctl resume {id}`{back}"));
-    }
-    notes
 }

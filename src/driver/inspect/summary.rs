@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::driver::rollout::lease::{self, SeenLease};
+use crate::driver::rollout::lease::{self, LeaseId, SeenLease};
 use crate::driver::session::Session;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{Counts, PoolView, State};
@@ -31,17 +31,56 @@ pub struct Summary {
     pub ceiling: Option<u32>,
     pub managed_by: Option<&'static str>,
     pub created: Time,
+    /// Null unless the pool has the mark of a guard.
+    pub guard: Option<GuardSummary>,
+}
+
+#[derive(Serialize)]
+pub struct GuardSummary {
+    /// Null if Leases cannot be read.
+    pub alive: Option<bool>,
+    pub holder: Option<String>,
+}
+
+impl Summary {
+    pub fn has_dead_guard(&self) -> bool {
+        self.guard.as_ref().is_some_and(|guard| guard.alive == Some(false))
+    }
+}
+
+/// The Leases that say who is at work on a pool.
+pub struct Leases {
+    driver: LeaseReading,
+    guard: LeaseReading,
+}
+
+impl Leases {
+    /// Which of them are worth reading.
+    pub fn wanted(view: &PoolView) -> [Option<LeaseId>; 2] {
+        [view.held_as().as_ref().map(LeaseId::to_drive), view.is_guarded().then(|| LeaseId::to_guard(view.id))]
+    }
+
+    pub async fn read(session: &Session, [driver, guard]: [Option<LeaseId>; 2]) -> Self {
+        Self { driver: read_lease(session, driver).await, guard: read_lease(session, guard).await }
+    }
 }
 
 /// A pool's Lease as far as it is known: `Err` if Leases cannot be read.
 pub type LeaseReading = Result<Option<SeenLease>, ()>;
 
-pub fn summarise(view: &PoolView, lease: &LeaseReading, now: Time) -> Summary {
+pub fn summarise(view: &PoolView, leases: &Leases, now: Time) -> Summary {
     let state = view.state();
-    let live = lease.as_ref().ok().and_then(Option::as_ref).filter(|seen| now.since(seen.renewed) < lease::OVERDUE);
+    let live_holder = |lease: &LeaseReading| {
+        let seen = lease.as_ref().ok()?.as_ref()?;
+        seen.is_recent(now).then(|| seen.holder.clone())
+    };
+    let guard = view.is_guarded().then(|| {
+        let holder = live_holder(&leases.guard);
+        GuardSummary { alive: leases.guard.is_ok().then_some(holder.is_some()), holder }
+    });
     let bounds = Rules::new(view, view.record.filter(|_| state != State::Released)).ok().map(|rules| rules.bounds);
     let driver = match state {
-        State::Held => live.map(|seen| seen.holder.clone()),
+        State::Held => live_holder(&leases.driver),
         _ => Some("controller".to_owned()),
     };
     Summary {
@@ -49,7 +88,7 @@ pub fn summarise(view: &PoolView, lease: &LeaseReading, now: Time) -> Summary {
         pool: view.id.to_string(),
         namespace: view.namespace().to_owned(),
         state,
-        abandoned: driver.is_none() && lease.is_ok(),
+        abandoned: driver.is_none() && leases.driver.is_ok(),
         driver,
         rolling: view.is_mid_rollout() || state == State::Held,
         class: view.template().class().to_owned(),
@@ -59,12 +98,13 @@ pub fn summarise(view: &PoolView, lease: &LeaseReading, now: Time) -> Summary {
         ceiling: bounds.map(|bounds| bounds.ceiling),
         managed_by: view.manager().map(|(manager, _)| manager),
         created: view.head.meta.created,
+        guard,
     }
 }
 
-pub async fn read_lease(session: &Session, held: Option<PoolId>) -> LeaseReading {
-    match held {
-        Some(identity) => lease::read(session, &identity).await.map_err(drop),
+pub async fn read_lease(session: &Session, wanted: Option<LeaseId>) -> LeaseReading {
+    match wanted {
+        Some(id) => lease::read(session, &id).await.map_err(drop),
         None => Ok(None),
     }
 }

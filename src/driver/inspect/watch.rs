@@ -7,13 +7,14 @@ use tokio::time::{Instant, timeout_at};
 use super::summary::read_lease;
 use crate::cluster::error::ApiResult;
 use crate::driver::observer::Observer;
-use crate::driver::rollout::lease;
+use crate::driver::rollout::lease::{self, LeaseId};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::values::duration;
 use crate::model::values::time::Time;
+use crate::plan::guard::work;
 
 const LEASE_PERIOD: Duration = Duration::from_secs(2);
 
@@ -34,6 +35,12 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
         let message =
             format!("{id} is rolled out: {size} of class {}, revision {}", view.template().class(), view.revision());
         return Some(Outcome::ok(Verdict::Succeeded, message));
+    }
+    let failed_under_guard =
+        work::current_record(view).filter(|record| !record.is_abort() && work::is_held_by_guard(view));
+    if let Some(failure) = failed_under_guard.and_then(|record| record.failure.as_ref()) {
+        let problem = Problem::new(format!("the update of {id} has failed: {failure}")).exit(Exit::Failed);
+        return Some(Outcome::of(Verdict::Failed, problem.hint(format!("see what to do: `mcmctl status {id}`"))));
     }
     (stopped || view.state() == State::Paused && (view.is_mid_rollout() || observed)).then(|| {
         let problem = Problem::new(format!("the rollout of {id} is paused ({})", view.counts().describe()));
@@ -96,7 +103,7 @@ async fn follow(
             renewal = None;
         } else if Instant::now() >= lease_due {
             lease_due = Instant::now() + LEASE_PERIOD;
-            renewal = match read_lease(session, identity).await {
+            renewal = match read_lease(session, identity.as_ref().map(LeaseId::to_drive)).await {
                 Ok(lease) => {
                     let renewed = lease.map(|lease| lease.renewed);
                     let unchanged = renewal.filter(|(last, _)| *last == renewed);

@@ -1,5 +1,7 @@
-//! What a rollout depends on besides its pool: rights, MachineClasses and disruption budgets.
+//! What a rollout depends on besides its pool: rights, MachineClasses, disruption budgets and the fence policy.
 
 pub mod budgets;
 pub mod classes;
+pub mod drains;
+pub mod fence_policy;
 pub mod rights;

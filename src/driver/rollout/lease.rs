@@ -1,4 +1,4 @@
-//! The Lease that keeps two runs off one pool.
+//! The Lease that keeps two runs, or two guards, off one pool.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -29,18 +29,45 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 const VALID_FOR: Duration = Duration::from_secs(7);
 /// Two missed renewals. Enough to call a rollout abandoned, though not to take it over.
 pub const OVERDUE: Duration = Duration::from_secs(5);
+/// How long the release of a Lease may take, and how long after a signal.
+const RELEASE_LIMIT: Duration = Duration::from_secs(30);
+const HURRIED_RELEASE_LIMIT: Duration = Duration::from_millis(400);
 const REQUEST_LIMIT: Duration = Duration::from_secs(4);
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 
-pub fn name(pool: &PoolId) -> String {
-    let name = format!("mcmctl-{}-{}", pool.kind.short(), pool.name);
-    if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
+/// Which of a pool's two Leases is meant.
+#[derive(Clone)]
+pub struct LeaseId {
+    pool: PoolId,
+    is_guards: bool,
+}
+
+impl LeaseId {
+    /// The Lease of the run that holds the pool.
+    pub fn to_drive(pool: &PoolId) -> Self {
+        Self { pool: pool.clone(), is_guards: false }
+    }
+
+    /// The Lease that shows its guard to be alive. It leaves the pool free for others to drive.
+    pub fn to_guard(pool: &PoolId) -> Self {
+        Self { pool: pool.clone(), is_guards: true }
+    }
+
+    fn name(&self) -> String {
+        let role = if self.is_guards { "guard" } else { self.pool.kind.short() };
+        let name = format!("mcmctl-{role}-{}", self.pool.name);
+        if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
+    }
+
+    fn read_request(&self) -> Request {
+        Request::get(Kind::Lease, &self.pool.place.namespace, &self.name())
+    }
 }
 
 /// A Lease as it was read.
 #[derive(Clone, Debug)]
 pub struct SeenLease {
-    meta: Meta,
+    meta: Box<Meta>,
     pub holder: String,
     /// By the cluster's clock, which holders write it in.
     pub renewed: Time,
@@ -49,13 +76,24 @@ pub struct SeenLease {
 impl SeenLease {
     pub fn of(lease: &Value) -> Self {
         Self {
-            meta: Meta::deserialize(&lease["metadata"]).unwrap_or_default(),
+            meta: Box::new(Meta::deserialize(&lease["metadata"]).unwrap_or_default()),
             holder: text(&lease["spec"]["holderIdentity"]).to_owned(),
             renewed: Time::parse(text(&lease["spec"]["renewTime"])).unwrap_or_default(),
         }
     }
 
-    pub fn busy(&self, pool: &PoolId) -> Problem {
+    /// Whether it has been renewed lately. That is enough to report on, though not to take it over.
+    pub fn is_recent(&self, now: Time) -> bool {
+        now.since(self.renewed) < OVERDUE
+    }
+
+    pub fn busy(&self, LeaseId { pool, is_guards }: &LeaseId) -> Problem {
+        if *is_guards {
+            let problem = Problem::new(format!("another mcmctl is guarding {pool}: {}", self.holder));
+            return problem
+                .exit(Exit::Busy)
+                .hint("stop that guard first; a signal makes it take its mark off the pools");
+        }
         Problem::new(format!("another mcmctl is driving {pool}: {}", self.holder))
             .exit(Exit::Busy)
             .hint(format!("to follow it: `mcmctl status {pool} --watch`; to stop it: `mcmctl pause {pool}`"))
@@ -70,8 +108,8 @@ pub enum Standing {
     Live(SeenLease),
 }
 
-pub async fn read(session: &Session, pool: &PoolId) -> ApiResult<Option<SeenLease>> {
-    let lease = session.control.find(&Request::get(Kind::Lease, &pool.place.namespace, &name(pool))).await?;
+pub async fn read(session: &Session, id: &LeaseId) -> ApiResult<Option<SeenLease>> {
+    let lease = session.control.find(&id.read_request()).await?;
     Ok(lease.as_ref().map(SeenLease::of))
 }
 
@@ -89,17 +127,28 @@ pub fn explain(session: &Session, error: ApiError) -> Problem {
 }
 
 /// Watches the Lease until it is renewed, or has stood still for `patience`. No two clocks are compared.
-pub async fn judge(session: &Session, pool: &PoolId, patience: Duration) -> ApiResult<Standing> {
-    let Some(first) = read(session, pool).await? else { return Ok(Standing::Free) };
+pub async fn judge(session: &Session, id: &LeaseId, patience: Duration) -> ApiResult<Standing> {
+    let Some(first) = read(session, id).await? else { return Ok(Standing::Free) };
     let since = Instant::now();
     loop {
         sleep(LOOK_EVERY).await;
         let asked = Instant::now();
-        match read(session, pool).await? {
+        match read(session, id).await? {
             None => return Ok(Standing::Free),
             Some(seen) if seen.meta.version != first.meta.version => return Ok(Standing::Live(seen)),
             Some(seen) if asked >= since + patience => return Ok(Standing::Abandoned(seen)),
             Some(_) => {}
+        }
+    }
+}
+
+impl Standing {
+    /// The Lease that has to be replaced in order to acquire it, or the refusal if its holder is alive.
+    pub fn unless_live(self, id: &LeaseId) -> Result<Option<SeenLease>, Problem> {
+        match self {
+            Self::Free => Ok(None),
+            Self::Abandoned(seen) => Ok(Some(seen)),
+            Self::Live(seen) => Err(seen.busy(id)),
         }
     }
 }
@@ -113,9 +162,9 @@ pub struct Lease {
 /// What the renewals have found, shared with everything that writes under the Lease.
 pub struct LeaseState {
     session: Session,
-    pool: PoolId,
+    id: LeaseId,
     holder: String,
-    meta: RefCell<Option<Meta>>,
+    meta: RefCell<Option<Box<Meta>>>,
     /// When the last renewal was sent. The wall clock notices a suspended computer, which the other may not.
     renewed: Cell<(Instant, SystemTime)>,
     lapses: Cell<u32>,
@@ -128,7 +177,7 @@ impl Lease {
     /// `replaces` is a Lease that was judged abandoned. With `take_over` any is replaced.
     pub async fn acquire(
         session: &Session,
-        pool: &PoolId,
+        id: &LeaseId,
         run: &str,
         replaces: Option<SeenLease>,
         take_over: bool,
@@ -137,7 +186,7 @@ impl Lease {
         let user = std::env::var("USER").map(|user| format!("{user}@")).unwrap_or_default();
         let state = Rc::new(LeaseState {
             session: session.clone(),
-            pool: pool.clone(),
+            id: id.clone(),
             holder: format!("{user}{}, pid {}, run {run}", host.display(), std::process::id()),
             meta: RefCell::new(replaces.map(|seen| seen.meta)),
             renewed: Cell::new((Instant::now(), SystemTime::now())),
@@ -154,8 +203,9 @@ impl Lease {
     }
 
     /// Deletes the Lease, so that the next run need not wait. If that fails it expires by itself.
-    pub async fn release(self, limit: Duration) {
+    pub async fn release(self) {
         let Self { state, renewal } = self;
+        let limit = if state.session.signals.first().is_some() { HURRIED_RELEASE_LIMIT } else { RELEASE_LIMIT };
         drop(renewal);
         let connection: &Connection = &state.session.control;
         let delete = async {
@@ -164,7 +214,7 @@ impl Lease {
                 match connection.send(&Request::delete(Kind::Lease, &known, "Background")).await {
                     // A renewal was still on its way.
                     Err(error) if error.fault == Fault::Conflict => {
-                        let seen = read(&state.session, &state.pool).await.ok().flatten();
+                        let seen = read(&state.session, &state.id).await.ok().flatten();
                         meta = seen.filter(|seen| seen.holder == state.holder).map(|seen| seen.meta);
                     }
                     _ => break,
@@ -193,7 +243,7 @@ impl LeaseState {
 
     /// One attempt to write our name on the Lease. Returns what failed if another attempt may do.
     async fn claim(&self, take_over: bool) -> Result<Option<ApiError>, Problem> {
-        let (control, namespace) = (&self.session.control, &*self.pool.place.namespace);
+        let (control, namespace) = (&self.session.control, &*self.id.pool.place.namespace);
         let sent = (Instant::now(), SystemTime::now());
         let spec = json!({
             "holderIdentity": self.holder,
@@ -203,7 +253,7 @@ impl LeaseState {
         let request = match &*self.meta.borrow() {
             Some(meta) => Request::merge_if_unchanged(Kind::Lease, meta, json!({"spec": spec})),
             None => {
-                Request::create(Kind::Lease, namespace, json!({"metadata": {"name": name(&self.pool)}, "spec": spec}))
+                Request::create(Kind::Lease, namespace, json!({"metadata": {"name": self.id.name()}, "spec": spec}))
             }
         };
         let send = async |request: &Request| {
@@ -225,10 +275,10 @@ impl LeaseState {
             Err(error) => return Ok(Some(error)),
         };
         // Either an earlier attempt of ours landed unheard, or someone else has it.
-        match send(&Request::get(Kind::Lease, namespace, &name(&self.pool))).await {
+        match send(&self.id.read_request()).await {
             Ok(seen) if seen.holder == self.holder || take_over => self.meta.replace(Some(seen.meta)),
             Ok(seen) if self.meta.borrow().as_ref().is_some_and(|known| known.version == seen.meta.version) => None,
-            Ok(seen) => return Err(seen.busy(&self.pool)),
+            Ok(seen) => return Err(seen.busy(&self.id)),
             Err(error) if error.fault == Fault::NotFound => self.meta.take(),
             Err(error) => return Ok(Some(error)),
         };

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease::{self, Standing};
+use super::lease::{self, LeaseId, Standing};
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::driver::observer::Observer;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
-use crate::model::pool::view::State;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
@@ -22,6 +22,7 @@ const PAUSE_LIMIT: Duration = Duration::from_secs(30);
 /// How the Lease of the name `identity` stands. A person's pause asks a live run to stop, and waits for it.
 pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal: &Goal) -> Result<Standing, Problem> {
     let Observer { session, pools, .. } = observer;
+    let identity = &LeaseId::to_drive(identity);
     let explain = |error| lease::explain(session, error);
     let seen = match lease::read(session, identity).await.map_err(explain)? {
         Some(seen) if goal.take_over => return Ok(Standing::Abandoned(seen)),
@@ -48,20 +49,10 @@ pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal:
 
 /// Notes the pause in the record, where a live run sees it and a later one finds it.
 async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()> {
-    let mut backoff = pools.connection.backoff();
-    loop {
-        let request = pools.view(id, |view| {
-            let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
-            storage::with_record(
-                view,
-                &Record { pause_asked: true, options: goal.options.over(&record.options), ..record.clone() },
-            )
-            .request()
-        });
-        let Some(request) = request.flatten() else { return Ok(()) };
-        if let Err(error) = pools.write(&request).await {
-            backoff.after_write(error).await?;
-            pools.refresh(id).await?;
-        }
-    }
+    let ask = |view: &PoolView| {
+        let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
+        let options = goal.options.over(&record.options);
+        storage::with_record(view, &Record { pause_asked: true, options, ..record.clone() }).request()
+    };
+    pools.write_until_settled(id, ask).await
 }

@@ -23,7 +23,7 @@ use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::id::PoolId;
-use crate::model::pool::view::State;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::stored::record::Purpose;
@@ -42,6 +42,9 @@ const WRITES_A_PLAN: usize = 256;
 /// More Pods make each plan longer, and also bring more changes. So their changes are gathered for this many times as long
 /// as the last plan took, which on a small cluster is no time at all.
 const REST_AFTER_PLAN: u32 = 9;
+
+/// Tells a guard's run, before each plan, whether it may replace machines.
+pub type TakeTurn<'a> = &'a dyn Fn(&PoolView, &mut Memory);
 
 pub struct Runner<'a> {
     observer: &'a Rc<Observer>,
@@ -68,6 +71,7 @@ pub struct Runner<'a> {
     rollback_event: Option<Task>,
     heartbeat: Instant,
     pace: Option<Pace>,
+    take_turn: Option<TakeTurn<'a>>,
 }
 
 impl<'a> Runner<'a> {
@@ -100,7 +104,12 @@ impl<'a> Runner<'a> {
             rollback_event: None,
             heartbeat: Instant::now(),
             pace: None,
+            take_turn: None,
         }
+    }
+
+    pub fn taking_turns(self, take_turn: TakeTurn<'a>) -> Self {
+        Self { take_turn: Some(take_turn), ..self }
     }
 
     /// Drives the pool until the run ends. Returns how it did, and the name that the pool has then.
@@ -204,6 +213,9 @@ impl<'a> Runner<'a> {
         self.pod_changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
         let began = Instant::now();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
+            if let Some((take_turn, view)) = self.take_turn.zip(view) {
+                take_turn(view, &mut self.memory);
+            }
             let decision = plan(self.goal, view, around, &mut self.memory, now);
             self.decision_log.note(&self.label, &decision, || figures(self.goal, view?, &self.memory, now));
             (decision.next, view.map(|view| view.lasting_id()))
@@ -360,6 +372,7 @@ impl<'a> Runner<'a> {
         if let Some(pace) = self.pace.as_ref().filter(|_| progress.trouble.is_none() && self.memory.is_rolling()) {
             progress.time_left = pace.time_left(&progress);
         }
+        progress.is_standing_by = self.memory.course.is_standing_by;
         self.observer.session.reporter.progress(&self.label, progress);
     }
 }

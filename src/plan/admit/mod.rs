@@ -1,6 +1,7 @@
 //! Decides what a command means for the pool as it stands: nothing to do, a refusal, or the record to take hold with.
 
 mod case;
+mod guarded;
 mod new_target;
 mod ongoing;
 mod refusals;
@@ -19,7 +20,7 @@ use crate::model::stored::record::{Purpose, Record};
 use crate::model::values::time::Time;
 
 pub use self::case::Admission;
-pub use self::refusals::check_resize;
+pub use self::refusals::{check_expected_target, check_resize};
 
 pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Result<Admission, Problem> {
     check_stored_data(view)?;
@@ -29,16 +30,34 @@ pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Result<Admission, Probl
     let pool = pools::of(view);
     let mut admission = decide(&Case { goal, view, pool, current: pool.unfinished(view) }, now)?;
     if let Admission::Hold(record) = &mut admission {
-        record.strategy = pool.own_strategy(view)?;
-        let desired = match &goal.intent {
-            Intent::Scale(resize) => resize.replicas,
-            _ => Rules::new(view, Some(record))?.bounds.desired,
-        };
-        make_it_this_runs(goal, view, record, desired);
-        check_options(goal, view, record)?;
-        storage::check_room(goal, view, record, desired)?;
+        complete(goal, view, record)?;
     }
     Ok(admission)
+}
+
+/// The record that a guard would take hold with if an update came now, or the reason why it could not.
+pub fn foresee_update(goal: &Goal, view: &PoolView) -> Result<Record, Problem> {
+    check_stored_data(view)?;
+    let case = Case { goal, view, pool: pools::of(view), current: None };
+    let mut record = Record { options: case.options_of_guard(), ..case.in_place() };
+    complete(goal, view, &mut record)?;
+    Ok(record)
+}
+
+/// Fills in what does not depend on the command, and checks the whole.
+fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Problem> {
+    record.strategy = pools::of(view).own_strategy(view)?;
+    let rules = Rules::new(view, Some(record))?;
+    let desired = match &goal.intent {
+        Intent::Scale(resize) => resize.replicas,
+        _ => rules.bounds.desired,
+    };
+    make_it_this_runs(goal, view, record, desired);
+    let has_much_to_lose =
+        record.options.has_gates() || !rules.min_ready.is_zero() || rules.drain.is_some() || record.keeps_template();
+    record.holds_paused = has_much_to_lose && (view.is_gardeners() || record.guarded);
+    check_options(goal, view, record)?;
+    storage::check_room(goal, view, record, desired)
 }
 
 /// Refuses a record that is damaged or from a later release.
@@ -58,11 +77,12 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     let stays_stopped = matches!(goal.intent, Intent::Pause { .. } | Intent::Scale(_));
     record.pause_asked = stays_stopped && view.is_paused_by_operator();
     record.drain_blocked &= stays_stopped;
+    record.guarded = goal.intent.is_guard() || record.guarded && stays_stopped;
     if !record.options.drains() {
         record.ready_before.clear();
     }
     record.parked_revision = record.parked_revision.filter(|_| stays_stopped);
-    let keeps_the_stop = matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_));
+    let keeps_the_stop = matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_) | Intent::Guard { .. });
     record.resizing = record.resizing.filter(|_| keeps_the_stop);
 }
 
@@ -92,9 +112,10 @@ fn decide(case: &Case, now: Time) -> Ruling {
         (Intent::Abort | Intent::Rollback(None), Some(record)) => case.reverse(record),
         (Intent::Abort, None) => case.nothing(format!("{id} has no unfinished rollout to reverse")),
         (Intent::Rollback(number), _) => case.to_revision(*number),
-        (Intent::Resume { revision }, _) => case.resume(*revision),
+        (Intent::Resume { .. }, _) => case.resume(),
         (Intent::Pause { .. }, _) => case.pause(),
         (Intent::Release { finish }, _) => case.release(*finish),
         (Intent::Scale(resize), _) => case.scale(resize),
+        (Intent::Guard { .. }, _) => case.guard(),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting, settled};
-use super::refusals::check_resize;
+use super::refusals::{check_expected_target, check_is_given, check_resize};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
@@ -12,7 +12,7 @@ use crate::plan::gates::{self, empty_pool};
 use crate::plan::goal::Resize;
 use crate::plan::life_cycle::stopped;
 use crate::plan::pools::interface::Unfinished;
-use crate::plan::run::reversal::reversed;
+use crate::plan::run::reversal::{given_up, reversed};
 
 impl Case<'_> {
     /// The same command again.
@@ -49,10 +49,7 @@ impl Case<'_> {
             record.options = given.over(&record.options).without_gates();
             return hold(record);
         }
-        if record.options.check && !given.check && !goal.skip_check {
-            return Err(Problem::new(format!("the rollout of {id} has a check, and its command is never stored"))
-                .hint("pass it again with --check, or go on without it with --skip-check"));
-        }
+        check_is_given(goal, self.view, &record)?;
         if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty {
             return Err(empty_pool::emptied(self.view, &record));
         }
@@ -75,7 +72,7 @@ impl Case<'_> {
     }
 
     pub fn reverse(&self, record: &Record) -> Ruling {
-        let mut reversal = reversed(self.view, record);
+        let mut reversal = reversed(self.goal, self.view, record);
         if reversal.is_abort() {
             reversal.options = self.goal.options.over(&reversal.options).without_gates();
             reversal.target.change_cause = self.goal.change_cause.clone().or(reversal.target.change_cause);
@@ -86,14 +83,9 @@ impl Case<'_> {
         hold(reversal)
     }
 
-    pub fn resume(&self, revision: Option<u64>) -> Ruling {
-        let (id, going_to) = (self.view.id, self.view.revision());
-        // The target gets a new number when it is taken up again after the pool was parked on its source.
-        let earlier = self.view.target.map(|target| target.set.earlier_revisions()).unwrap_or_default();
-        if let Some(asked) = revision.filter(|asked| *asked != going_to && !earlier.contains(asked)) {
-            return Err(Problem::new(format!("{id} is going to revision {going_to}, not {asked}"))
-                .hint(format!("see what changed: `mcmctl history {id}`")));
-        }
+    pub fn resume(&self) -> Ruling {
+        let id = self.view.id;
+        check_expected_target(self.goal, self.view)?;
         match &self.current {
             Some(Unfinished { record, .. }) => {
                 let given = &self.goal.options;
@@ -116,7 +108,8 @@ impl Case<'_> {
         let nothing = || format!("{id} has no unfinished rollout to pause");
         match &self.current {
             Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.pool.has_controller()) => {
-                settled(Verdict::Paused, format!("{id} is paused"))
+                let paused = Outcome::ok(Verdict::Paused, format!("{id} is paused"));
+                Ok(Admission::Settled(Outcome { hints: stopped::effect_on_shoot(self.view), ..paused }))
             }
             Some(current) => {
                 let mut record = current.record.clone();
@@ -145,12 +138,15 @@ impl Case<'_> {
             hold(record)
         };
         let Some(Unfinished { record, by_controller }) = &self.current else { return at_once(self.in_place()) };
-        let is_complete = self.view.is_complete();
+        // The controller would go by the template, and so forwards again.
+        let is_undoing_update = self.view.is_undoing_gardeners_update();
+        let record = &if is_undoing_update { given_up(record) } else { record.clone() };
+        let is_complete = self.view.is_complete() && !is_undoing_update;
         if !self.pool.has_controller() && !is_complete {
             return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
         }
         if self.view.is_parked_on_source() && !finish {
-            return at_once(reversed(self.view, record));
+            return at_once(reversed(self.goal, self.view, record));
         }
         let was_reverted = *by_controller && record.is_abort();
         let has_passed = record.is_abort() || !gates::is_open(self.view, record) && record.failure.is_none();

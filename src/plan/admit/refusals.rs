@@ -5,7 +5,8 @@ use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Record};
 use crate::model::values::bound::{Amount, MAX_REPLICAS};
-use crate::plan::goal::{Goal, Resize};
+use crate::plan::gardener::surge;
+use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::run::rules::{BARE_SURGE, Rules};
 use crate::plan::{pools, strategy};
 
@@ -60,9 +61,12 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
             .hint("raise --max-surge or --max-unavailable"));
     }
     let own_surge = StrategySpec(&record.strategy).amount("maxSurge").ok().filter(|_| !record.strategy.is_null());
-    let surge = |amount: Amount| amount.rounded_up(rules.bounds.desired);
-    if max_surge.is_some_and(|asked| surge(asked) > surge(own_surge.unwrap_or(BARE_SURGE))) {
-        refuse_if_managed(view, goal.allow_managed, "a higher surge")?;
+    let in_machines = |amount: Amount| amount.rounded_up(rules.bounds.desired);
+    let allowed = surge::with_loan(goal, view).unwrap_or_else(|| in_machines(own_surge.unwrap_or(BARE_SURGE)));
+    // The pool of a guard may have shrunk since its flags were checked, and an update must not go unguarded for that.
+    let is_new_demand = !goal.intent.is_guard() || !record.replaces_machines();
+    if is_new_demand && max_surge.is_some_and(|asked| in_machines(asked) > allowed) {
+        refuse_if_managed(view, goal.allow_managed, &format!("a surge above {allowed}"))?;
     }
     Ok(())
 }
@@ -94,4 +98,26 @@ pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
             .hint(format!("try again in a moment; if the run has died, `mcmctl resume {id}` ends it")));
     }
     if desired == resize.replicas { Ok(()) } else { refuse_if_managed(view, resize.allow_managed, "a scale") }
+}
+
+/// Refuses to go on with a checked rollout unless its check is given again, or skipped.
+pub fn check_is_given(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
+    if record.options.check && !goal.options.check && !goal.skip_check {
+        return Err(Problem::new(format!("the rollout of {} has a check, and its command is never stored", view.id))
+            .hint("pass it again with --check, or go on without it with --skip-check"));
+    }
+    Ok(())
+}
+
+/// Refuses to resume a pool that is going somewhere else than the operator has approved.
+pub fn check_expected_target(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
+    let Intent::Resume { revision } = &goal.intent else { return Ok(()) };
+    let (id, going_to) = (view.id, view.revision());
+    // The target gets a new number when it is taken up again after the pool was parked on its source.
+    let earlier = view.target.map(|target| target.set.earlier_revisions()).unwrap_or_default();
+    if let Some(asked) = revision.filter(|asked| *asked != going_to && !earlier.contains(asked)) {
+        return Err(Problem::new(format!("{id} is going to revision {going_to}, not {asked}"))
+            .hint(format!("see what changed: `mcmctl history {id}`")));
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ use crate::model::objects::keys;
 use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
 use crate::model::pool::view::SetView;
 use crate::model::values::bound::Bounds;
+use crate::plan::gardener::exposure;
 use crate::plan::gates;
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
@@ -43,7 +44,7 @@ pub fn grow(rollout: &Rollout, memory: &Memory, set: SetView, wanted: u32, becau
         // The controller may have deleted such a machine already, and raising the set would count it as saved.
         return Step::wait("the controller has yet to delete the machines that the set was last cut by");
     }
-    match wanted.min(room(rollout, rollout.rules.counts_terminating)) {
+    match wanted.min(room(rollout, rollout.rules.counts_terminating)).min(exposure::room(rollout)) {
         0 => Step::wait("the ceiling leaves no room for a new machine"),
         by => raise(rollout, set, by, because),
     }
@@ -142,7 +143,8 @@ fn pin_victims(rollout: &Rollout, memory: &Memory, set: SetView, going: usize) -
 
 fn write_size(rollout: &Rollout, set: SetView, to: u32, because: &'static str) -> Step {
     let from = set.set.replicas;
-    let mut edit = with_sizes(Edit::new(set.set), rollout.rules.bounds);
+    let noted = Bounds { ceiling: exposure::max_replicas(rollout, set, to), ..rollout.rules.bounds };
+    let mut edit = with_sizes(Edit::new(set.set), noted);
     let mut event = None;
     if to != from {
         edit = edit.spec("replicas", to);

@@ -43,10 +43,12 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     let (run, because) = (&rollout.goal.run, "no other writer may change the set from now on");
     // A paused controller copies the deployment's annotations, the record among them, to the new set.
     let record = set.meta.annotation(keys::RECORD).filter(|_| rollout.record.bare.is_some());
+    let held = rollout.goal.has_fence_policy.then_some(run.as_str());
     if present.is_some() {
-        return Step::edit(Edit::new(set).annotate(keys::FENCE, Some(run)).annotate(keys::RECORD, record), because);
+        let edit = Edit::new(set).annotate(keys::FENCE, Some(run)).annotate(keys::HELD, held);
+        return Step::edit(edit.annotate(keys::RECORD, record), because);
     }
     // No patch can test that an annotation is missing, so this one tests that nothing has changed.
-    let patch = json!({"metadata": {"annotations": {keys::FENCE: run, keys::RECORD: record}}});
+    let patch = json!({"metadata": {"annotations": {keys::FENCE: run, keys::HELD: held, keys::RECORD: record}}});
     Step::write(Request::merge_if_unchanged(set.kind, &set.meta, patch), because)
 }

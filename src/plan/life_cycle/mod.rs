@@ -5,6 +5,7 @@ mod phase;
 pub mod planner;
 mod reshape;
 mod roll;
+mod stand_by;
 mod stop;
 pub mod stopped;
 mod timeout;

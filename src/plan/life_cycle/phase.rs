@@ -1,11 +1,13 @@
 //! The phase that a run is in. It is derived anew for each plan and stored nowhere, so resuming is just the next plan.
 
-use super::fence;
+use super::{fence, stand_by};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::view::{PoolView, State};
+use crate::model::objects::workload::Deployment;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{OnFailure, Stop};
 use crate::plan::goal::{Goal, Intent};
+use crate::plan::guard::work;
 use crate::plan::pools;
 use crate::plan::run::memory::{Ending, Halt, Memory, Overruled};
 use crate::plan::run::rollout::Rollout;
@@ -23,6 +25,10 @@ pub enum Outside<'a> {
 pub enum Phase {
     /// The run writes its name on every set.
     Fencing,
+    /// A guard holds the pool and replaces nothing, for this reason.
+    StandingBy(String),
+    /// A guard's pool has got another template. The run ends and keeps the hold, so that the next can take it up.
+    Overtaken,
     /// The run replaces machines, forwards or backwards.
     Rolling,
     /// The rollout has failed for this reason, and `--on-failure=rollback` turns it around.
@@ -39,15 +45,18 @@ pub enum Phase {
 
 impl<'a> Outside<'a> {
     /// `view` is `None` once the pool no longer exists.
-    pub fn of(view: Option<&'a PoolView<'a>>, memory: &Memory) -> Self {
+    pub fn of(goal: &Goal, view: Option<&'a PoolView<'a>>, memory: &Memory) -> Self {
         let overruled = |reason: &str| Outcome::of(Verdict::Superseded, Problem::new(reason).exit(Exit::Overruled));
         match (view, &memory.ending, &memory.halt) {
             (None, Some(Ending::GiveWay(cause)), _) => Self::Ended(overruled(&cause.reason)),
             (None, ..) => Self::Ended(overruled("someone has deleted the pool")),
             (Some(view), Some(Ending::GiveWay(cause)), _) => Self::GivingWay(view, cause.clone()),
             (Some(view), ..) if memory.is_holding() => Self::without_own_record(view, memory),
-            (Some(_), _, Some(halt)) => Self::Ended(halt.outcome.clone()),
-            (Some(view), _, None) => Self::Admitting(view),
+            // A guard that is stopped between two of its runs has to take hold once more, so as to pause the pool.
+            (Some(view), _, Some(halt)) if !(goal.intent.is_guard() && work::is_held_by_guard(view)) => {
+                Self::Ended(halt.outcome.clone())
+            }
+            (Some(view), ..) => Self::Admitting(view),
         }
     }
 
@@ -57,7 +66,7 @@ impl<'a> Outside<'a> {
             let problem = Problem::new(format!("another mcmctl has taken over {}", view.id)).exit(Exit::Busy);
             return Self::Ended(Outcome::of(Verdict::Superseded, problem));
         }
-        let is_held = view.state() == State::Held;
+        let is_held = view.deployment.is_some_and(Deployment::is_held);
         if let Some(Ending::Finish(outcome)) = memory.ending.as_ref().filter(|_| !is_held) {
             return Self::Ended(outcome.clone());
         }
@@ -91,7 +100,8 @@ impl Phase {
             return Self::Stopped(stop);
         }
         if let Some(cause) = pool.overruled(rollout, memory) {
-            return Self::GivingWay(cause);
+            let is_overtaken = goal.intent.is_guard() && work::current_record(view).is_none() && work::has_any(view);
+            return if is_overtaken { Self::Overtaken } else { Self::GivingWay(cause) };
         }
         // After an error the fence may be the very write that fails, and the pause has to get through.
         if fence::first_unfenced(rollout, memory).is_some() && !memory.has_met_an_error() {
@@ -99,6 +109,9 @@ impl Phase {
         }
         if let Some(phase) = Self::cut_short(rollout, memory) {
             return phase;
+        }
+        if let Some(reason) = stand_by::reason(rollout, memory) {
+            return Self::StandingBy(reason);
         }
         if memory.ending.is_some() || pool.has_begun_to_finish(goal, view) { Self::Finishing } else { Self::Rolling }
     }
@@ -125,6 +138,8 @@ impl Phase {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Fencing => "fencing",
+            Self::StandingBy(_) => "standing by",
+            Self::Overtaken => "overtaken",
             Self::Rolling => "rolling",
             Self::Reversing(_) => "reversing",
             Self::Stopping(_) => "stopping",
@@ -141,6 +156,10 @@ fn stop_asked_for(goal: &Goal, view: &PoolView) -> Option<Halt> {
     match goal.intent {
         Intent::Pause { stale: false } => Some(Halt { stop: Stop::Operator, outcome: as_asked() }),
         Intent::Pause { stale: true } | Intent::Scale(_) => Some(Halt { stop: Stop::Interrupted, outcome: as_asked() }),
+        Intent::Guard { .. } if view.record.is_some_and(|record| record.resizing.is_some()) => {
+            let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is paused again", view.id));
+            Some(Halt { stop: Stop::Interrupted, outcome })
+        }
         _ if view.is_paused_by_operator() => {
             let outcome = Outcome::of(Verdict::Paused, Problem::paused_by_operator(view.id));
             Some(Halt { stop: Stop::Operator, outcome })

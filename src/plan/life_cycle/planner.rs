@@ -1,7 +1,7 @@
 //! One plan: finds the phase, and asks it for the next step.
 
 use super::phase::{Outside, Phase};
-use super::{fence, roll, stop, timeout};
+use super::{fence, roll, stand_by, stop, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
@@ -61,11 +61,7 @@ pub fn plan(
             Err(problem) => Decision { phase: "ended", next: Next::End(Outcome::of(Verdict::Failed, problem)) },
             Ok(rules) => {
                 memory.follow(record, rules.bounds.desired, now);
-                let (trusted_until, has_failed) = (trusted_until(record, memory), memory.has_failed());
-                plan_holding(
-                    &Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed },
-                    memory,
-                )
+                plan_holding(&Rollout { surroundings, ..rollout(goal, view, record, rules, memory, now) }, memory)
             }
         },
     };
@@ -76,9 +72,19 @@ pub fn plan(
     decision
 }
 
-fn trusted_until(record: &Record, memory: &Memory) -> Option<Time> {
+/// What a plan reads, with nothing known of the surroundings.
+fn rollout<'a>(
+    goal: &'a Goal,
+    view: &'a PoolView<'a>,
+    record: &'a Record,
+    rules: Rules,
+    memory: &Memory,
+    now: Time,
+) -> Rollout<'a> {
     let class_is_proven = record.is_abort() || !record.replaces_machines();
-    memory.course.began.filter(|_| class_is_proven)
+    let trusted_until = memory.course.began.filter(|_| class_is_proven);
+    let (surroundings, has_failed) = (Surroundings::default(), memory.has_failed());
+    Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed, is_standing_by: false }
 }
 
 fn plan_outside(
@@ -88,7 +94,7 @@ fn plan_outside(
     memory: &mut Memory,
     now: Time,
 ) -> Decision {
-    let phase = Outside::of(view, memory);
+    let phase = Outside::of(goal, view, memory);
     let name = phase.name();
     let next = match phase {
         Outside::Admitting(view) => begin(goal, view, memory, now),
@@ -100,6 +106,14 @@ fn plan_outside(
 
 fn plan_holding(rollout: &Rollout, memory: &mut Memory) -> Decision {
     let phase = Phase::of(rollout, memory);
+    let is_letting_go = matches!(phase, Phase::Stopped(_) | Phase::Overtaken | Phase::GivingWay(_));
+    if !is_letting_go && let step @ Step::Act(..) = pools::of(rollout.view).take_hold_again(rollout, memory) {
+        return Decision { phase: "taking hold again", next: step.into() };
+    }
+    if memory.course.is_standing_by && matches!(phase, Phase::Rolling) {
+        memory.begin_anew(rollout.record);
+        memory.follow(rollout.record, rollout.desired(), rollout.now);
+    }
     let goes_on = matches!(phase, Phase::Rolling | Phase::Finishing);
     let decision = step_of(phase, rollout, memory);
     // This very plan may have found a reason to stop, such as a timeout or a failed gate.
@@ -116,6 +130,11 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
     let name = phase.name();
     let next = match phase {
         Phase::Fencing => fence::next(rollout, memory).into(),
+        Phase::StandingBy(reason) => stand_by::next(rollout, memory, reason).into(),
+        Phase::Overtaken => {
+            let message = format!("the template has changed to class {}", rollout.view.head.template.class());
+            Next::End(Outcome::ok(Verdict::Superseded, message))
+        }
         Phase::Rolling => timeout::watch(rollout, memory, roll::next).into(),
         Phase::Finishing => timeout::watch(rollout, memory, roll::finish).into(),
         Phase::Reversing(reason) => reverse(rollout, reason),
@@ -145,7 +164,7 @@ fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
 /// The way back can take long, so the reason for it is given now and not only in the result.
 fn reverse(rollout: &Rollout, reason: String) -> Next {
     let warning = Event::Warning { message: format!("rolling back: {reason}") };
-    let abort = Record { failure: Some(reason), ..reversed(rollout.view, rollout.record) };
+    let abort = Record { failure: Some(reason), ..reversed(rollout.goal, rollout.view, rollout.record) };
     match take_hold(rollout.goal, rollout.view, &abort, "the rollout has failed, and --on-failure=rollback was given") {
         Next::Act(Action::Write(request, _), because) => Next::Act(Action::Write(request, Some(warning)), because),
         other => other,
@@ -184,10 +203,7 @@ pub struct Figures {
 pub fn figures(goal: &Goal, view: &PoolView, memory: &Memory, now: Time) -> Option<Figures> {
     let record = view.record.filter(|record| record.run == goal.run)?;
     let rules = Rules::new(view, Some(record)).ok()?;
-    let (surroundings, trusted_until) = (Surroundings::default(), trusted_until(record, memory));
-    let has_failed = memory.has_failed();
-    let serving =
-        victims::serving(&Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed });
+    let serving = victims::serving(&rollout(goal, view, record, rules, memory, now));
     let Bounds { floor, ceiling, .. } = rules.bounds;
     Some(Figures { serving: serving.all, proven: serving.proven, floor, machines: view.counts().total(), ceiling })
 }

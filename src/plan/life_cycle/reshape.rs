@@ -19,7 +19,8 @@ use crate::plan::{gates, pools};
 const CONTROLLER: Timer = Timer("the controller, in a stop");
 
 pub fn next(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
-    let keeps_failed_machines = stop == Stop::Failed && rollout.record.options.on_failure == Some(OnFailure::Hold);
+    let has_failed = stop == Stop::Failed;
+    let keeps_failed_machines = has_failed && rollout.record.options.on_failure == Some(OnFailure::Hold);
     if keeps_failed_machines && !is_scaling(rollout) {
         return Step::Done;
     }
@@ -30,8 +31,18 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
         .then(|| priority::restore(rollout.view))
 }
 
+/// The same for a pool that stays in this run's hands, where each resize gets its own wait for the controller.
+pub fn again_and_again(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+    let step = next(rollout, memory, stop);
+    if step.is_done() && rollout.controller_has_caught_up() {
+        memory.course.timers.cancel(CONTROLLER);
+    }
+    step
+}
+
+/// Whether the pool has stopped earlier, and is only being brought to its size.
 fn is_scaling(rollout: &Rollout) -> bool {
-    matches!(rollout.goal.intent, Intent::Scale(_))
+    matches!(rollout.goal.intent, Intent::Scale(_)) || rollout.is_standing_by
 }
 
 /// A stop has only seconds, so it waits for the controller once, and then does what is safe without it.

@@ -3,11 +3,11 @@
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::SetView;
 use crate::model::problem::{Exit, Problem, machines};
-use crate::model::stored::record::{Cleanup, Purpose};
+use crate::model::stored::record::{Cleanup, Purpose, Stop};
 use crate::plan::capacity::resize;
 use crate::plan::drain::cordon;
-use crate::plan::goal::Intent;
-use crate::plan::run::memory::{Ending, Memory, Start, Timer};
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::run::memory::{Ending, Halt, Memory, Start, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Action, Step, Wait};
 use crate::plan::{gates, pools, strategy};
@@ -25,7 +25,9 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
             .then(|| await_target(rollout, target))
             .then(|| await_old_machines(rollout, memory))
             .then(|| memory.freshness.require("sets are deleted from here on, so the end must not rest on a watch"))
-            .then(|| finish(rollout, memory))
+            .then(
+                || if rollout.record.keeps_template() { end_undoing(rollout, memory) } else { finish(rollout, memory) },
+            )
     })
 }
 
@@ -96,6 +98,30 @@ fn await_old_machines(rollout: &Rollout, memory: &mut Memory) -> Step {
     }
 }
 
+/// Releasing the pool would have the controller begin Gardener's update again, so its abort ends in a stop.
+fn end_undoing(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let Rollout { goal, view, record, .. } = *rollout;
+    let (size, class) = (machines(rollout.desired() as usize), record.target.template.class());
+    let state = format!(
+        "{} is back on {size} of class {class}, and the Shoot still asks for {}",
+        view.id,
+        record.source.template.class()
+    );
+    let outcome = match &record.failure {
+        Some(reason) if !was_asked_back(goal) => {
+            Outcome::of(Verdict::RolledBack, Problem::new(format!("{reason}; {state}")).exit(Exit::RolledBack))
+        }
+        _ => Outcome::ok(Verdict::Paused, state),
+    };
+    memory.course.has_undone_update = true;
+    memory.halt.get_or_insert(Halt { stop: Stop::Failed, outcome });
+    Step::wait("the old machines are back")
+}
+
+fn was_asked_back(goal: &Goal) -> bool {
+    matches!(goal.intent, Intent::Abort | Intent::Rollback(_) | Intent::Release { .. })
+}
+
 pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
     memory.ending.get_or_insert_with(|| Ending::Finish(outcome(rollout)));
     let put_back = cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the pool is being released");
@@ -114,10 +140,9 @@ fn outcome(rollout: &Rollout) -> Outcome {
     }
     let name = view.lasting_id();
     let state = format!("{} of class {class}, revision {}", machines(rollout.desired() as usize), view.revision());
-    let was_asked_back = matches!(goal.intent, Intent::Abort | Intent::Rollback(_) | Intent::Release { .. });
     let succeeded = |message: String| Outcome::ok(Verdict::Succeeded, message);
     let mut outcome = match (&record.failure, record.purpose) {
-        (Some(reason), Purpose::Abort) if !was_asked_back => {
+        (Some(reason), Purpose::Abort) if !was_asked_back(goal) => {
             let problem = Problem::new(format!("{reason}; {name} is rolled back to {state}")).exit(Exit::RolledBack);
             Outcome::of(Verdict::RolledBack, problem)
         }

@@ -2,15 +2,16 @@
 
 use super::{fence, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::keys;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::pool::view::State;
-use crate::model::problem::Problem;
+use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{OnFailure, Park, Record, Stop};
 use crate::plan::drain::cordon;
 use crate::plan::drain::obstacle::Obstacle;
+use crate::plan::goal::Intent;
 use crate::plan::run::memory::{Halt, Memory};
+use crate::plan::run::reversal::given_up;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
 use crate::plan::step::{Closing, Step};
@@ -34,7 +35,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
         })
         .then(|| {
             let record = stopped_record(rollout, memory, &halt, stop);
-            match why_held(rollout, &record, stop) {
+            match why_held(rollout, memory, &record, stop) {
                 Some(because) => Step::edit(storage::with_record(rollout.view, &record), because),
                 None => pools::of(rollout.view).pause(rollout, memory, record, may_write_sets),
             }
@@ -56,6 +57,10 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt, stop: Stop) -
     if halt.stop == Stop::Failed && !record.is_abort() {
         record.failure = Some(halt.outcome.message.chars().take(LONGEST_FAILURE).collect());
     }
+    if memory.course.has_undone_update {
+        record = given_up(&record);
+        record.failure.get_or_insert_with(|| "the update was aborted".to_owned());
+    }
     record
 }
 
@@ -70,9 +75,18 @@ fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
     rollout.view.sets_in_use() > 1 && rollout.view.old_sets().flat_map(SetView::survivors).any(is_undrainable)
 }
 
+/// Whether a guard's next run takes the pool up at once. The cluster refusing something is no reason to try again.
+fn guard_stays(rollout: &Rollout, memory: &Memory) -> bool {
+    let has_failed = |halt: &Halt| matches!(halt.outcome.exit, Exit::Failed | Exit::RolledBack);
+    matches!(rollout.goal.intent, Intent::Guard { once: false }) && memory.halt.as_ref().is_some_and(has_failed)
+}
+
 /// Why the pool is not left to a paused controller.
-fn why_held(rollout: &Rollout, record: &Record, stop: Stop) -> Option<&'static str> {
+fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, stop: Stop) -> Option<&'static str> {
     let options = &record.options;
+    if guard_stays(rollout, memory) {
+        return Some("the guard stands by");
+    }
     if stop == Stop::Failed && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }
@@ -99,17 +113,16 @@ pub fn outcome(rollout: &Rollout, memory: &Memory, stop: Stop) -> Outcome {
     let mut outcome = memory.halt.as_ref().map_or_else(paused_by_someone, |halt| halt.outcome.clone());
     if view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
+    } else if guard_stays(rollout, memory) {
+        outcome.hints.extend(stopped::while_guard_stands_by(view));
+        return outcome;
     } else if view.state() == State::Held {
-        let why = why_held(rollout, record, stop).unwrap_or("the controller could harm it");
+        let why = why_held(rollout, memory, record, stop).unwrap_or("the controller could harm it");
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
-    } else if view.head.meta.labels.contains_key(keys::GARDENER_POOL) {
-        outcome = outcome.hint("while the pool is paused, Gardener's own updates of it stall");
     }
     outcome.hints.extend(stopped::notes(view));
     let check = if record.options.check { " --check CMD" } else { "" };
     outcome = outcome.hint(format!("to go on: `mcmctl resume {id}{check}`"));
-    if !record.is_abort() {
-        outcome = outcome.hint(format!("to go back: `mcmctl rolling-update {id} --rollback`"));
-    }
+    outcome.hints.extend(stopped::way_back(view));
     outcome
 }

@@ -49,6 +49,11 @@ pub trait Pool {
     /// What someone else has done that ends the run.
     fn overruled(&self, rollout: &Rollout, memory: &Memory) -> Option<Overruled>;
 
+    /// Restores the hold, if something that does not end the run has loosened it.
+    fn take_hold_again(&self, _rollout: &Rollout, _memory: &mut Memory) -> Step {
+        Step::Done
+    }
+
     /// Stops scaling, and removes what is ours.
     fn give_way(&self, view: &PoolView, memory: &mut Memory, cause: &Overruled) -> Step;
 

@@ -25,6 +25,10 @@ pub struct Memory {
     pub ending: Option<Ending>,
     pub background: Background,
     pub course: Course,
+    /// Whether the pause is part of the hold. It has to be lifted even if someone removes the record that says so.
+    pub holds_paused: bool,
+    /// Why a guard's rollout may not replace machines yet, as the driver sees it.
+    pub awaits_turn: Option<String>,
 }
 
 /// The part of the memory that starts anew when the rollout is reversed.
@@ -47,6 +51,9 @@ pub struct Course {
     pub living_sets: BTreeSet<String>,
     /// A stop has begun to cut the target, and completes that even when the reason for it has gone.
     pub is_cutting_target: bool,
+    pub is_standing_by: bool,
+    /// An abort has brought the old machines back, and the update that it has undone is to be noted as stopped.
+    pub has_undone_update: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -177,6 +184,11 @@ impl Memory {
         self.halt.get_or_insert(Halt { stop: Stop::Interrupted, outcome });
     }
 
+    /// Stops a rollout that a guard has yet to begin, because that guard is ending.
+    pub fn call_off(&mut self, message: String) {
+        self.halt.get_or_insert(Halt { stop: Stop::Interrupted, outcome: Outcome::ok(Verdict::Paused, message) });
+    }
+
     /// Stops for an error that retrying will not mend. Returns false if the run was stopping already.
     pub fn stop_for(&mut self, problem: Problem) -> bool {
         let is_first_reason = self.halt.is_none();
@@ -227,10 +239,9 @@ impl Memory {
     /// Notices that the run holds the pool, and that the rollout has been reversed or the pool resized.
     pub fn follow(&mut self, record: &Record, desired: u32, now: Time) {
         self.holding_since.get_or_insert(now);
+        self.holds_paused = record.holds_paused;
         if self.course.is_abort != record.is_abort() {
-            self.course = Course { is_abort: record.is_abort(), ..Course::default() };
-            self.ending = None;
-            self.background = Background::Open;
+            self.begin_anew(record);
         }
         self.course.began.get_or_insert(now);
         if self.course.desired != desired {
@@ -238,6 +249,19 @@ impl Memory {
             self.course.clock = ProgressClock::default();
             self.course.gates.canaries.clear();
         }
+    }
+
+    pub fn begin_anew(&mut self, record: &Record) {
+        self.course = Course { is_abort: record.is_abort(), ..Course::default() };
+        self.ending = None;
+        self.background = Background::Open;
+    }
+
+    /// Takes the marks off the Nodes of a run that has closed its background writes, once.
+    pub fn unmark_nodes(&mut self) -> Step {
+        let Background::Closed(closing) = self.background else { return Step::Done };
+        self.background = Background::Unmarked(closing);
+        Step::Act(Action::Unmark, "nothing is rolling any longer, and the autoscaler cannot remove a shielded Node")
     }
 
     pub fn close_background(&mut self, closing: Closing) -> Step {

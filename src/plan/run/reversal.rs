@@ -2,10 +2,19 @@
 
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::{Cleanup, Purpose, Record};
+use crate::plan::goal::Goal;
+
+/// Whether only a change to the Shoot can take the rollout's template back. Gardener would undo any other.
+pub fn is_gardeners_update(view: &PoolView, record: &Record) -> bool {
+    view.is_gardeners() && record.begun_by_controller && !record.is_abort()
+}
 
 /// The rollout with its source and target swapped, and no gates.
-pub fn reversed(view: &PoolView, record: &Record) -> Record {
+pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     let mut reversal = record.clone();
+    if is_gardeners_update(view, record) && !goal.allow_managed {
+        reversal.update_options = Some(Box::new(record.options.clone()));
+    }
     reversal.options = reversal.options.without_gates();
     reversal.options.update_period = None;
     reversal.options.deadline = None;
@@ -28,4 +37,13 @@ pub fn reversed(view: &PoolView, record: &Record) -> Record {
     std::mem::swap(&mut reversal.source, &mut reversal.target);
     reversal.purpose = Purpose::Abort;
     reversal
+}
+
+/// The update of Gardener's that this abort has undone, as it stands afterwards: still wanted, with no gate passed.
+pub fn given_up(abort: &Record) -> Record {
+    let mut update = Record { purpose: Purpose::Update, canary_passed: false, ..abort.clone() };
+    std::mem::swap(&mut update.source, &mut update.target);
+    update.options = update.update_options.take().map(|options| *options).unwrap_or_default();
+    update.ready_before.clear();
+    update
 }

@@ -12,6 +12,7 @@ use crate::plan::goal::Goal;
 /// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
 pub const CATCH_UP: Duration = Duration::from_millis(1100);
 
+#[derive(Clone, Copy)]
 pub struct Rollout<'a> {
     pub goal: &'a Goal,
     pub view: &'a PoolView<'a>,
@@ -22,6 +23,8 @@ pub struct Rollout<'a> {
     /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
     pub trusted_until: Option<Time>,
     pub has_failed: bool,
+    /// A guard holds the pool, and replaces nothing for now.
+    pub is_standing_by: bool,
 }
 
 impl<'a> Rollout<'a> {

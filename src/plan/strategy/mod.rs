@@ -1,6 +1,6 @@
 //! The two ways of replacing machines. [`of`] is the one place that tells them apart.
 
-mod autoscaler;
+pub mod autoscaler;
 pub mod interface;
 mod recreate;
 mod rolling;

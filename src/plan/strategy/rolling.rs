@@ -10,6 +10,7 @@ use crate::plan::capacity::arithmetic::{self, MayTake, Sharer};
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
 use crate::plan::drain;
+use crate::plan::gardener::exposure;
 use crate::plan::gates::{self, workloads};
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
@@ -24,6 +25,7 @@ impl Strategy for Rolling {
         start_update_period(rollout, memory);
         follow_autoscaler(rollout, memory)
             .meanwhile(|| follow_shrink(rollout, memory, target))
+            .meanwhile(|| exposure::steer_cut(rollout))
             .meanwhile(|| grow(rollout, memory, target))
             .meanwhile(|| retire_old_machines(rollout, memory, target))
             .meanwhile(|| correct_annotations(rollout, memory))

@@ -23,7 +23,12 @@ fn manual_way_out(view: &PoolView) -> String {
     let spec = json!({"paused": false, "strategy": {"type": "RollingUpdate"}});
     let patch = json!({"metadata": {"annotations": {keys::RECORD: null}}, "spec": spec});
     let command = kubectl_patch(view, &patch);
-    format!("by hand, with the pool's own type and bounds (the controller then finishes the rollout): `{command}`")
+    let mut way_out =
+        format!("by hand, with the pool's own type and bounds (the controller then finishes the rollout): `{command}`");
+    if view.sets.iter().any(|set| set.set.is_closed_by_policy()) {
+        way_out += &format!("; then, for the fence policy: `mcmctl release {} --finish`", view.id);
+    }
+    way_out
 }
 
 fn kubectl_patch(view: &PoolView, patch: &Value) -> String {
@@ -54,7 +59,7 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     if let Some(record) = ours.filter(|_| view.state() != State::Released) {
         let mut record = record.clone();
         // Someone may have edited the settings that replace no machine.
-        let live_side = if view.is_parked_on_source() { &mut record.source } else { &mut record.target };
+        let live_side = if view.carries_source_template() { &mut record.source } else { &mut record.target };
         live_side.template = deployment.template.clone();
         return Some(Unfinished { record, by_controller: false });
     }
@@ -63,13 +68,20 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     }
     let target = Side::new(deployment.template.clone(), deployment.change_cause());
     let record = match (ours, view.record) {
-        (Some(ours), _) => Record::new(ours.purpose, ours.source.clone(), target),
+        (Some(ours), _) => {
+            let begun_by_controller = ours.begun_by_controller;
+            Record { begun_by_controller, ..Record::new(ours.purpose, ours.source.clone(), target) }
+        }
         (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::Abort, left.target.clone(), target),
         (None, _) => {
             let source = source_of_controllers_rollout(view)?;
             // Leaving a class that was given up is the way back, which nothing may reverse.
             let purpose = if source.was_given_up() { Purpose::Abort } else { Purpose::Update };
-            Record::new(purpose, Side::new(source.template.with_label(keys::HASH, None), source.change_cause()), target)
+            let source = Side::new(source.template.with_label(keys::HASH, None), source.change_cause());
+            // A restart is mcmctl's doing, even where its record has been lost.
+            let restarted = target.template.restart_id().map(|id| source.template.with_restart(id));
+            let is_restart = restarted.is_some_and(|restarted| restarted.same_machines(&target.template));
+            Record { begun_by_controller: !is_restart, ..Record::new(purpose, source, target) }
         }
     };
     Some(Unfinished { record, by_controller: true })
@@ -97,7 +109,7 @@ pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
     let live = &view.head.spec()["strategy"];
     let mut own = live.clone();
     match view.record {
-        Some(record) if view.state() == State::Held || *live == record.paused_strategy => {
+        Some(record) if StrategySpec(live).kind() == keys::HELD_STRATEGY || *live == record.paused_strategy => {
             own.clone_from(&record.strategy)
         }
         // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.

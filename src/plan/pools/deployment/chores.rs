@@ -27,11 +27,14 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     release_estranged_set(view)
         .then(|| adopt_set(view, memory))
         .then(|| add_hash_labels(view))
+        .then(|| keep_set_for_gardener_during_abort(rollout))
         .then(|| match view.target {
+            // The deployment's revision, annotations and settings are those of the update that is being undone.
+            Some(_) if rollout.record.keeps_template() => Step::Done,
             Some(target) => update_target(rollout, target, revision),
             None => {
                 memory.course.start.note_created_target();
-                create_set(rollout, &view.head.template)
+                create_set(rollout, view.template())
             }
         })
         .then(|| {
@@ -39,6 +42,16 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
             Step::edit(edit, "the deployment notes the revision of its target")
         })
         .then(|| mark_revisions_given_up(rollout))
+}
+
+/// Gardener takes MCM to be stuck, and restarts it, if no set has the class that the Shoot asks for.
+pub fn keep_set_for_gardener(rollout: &Rollout) -> Step {
+    let (view, wanted) = (rollout.view, &rollout.view.head.template);
+    if view.is_gardeners() && view.set_with(wanted).is_none() { create_set(rollout, wanted) } else { Step::Done }
+}
+
+fn keep_set_for_gardener_during_abort(rollout: &Rollout) -> Step {
+    if rollout.record.keeps_template() { keep_set_for_gardener(rollout) } else { Step::Done }
 }
 
 fn change_owner(set: &Set, controller: Option<Owner>, message: String, because: &'static str) -> Step {
@@ -100,6 +113,9 @@ pub fn create_set(rollout: &Rollout, template: &Template) -> Step {
         (keys::FENCE, rollout.goal.run.clone()),
     ];
     annotations.extend(own_annotations.map(|(key, value)| (key.to_owned(), value)));
+    if rollout.goal.has_fence_policy {
+        annotations.insert(keys::HELD.to_owned(), rollout.goal.run.clone());
+    }
 
     let template = template.with_label(keys::HASH, Some(&hash.to_string()));
     let mut selector = deployment.spec()["selector"].clone();
@@ -154,6 +170,10 @@ pub fn with_earlier_revisions<'a>(edit: Edit<'a>, earlier: &[u64]) -> Edit<'a> {
 pub fn mark_revisions_given_up(rollout: &Rollout) -> Step {
     let Rollout { view, record, .. } = *rollout;
     let Some(source) = view.set_with(&record.source.template) else { return Step::Done };
+    if record.keeps_template() {
+        // The Shoot still asks for that revision.
+        return Step::Done;
+    }
     if record.is_abort() && !view.is_target(source) {
         return mark_given_up(source.set);
     }

@@ -1,27 +1,26 @@
-//! Takes a deployment from the controller, and notices when someone has taken it back.
+//! Takes a deployment from the controller, takes it again after a reconcile, and notices when it is lost.
 
 use serde_json::json;
 
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::objects::workload::{Deployment, StrategySpec};
+use crate::model::pool::view::PoolView;
 use crate::model::stored::record::{Purpose, Record};
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::run::memory::Overruled;
+use crate::plan::run::memory::{Memory, Overruled};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::rules::Rules;
 use crate::plan::run::storage;
+use crate::plan::step::Step;
 
 /// One patch sets the strategy type that MCM ignores, the target's template and the record.
 pub fn take<'a>(goal: &Goal, view: &PoolView<'a>, record: &Record, rules: Rules) -> Edit<'a> {
-    let (deployment, template) = (view.head, &record.target.template);
-    // MCM v0.52 crashes on a deployment without these two fields, whatever its type.
-    let bounds = json!({"maxSurge": rules.surge, "maxUnavailable": rules.unavailable});
-    let mut edit = storage::with_record(view, record)
-        .merge(&json!({"spec": {"strategy": {"type": keys::HELD_STRATEGY, "rollingUpdate": bounds}}}))
-        .annotate(keys::REVISION, Some(&view.revision_for(template).to_string()));
-    if deployment.spec()["paused"] == true {
+    let (deployment, side) = (view.head, record.side_on_deployment());
+    let template = &side.template;
+    let mut edit = held(view, record, rules).annotate(keys::REVISION, Some(&view.revision_for(template).to_string()));
+    if deployment.spec()["paused"] == true && !record.holds_paused {
         edit = edit.spec("paused", ());
     }
     if !deployment.template.same_entirely(template) {
@@ -39,7 +38,41 @@ pub fn take<'a>(goal: &Goal, view: &PoolView<'a>, record: &Record, rules: Rules)
             edit = edit.annotate(key, then.annotation(key));
         }
     }
-    edit.annotate(keys::CHANGE_CAUSE, record.target.change_cause.as_deref())
+    edit.annotate(keys::CHANGE_CAUSE, side.change_cause.as_deref())
+}
+
+/// With `paused` as part of the hold, a reconcile that restores the strategy leaves the pool paused, and not rolling.
+fn held<'a>(view: &PoolView<'a>, record: &Record, rules: Rules) -> Edit<'a> {
+    // MCM v0.52 crashes on a deployment without these two fields, whatever its type.
+    let bounds = json!({"maxSurge": rules.surge, "maxUnavailable": rules.unavailable});
+    let strategy = json!({"spec": {"strategy": {"type": keys::HELD_STRATEGY, "rollingUpdate": bounds}}});
+    let edit = storage::with_record(view, record).merge(&strategy);
+    if record.holds_paused { edit.spec("paused", true) } else { edit }
+}
+
+/// Takes hold again after a reconcile. The strategy that it has written is the pool's own from now on.
+pub fn take_again(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let Rollout { view, record, .. } = *rollout;
+    let Some(deployment) = view.deployment else { return Step::Done };
+    if deployment.is_held() && (deployment.is_paused() || !record.holds_paused) {
+        return Step::Done;
+    }
+    let strategy = if deployment.is_held() { &record.strategy } else { deployment.strategy().0 };
+    let record = Record { strategy: strategy.clone(), ..record.clone() };
+    let rules = Rules::new(view, Some(&record)).unwrap_or(rollout.rules);
+    // The controller has had the pool for a moment, and may have resized any set.
+    memory.freshness.suspect_missing_machines();
+    Step::edit(held(view, &record, rules), "a reconcile has restored the strategy")
+}
+
+/// Whether a restored strategy is only a reconcile's doing, and no one's wish to take the pool over.
+fn is_reconciled(rollout: &Rollout) -> bool {
+    let is_rollable = |deployment: &Deployment| {
+        let strategy = deployment.strategy();
+        strategy.kind() == StrategySpec(&rollout.record.strategy).kind()
+            && ["maxSurge", "maxUnavailable"].into_iter().all(|field| strategy.amount(field).is_ok())
+    };
+    (rollout.view.is_gardeners() || rollout.record.guarded) && rollout.view.deployment.is_some_and(is_rollable)
 }
 
 pub fn overruled(rollout: &Rollout) -> Option<Overruled> {
@@ -48,14 +81,14 @@ pub fn overruled(rollout: &Rollout) -> Option<Overruled> {
     if deployment.meta.deleted.is_some() && goal.intent.rolls() {
         return Some(Overruled::because(format!("someone has deleted {id}")));
     }
-    if !deployment.template.same_machines(&record.target.template) {
+    if !deployment.template.same_machines(&record.side_on_deployment().template) {
         let class = deployment.template.class();
         return Some(Overruled::because(format!("someone has changed the template of {id}, to class {class}")));
     }
-    if view.state() == State::Held {
+    if view.deployment.is_some_and(Deployment::is_held) || is_reconciled(rollout) {
         return None;
     }
-    let puts_source_back = record.at_canary() || gates::is_open(view, record);
+    let puts_source_back = !view.is_gardeners() && (record.at_canary() || gates::is_open(view, record));
     let consequence = if puts_source_back { "; a gate was still open, so the old template is back" } else { "" };
     Some(Overruled { reason: format!("someone has restored the strategy of {id}{consequence}"), puts_source_back })
 }

@@ -67,6 +67,10 @@ impl Pool for MachineDeployment {
         hold::overruled(rollout)
     }
 
+    fn take_hold_again(&self, rollout: &Rollout, memory: &mut Memory) -> Step {
+        hold::take_again(rollout, memory)
+    }
+
     fn give_way(&self, view: &PoolView, memory: &mut Memory, cause: &Overruled) -> Step {
         release::give_way(view, memory, cause)
     }
@@ -79,11 +83,12 @@ impl Pool for MachineDeployment {
         rollout.desired()
     }
 
-    /// A paused controller trims the source's set while the pool is at 0. Another tool would insist on its template.
+    /// A paused controller trims the source's set while the pool is at 0. Another tool would insist on its template,
+    /// which only a guard, who keeps holding the pool, can withstand.
     fn restore_proven_set(&self, rollout: &Rollout) -> Step {
         match rollout.view.manager() {
-            Some(_) => Step::Done,
-            None => chores::create_set(rollout, &rollout.record.proven_side().template),
+            Some(_) if !rollout.goal.intent.is_guard() => Step::Done,
+            _ => chores::create_set(rollout, &rollout.record.proven_side().template),
         }
     }
 

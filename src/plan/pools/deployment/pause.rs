@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::chores;
+use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::stored::record::Record;
-use crate::plan::run::memory::{Background, Memory, Timer};
+use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::{CATCH_UP, Rollout};
 use crate::plan::run::storage;
-use crate::plan::step::{Action, Step};
+use crate::plan::step::Step;
 use crate::plan::strategy;
 
 const HAND_OVER: Timer = Timer("the controller, before it has the pool again");
@@ -16,7 +17,21 @@ const HAND_OVER: Timer = Timer("the controller, before it has the pool again");
 pub fn next(rollout: &Rollout, memory: &mut Memory, record: Record, may_write_sets: bool) -> Step {
     let parks_on_source = can_park_on_source(rollout);
     let tidied = if parks_on_source { give_target_up(rollout, memory, may_write_sets) } else { Step::Done };
-    tidied.then(|| let_controller_catch_up(rollout, memory)).then(|| write_pause(rollout, record, parks_on_source))
+    tidied
+        .then(|| if may_write_sets { chores::keep_set_for_gardener(rollout) } else { Step::Done })
+        .then(|| let_controller_catch_up(rollout, memory))
+        .then(|| open_sets(rollout))
+        .then(|| write_pause(rollout, record, parks_on_source))
+}
+
+fn open_sets(rollout: &Rollout) -> Step {
+    let closed = rollout.view.sets.iter().filter(|set| set.set.is_closed_by_policy());
+    Step::for_any(closed, |set| {
+        Step::edit(
+            Edit::new(set.set).annotate(keys::HELD, None),
+            "the paused controller has to be able to resize the set",
+        )
+    })
 }
 
 /// Whether the source's template goes back on the deployment, because no machine of the target is left.
@@ -35,11 +50,7 @@ fn can_park_on_source(rollout: &Rollout) -> bool {
 
 fn give_target_up(rollout: &Rollout, memory: &mut Memory, may_write_sets: bool) -> Step {
     let target = rollout.view.target.filter(|_| may_write_sets);
-    target.map_or(Step::Done, |target| chores::mark_given_up(target.set)).then(|| {
-        let Background::Closed(closing) = memory.background else { return Step::Done };
-        memory.background = Background::Unmarked(closing);
-        Step::Act(Action::Unmark, "nothing is rolling any longer, and the autoscaler cannot remove a shielded Node")
-    })
+    target.map_or(Step::Done, |target| chores::mark_given_up(target.set)).then(|| memory.unmark_nodes())
 }
 
 pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
@@ -53,7 +64,8 @@ pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
 fn write_pause(rollout: &Rollout, mut record: Record, parks_on_source: bool) -> Step {
     let view = rollout.view;
     record.paused_strategy = paused_strategy(rollout);
-    record.paused_with = view.target.map(|target| target.set.replicas);
+    record.paused_with = view.set_with(&record.target.template).map(|target| target.set.replicas);
+    record.holds_paused = false;
     record.parked_revision = parks_on_source.then(|| record.parked_revision.unwrap_or_else(|| view.revision()));
     let edit = storage::with_record(view, &record).spec("strategy", &record.paused_strategy).spec("paused", true);
     if !parks_on_source {

@@ -6,8 +6,8 @@ use super::chores;
 use super::pause::let_controller_catch_up;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::objects::workload::{Set, StrategySpec};
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::objects::workload::{Deployment, Set, StrategySpec};
+use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Purpose;
 use crate::model::values::bound::{Amount, Bounds};
 use crate::plan::capacity::priority;
@@ -42,17 +42,22 @@ pub fn unfinished(rollout: &Rollout, memory: &mut Memory) -> Step {
 
 /// The deployment comes first, since a controller may be at work on it.
 pub fn give_way(view: &PoolView, memory: &mut Memory, cause: &Overruled) -> Step {
-    let dropped = view.record.map_or(Step::Done, |record| {
-        let mut edit = Edit::new(view.head).annotate(keys::RECORD, None);
-        if view.state() == State::Held {
+    let mut edit = unpaused(Edit::new(view.head), memory.holds_paused);
+    if let Some(record) = view.record {
+        edit = edit.annotate(keys::RECORD, None);
+        if view.deployment.is_some_and(Deployment::is_held) {
             edit = edit.spec("strategy", &record.strategy);
         } else if cause.puts_source_back && view.head.template.same_machines(&record.target.template) {
             let source = &record.source;
             edit = edit.spec("template", &source.template).annotate(keys::CHANGE_CAUSE, source.change_cause.as_deref());
         }
-        Step::edit(edit, "someone else has stepped in")
-    });
-    dropped.then(|| withdraw(view, memory))
+    }
+    Step::edit(edit, "someone else has stepped in").then(|| withdraw(view, memory))
+}
+
+/// Lifts the pause that was part of the hold. A person's pause stays.
+fn unpaused(edit: Edit, holds_paused: bool) -> Edit {
+    if holds_paused { edit.spec("paused", ()) } else { edit }
 }
 
 /// Removes what is ours from the Nodes, the Machines and the sets of a rollout that the controller goes on with.
@@ -76,7 +81,7 @@ fn edit_sets<'a>(view: &PoolView<'a>, edit: impl Fn(SetView<'a>) -> Edit<'a>) ->
 /// Removes the record and the fence from a set, and what the controller made of the record.
 fn scrubbed(set: &Set) -> Edit<'_> {
     let edit = chores::with_earlier_revisions(Edit::new(set), &set.earlier_revisions());
-    edit.annotate(keys::RECORD, None).annotate(keys::FENCE, None)
+    edit.annotate(keys::RECORD, None).annotate(keys::FENCE, None).annotate(keys::HELD, None)
 }
 
 fn as_the_controller_leaves_it<'a>(rollout: &Rollout, set: SetView<'a>) -> Edit<'a> {
@@ -116,5 +121,5 @@ fn await_trimmed_sets(rollout: &Rollout, memory: &mut Memory) -> Step {
 /// The last write. Until it lands, the record is there for another run to pick up.
 fn restore_strategy(rollout: &Rollout) -> Step {
     let edit = Edit::new(rollout.view.head).spec("strategy", &rollout.record.strategy).annotate(keys::RECORD, None);
-    Step::edit(edit, "the deployment goes back to the controller")
+    Step::edit(unpaused(edit, rollout.record.holds_paused), "the deployment goes back to the controller")
 }

@@ -12,6 +12,8 @@ use crate::plan::run::rules::Rules;
 use crate::plan::step::Closing;
 use crate::plan::strategy;
 
+const PRESERVED: &str = "preservedFailedReplicas";
+
 /// Where the rollout stands, for the `Progressing` condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -31,6 +33,8 @@ pub fn patch(view: &PoolView, stage: Stage, now: Time) -> Option<Request> {
         ("readyReplicas", counts.available),
         ("availableReplicas", counts.available),
         ("unavailableReplicas", view.replicas().saturating_sub(counts.available)),
+        // Gardener does not wait for the machines that are counted here.
+        (PRESERVED, view.sets.iter().map(|set| count(&set.set.status()[PRESERVED])).sum()),
     ];
     let floor = if strategy::of(&rules).runs_both_classes() { rules.bounds.floor } else { counts.desired };
     let available = match counts.available >= floor {
@@ -66,7 +70,10 @@ pub fn patch(view: &PoolView, stage: Stage, now: Time) -> Option<Request> {
     let mut status =
         json!({"observedGeneration": deployment.meta.generation, "conditions": conditions, "failedMachines": failed});
     for (field, number) in numbers {
-        status[field] = json!(number);
+        // The server would warn of this field under the CRD of an MCM that does not have it.
+        if field != PRESERVED || number != count(&current[field]) {
+            status[field] = json!(number);
+        }
     }
     Some(Request::merge(Kind::Deployment, &deployment.meta, json!({"status": status})).to("status"))
 }

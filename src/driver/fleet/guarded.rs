@@ -1,0 +1,83 @@
+//! `resume` and `release` on a pool that has the mark of a guard, alive or dead.
+
+use super::job::Job;
+use crate::driver::inspect::watch;
+use crate::driver::observer::Observer;
+use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
+use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::pool::view::PoolView;
+use crate::model::problem::{Exit, Problem};
+use crate::plan::admit::check_expected_target;
+use crate::plan::goal::Intent;
+use crate::plan::guard::turns::{self, Position};
+use crate::plan::guard::{marks, work};
+
+async fn standing_of_guard(observer: &Observer, job: &Job) -> Result<Standing, Problem> {
+    let session = &observer.session;
+    let standing = lease::judge(session, &LeaseId::to_guard(&job.id), lease::DURATION).await;
+    standing.map_err(|error| lease::explain(session, error))
+}
+
+fn releases_guarded_pool(observer: &Observer, job: &Job) -> bool {
+    matches!(job.goal.intent, Intent::Release { .. })
+        && observer.pools.view(&job.id, |view| view.is_guarded()) == Some(true)
+}
+
+/// A living guard would take the pool again at once.
+pub async fn refuse_release_of_guarded_pool(observer: &Observer, job: &Job) -> Result<(), Problem> {
+    if releases_guarded_pool(observer, job) {
+        standing_of_guard(observer, job).await?.unless_live(&LeaseId::to_guard(&job.id))?;
+    }
+    Ok(())
+}
+
+/// After a release, removes what a dead guard has left. Under the fence policy its mark keeps every update waiting.
+pub async fn clear_dead_guard(observer: &Observer, job: &Job, released: Outcome) -> Result<Outcome, Problem> {
+    let (session, lease_id) = (&observer.session, LeaseId::to_guard(&job.id));
+    if released.exit != Exit::Done || !releases_guarded_pool(observer, job) {
+        return Ok(released);
+    }
+    // A guard may have started since this one was found dead.
+    let left = lease::read(session, &lease_id).await?.filter(|seen| !seen.is_recent(session.control.now()));
+    let lease = Lease::acquire(session, &lease_id, &job.goal.run, left, false).await?;
+    let unmarked = observer.pools.write_until_settled(&job.id, marks::next_to_take_off).await;
+    lease.release().await;
+    unmarked?;
+    let message = format!("{}; the mark of its dead guard is gone", released.message);
+    Ok(Outcome { verdict: Verdict::Succeeded, message, ..released })
+}
+
+/// Whether the job is a `resume` that only has to tell a living guard to go on.
+pub async fn is_left_to_guard(observer: &Observer, job: &Job) -> Result<bool, Problem> {
+    let applies = |view: &PoolView| work::is_for_guard(&job.goal, view).then(|| check_expected_target(&job.goal, view));
+    let Some(expectation) = observer.pools.view(&job.id, applies).flatten() else { return Ok(false) };
+    expectation?;
+    Ok(matches!(standing_of_guard(observer, job).await?, Standing::Live(_)))
+}
+
+pub async fn hand_back(observer: &Observer, job: &Job) -> Result<(), Problem> {
+    let hand_back = |view: &PoolView| {
+        check_expected_target(&job.goal, view).ok()?;
+        work::hand_back(view)
+    };
+    observer.pools.write_until_settled(&job.id, hand_back).await?;
+    let message = "its guard goes on with the rollout; stopping this command does not stop that".to_owned();
+    observer.session.reporter.event(Some(&job.id), Event::Step { message });
+    Ok(())
+}
+
+/// Follows the guard's rollout to its end, or until it waits for something that only a person can change.
+pub async fn follow_guard(observer: &Observer, job: &Job) -> Outcome {
+    let blocked = |view: &PoolView| {
+        let Position::Blocked(reason) = turns::position(view) else { return None };
+        let problem = Problem::new(format!("the guard of {} is {reason}", view.id)).exit(Exit::Overruled);
+        Some(Outcome::of(Verdict::Paused, problem)).filter(|_| work::is_held_by_guard(view))
+    };
+    observer.follow(false);
+    let ended = |view: &PoolView| watch::rollout_ended(view).or_else(|| blocked(view));
+    tokio::select! {
+        biased;
+        watched = watch::until(observer, &job.id, None, ended) => watched.outcome,
+        signal = observer.session.signals.wait() => Outcome::not_begun(Problem::interrupted(signal)),
+    }
+}

@@ -1,0 +1,66 @@
+//! What `status` says of why a pool is paused, held or guarded, and what to do about it.
+
+use super::summary::Summary;
+use crate::model::pool::view::{PoolView, State};
+use crate::model::stored::record::{Record, Stop};
+use crate::plan::admit::check_stored_data;
+use crate::plan::guard::turns::{self, Position};
+use crate::plan::guard::work;
+use crate::plan::stopped;
+
+pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
+    if let Err(problem) = check_stored_data(view) {
+        return [problem.message].into_iter().chain(problem.hints).collect();
+    }
+    let record = view.record.filter(|_| summary.state != State::Released);
+    let failure = record.and_then(|record| record.failure.as_ref());
+    let mut notes = Vec::from_iter(failure.map(|why| format!("it failed: {why}")));
+    if work::is_held_by_guard(view) && !summary.abandoned {
+        match turns::position(view) {
+            Position::Blocked(_) if failure.is_some() => notes.extend(stopped::while_guard_stands_by(view)),
+            Position::Blocked(reason) => notes.push(format!("its guard is {reason}")),
+            _ if view.sets_in_use() <= 1 && summary.counts.updated == 0 => {
+                notes.push("it waits for its turn".to_owned())
+            }
+            _ => notes.extend(why_stopped(view, record)),
+        }
+    } else {
+        notes.extend(why_stopped(view, record));
+    }
+    if record.is_some_and(|record| record.holds_paused && record.stop.is_none()) {
+        notes.push(format!("spec.paused is part of the hold, so only `mcmctl pause {}` pauses the rollout", view.id));
+    }
+    notes.extend(stopped::notes(view));
+    notes.extend(ways_on(view, summary, record));
+    notes
+}
+
+fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
+    let words = match record.and_then(|record| record.stop) {
+        _ if view.is_paused_by_operator() => "a person paused it",
+        Some(Stop::Canary) => "it stopped after its canary, as asked",
+        Some(Stop::Interrupted) => "its run was interrupted",
+        None if record.is_some_and(|record| record.at_canary()) => "it is at its canary",
+        _ => return None,
+    };
+    Some(words.to_owned())
+}
+
+fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<String> {
+    let (id, mut notes) = (view.id, Vec::new());
+    if summary.has_dead_guard() {
+        notes.push(format!(
+            "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"
+        ));
+    }
+    if summary.abandoned && record.is_some_and(|record| record.stop.is_some()) {
+        notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
+    } else if summary.abandoned {
+        notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));
+    }
+    if summary.abandoned || summary.state == State::Paused {
+        let back = stopped::way_back(view).filter(|_| summary.rolling).map(|back| format!("; {back}"));
+        notes.push(format!("to go on: `mcmctl resume {id}`{}", back.unwrap_or_default()));
+    }
+    notes
+}

@@ -1,0 +1,71 @@
+//! Whether a pool has work for a guard, and how a person gives it back a rollout that has stopped.
+
+use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::request::Request;
+use crate::model::stored::record::{Purpose, Record, Stop};
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::run::storage;
+
+/// The pool's record, unless another template has overtaken it.
+pub fn current_record<'a>(view: &PoolView<'a>) -> Option<&'a Record> {
+    let is_current = |record: &&Record| {
+        view.head.template.same_machines(&record.side_on_deployment().template) || view.is_parked_on_source()
+    };
+    view.record.filter(is_current)
+}
+
+/// Whether a guard should be holding the pool. A rollout that a person has begun or paused is that person's.
+pub fn has_any(view: &PoolView) -> bool {
+    if view.deployment.is_none() || view.head.meta.deleted.is_some() {
+        return false;
+    }
+    match current_record(view) {
+        Some(record) if !record.guarded => false,
+        Some(record) => view.state() == State::Released || !awaits_person(view, record),
+        None if view.is_paused_by_operator() => false,
+        None => view.record.is_some() || controller_is_rolling(view),
+    }
+}
+
+fn awaits_person(view: &PoolView, record: &Record) -> bool {
+    view.is_paused_by_operator() || record.stop == Some(Stop::Canary)
+}
+
+/// Under the fence policy the controller cannot make its new set, and the lack of one is the only sign.
+fn controller_is_rolling(view: &PoolView) -> bool {
+    let lacks_target = view.target.is_none() && !view.sets.is_empty();
+    view.state() == State::Released && (lacks_target || view.old_sets().any(SetView::is_live))
+}
+
+pub fn is_held_by_guard(view: &PoolView) -> bool {
+    view.state() == State::Held && view.record.is_some_and(|record| record.guarded) && has_any(view)
+}
+
+/// Why the pool's own rollout could not go on even if it were its turn.
+pub fn why_stalled(view: &PoolView) -> Option<String> {
+    let record = current_record(view).filter(|record| !record.is_abort() && record.replaces_machines())?;
+    let class = record.target.template.class();
+    if record.failure.is_some() {
+        return Some(format!("waiting for another template, since class {class} has failed"));
+    }
+    let is_emptied = view.desired() == 0 && !record.began_empty;
+    is_emptied.then(|| format!("waiting for the pool to have machines again, on which to try class {class}"))
+}
+
+/// Whether the command leaves the rollout to its guard, if that is alive. With flags of its own, it drives it itself.
+pub fn is_for_guard(goal: &Goal, view: &PoolView) -> bool {
+    let has_own_flags = goal.take_over || goal.skip_check || goal.options != Default::default();
+    let is_guards = view.is_guarded() && view.record.is_some_and(|record| record.guarded);
+    matches!(goal.intent, Intent::Resume { .. }) && !has_own_flags && is_guards
+}
+
+/// The write that takes a failure, a pause or a wait for approval out of the record, so that its guard goes on.
+pub fn hand_back(view: &PoolView) -> Option<Request> {
+    let mut record = view.record?.clone();
+    let was_paused = record.stop.take().is_some();
+    record.holds_paused |= was_paused;
+    record.pause_asked = false;
+    record.failure = record.failure.filter(|_| record.purpose == Purpose::Abort);
+    record.options.stop_after_canary &= !record.canary_passed;
+    storage::with_record(view, &record).request()
+}

@@ -1,0 +1,44 @@
+//! The phase in which a guard holds a pool and replaces nothing: before its turn, and after a failure.
+//!
+//! The target is kept empty as far as the floor allows. So the pool follows its replicas on the proven class, and a
+//! reconcile finds a single set in use, which a paused controller leaves alone.
+
+use super::reshape;
+use crate::model::stored::record::Stop;
+use crate::plan::drain::cordon;
+use crate::plan::guard::work;
+use crate::plan::pools;
+use crate::plan::run::memory::Memory;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::{Closing, Step, Wait};
+use crate::plan::strategy::autoscaler;
+
+/// Why the run stands by, if it does.
+pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
+    if !rollout.goal.intent.is_guard() || memory.ending.is_some() {
+        return None;
+    }
+    // A pool that is emptied in mid-rollout is for the gates to judge.
+    let is_under_way = memory.is_rolling();
+    work::why_stalled(rollout.view).filter(|_| !is_under_way).or_else(|| memory.awaits_turn.clone())
+}
+
+pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
+    let (rollout, view) = (&Rollout { is_standing_by: true, ..*rollout }, rollout.view);
+    memory.fences = Default::default();
+    memory.course.is_standing_by = true;
+    // `--deadline` runs from the pool's turn.
+    memory.holding_since = Some(rollout.now);
+
+    let has_failed = rollout.record.failure.is_some();
+    let (stop, closing) =
+        if has_failed { (Stop::Failed, Closing::Failed) } else { (Stop::Interrupted, Closing::Paused) };
+    let is_at_rest = view.sets_in_use() <= 1;
+    let step = cordon::put_back_all(view, rollout.surroundings, |_| true, "the update waits")
+        .then(|| pools::of(view).prepare(rollout, memory))
+        .then(|| Step::for_any(&view.sets, |set| autoscaler::mark_named_machines(rollout, *set)))
+        .then(|| reshape::again_and_again(rollout, memory, stop))
+        .then(|| memory.close_background(closing))
+        .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done });
+    step.meanwhile(|| Step::Wait(Wait { because: reason.into(), until: None, is_by_choice: true }))
+}
