@@ -163,6 +163,8 @@ async fn open_sandbox(
     }
     let show_is_over = Rc::new(Cell::new(false));
     simulation.push(show_for_guard(cluster, &session, ui, show_is_over.clone()));
+    // The show has to be looking before the command's first write.
+    tokio::task::yield_now().await;
     let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
     if ui.has_bars() {
         simulation.push(Task::spawn(sandbox::pace(SANDBOX_SPEED)));

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod fleet;
 mod forecaster;
+pub mod guard;
 pub mod inspect;
 pub mod locate;
 pub mod observer;

@@ -1,6 +1,7 @@
 //! The commands, one file each, and what is common to running them.
 
 mod get;
+mod guard;
 mod history;
 mod pause;
 mod release;
@@ -27,6 +28,7 @@ use crate::report::{Line, Mode, Ui};
 pub enum Command {
     RollingUpdate(rolling_update::Args),
     Rollback(rollback::Args),
+    Guard(guard::Args),
     Scale(scale::Args),
     Pause(pause::Args),
     Resume(resume::Args),
@@ -57,6 +59,7 @@ impl Command {
         match self {
             Self::RollingUpdate(args) => Some(&args.rolling.holding),
             Self::Rollback(args) => Some(&args.rolling.holding),
+            Self::Guard(args) => Some(&args.rolling.holding),
             Self::Resume(args) => Some(&args.rolling.holding),
             Self::Pause(args) => Some(&args.holding),
             Self::Release(args) => Some(&args.holding),
@@ -136,6 +139,7 @@ impl Command {
         match self {
             Self::RollingUpdate(args) => args.run(global, session, ui).await,
             Self::Rollback(args) => args.run(session, ui).await,
+            Self::Guard(args) => args.run(session, ui).await,
             Self::Scale(args) => args.run(session, ui).await,
             Self::Pause(args) => args.run(session, ui).await,
             Self::Resume(args) => args.run(session, ui).await,

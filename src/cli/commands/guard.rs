@@ -1,0 +1,56 @@
+//! `mcmctl guard`.
+
+use crate::cli::flags::rolling::Rolling;
+use crate::driver::guard::{self, Choice, Orders};
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::pool::id::PoolKind;
+use crate::model::problem::{Exit, Problem};
+use crate::plan::goal::Intent;
+use crate::report::Ui;
+
+/// Watch pools, and drive the rollouts that Gardener begins on them through a canary and your gates
+///
+/// It takes hold of all zones as an update arrives, and rolls them --parallel at a time. The defaults are a canary of 1,
+/// no --min-ready, the surge of the whole worker pool, and --drain wherever the Pods can be read. After a failure it keeps
+/// the pools on their old machines until the Shoot is reverted or mended.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  # See a bad image being caught; it needs no cluster
+  mcmctl --sandbox guard -l worker.gardener.cloud/pool=cpu
+
+  # Guard every pool of a shoot
+  mcmctl guard --all -n shoot--dev--web --target-kubeconfig shoot.yaml --check ./smoke.sh
+
+  # In a pipeline: guard the next update, and exit with its result
+  mcmctl guard -l worker.gardener.cloud/pool=cpu --once --soak 10m")]
+pub struct Args {
+    /// Exit after one update, with the code of its rollout
+    #[arg(long)]
+    once: bool,
+    #[command(flatten)]
+    pub rolling: Rolling,
+}
+
+impl Args {
+    pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        let (mirror, chosen) = (locate::load_pools(session).await?, &self.rolling.holding.pools);
+        let pools = if chosen.by_labels() {
+            Choice::Matching(chosen.selector.clone().unwrap_or_default())
+        } else {
+            let mut named = chosen.resolve(&mirror.snapshot(), &session.namespace)?;
+            if let Some(bare) = named.iter().find(|id| id.kind == PoolKind::Bare) {
+                return Err(Problem::new(format!("{bare} is a bare set, on which no controller begins a rollout")));
+            }
+            named.sort();
+            named.dedup();
+            Choice::Named(named)
+        };
+        // More pools may come, so each gets one bar from the start.
+        ui.expect_pools(usize::MAX);
+        let order = self.rolling.order(Vec::new());
+        let goal = self.rolling.goal(Intent::Guard { once: self.once });
+        let orders = Orders { pools, goal, check: order.check, parallel: order.parallel, dry_run: order.dry_run };
+        guard::run(session, mirror, &orders).await
+    }
+}

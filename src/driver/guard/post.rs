@@ -1,0 +1,117 @@
+//! What the sentries of one guard share.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::queue::Queue;
+use crate::driver::fleet::Results;
+use crate::driver::locate;
+use crate::driver::observer::Observer;
+use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::problem::Exit;
+use crate::model::values::selector::Selector;
+use crate::plan::goal::{Goal, Intent};
+
+/// How often the guard looks through what it knows already, for new pools and for reasons to end.
+pub const ROUND: Duration = Duration::from_secs(1);
+
+/// Which pools are to be guarded.
+pub enum Choice {
+    Named(Vec<PoolId>),
+    Matching(Selector),
+}
+
+/// What the command line asks for.
+pub struct Orders {
+    pub pools: Choice,
+    pub goal: Goal,
+    pub check: Option<String>,
+    pub parallel: usize,
+    pub dry_run: bool,
+}
+
+impl Choice {
+    /// The deployments that are meant, as things stand. No controller begins a rollout on a bare set.
+    pub fn among(&self, snapshot: &Snapshot) -> Vec<PoolId> {
+        let mut pools = match self {
+            Self::Named(pools) => pools.clone(),
+            Self::Matching(selector) => locate::select(snapshot, selector),
+        };
+        let is_alive = |name: &str| snapshot.deployments.get(name).is_some_and(|live| live.meta.deleted.is_none());
+        pools.retain(|id| id.kind == PoolKind::Deployment && is_alive(&id.name));
+        pools
+    }
+}
+
+pub struct Post<'a> {
+    pub observer: &'a Rc<Observer>,
+    pub orders: &'a Orders,
+    pub results: Results<'a>,
+    pub queue: Queue,
+    /// Whether the Pods can be read, so that a rollout drains unless it is told not to.
+    pub can_drain: Cell<bool>,
+    pub has_fence_policy: Cell<bool>,
+    /// The pools that are to be guarded, as of the last round.
+    pub wanted: RefCell<Vec<PoolId>>,
+    /// Whether a rollout has come to its end under this guard.
+    pub has_seen_an_update: Cell<bool>,
+    /// The exit code, once the guard has a reason to end.
+    ending: watch::Sender<Option<Exit>>,
+}
+
+impl<'a> Post<'a> {
+    pub fn new(observer: &'a Rc<Observer>, orders: &'a Orders) -> Self {
+        Self {
+            observer,
+            orders,
+            results: Results::new(observer, false),
+            queue: Queue::new(orders.parallel),
+            can_drain: Cell::new(false),
+            has_fence_policy: Cell::new(false),
+            wanted: RefCell::default(),
+            has_seen_an_update: Cell::new(false),
+            ending: watch::Sender::default(),
+        }
+    }
+
+    pub fn is_once(&self) -> bool {
+        matches!(self.orders.goal.intent, Intent::Guard { once: true })
+    }
+
+    pub fn wants(&self, id: &PoolId) -> bool {
+        self.wanted.borrow().contains(id)
+    }
+
+    /// The goal of one run. A guard never takes a pool from a person, whatever its flags.
+    pub fn goal(&self) -> Goal {
+        let mut goal = self.orders.goal.clone();
+        goal.run = self.observer.session.run_ids.issue();
+        goal.options.drain = goal.options.drain.or(self.can_drain.get().then_some(true));
+        let has_fence_policy = self.has_fence_policy.get();
+        Goal { has_fence_policy, is_one_at_a_time: self.orders.parallel <= 1, take_over: false, ..goal }
+    }
+
+    /// Has the guard end. The rollouts that are under way go on first, and the first reason gives the exit code.
+    pub fn end_with(&self, exit: Exit) {
+        self.ending.send_modify(|ending| *ending = ending.or(Some(exit)));
+    }
+
+    pub fn ending(&self) -> Option<Exit> {
+        self.ending.borrow().or_else(|| self.observer.session.signals.first().map(Exit::Signal))
+    }
+
+    /// Does the work, unless the guard has to end first.
+    pub async fn unless_ending<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut ending = self.ending.subscribe();
+        tokio::select! {
+            biased;
+            _ = ending.wait_for(Option::is_some) => None,
+            _ = self.observer.session.signals.wait() => None,
+            result = work => Some(result),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Guards one pool: keeps the mark on it, and drives its rollouts as they come.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::post::{Post, ROUND};
+use super::queue::Ticket;
+use crate::driver::fleet::Job;
+use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
+use crate::driver::rollout::lookout::Lookout;
+use crate::driver::rollout::runner::Runner;
+use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::{Exit, Problem};
+use crate::plan::admit::{Admission, admit};
+use crate::plan::guard::{marks, work};
+use crate::plan::run::memory::Memory;
+
+/// How long the mark may take to come off. After a signal the stop of a rollout has had most of the time already.
+const UNMARK_LIMIT: Duration = Duration::from_secs(3);
+/// The pause before a pool is tried again whose run was refused, or has met an error.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Sentry<'a> {
+    pub post: &'a Post<'a>,
+    pub id: PoolId,
+    /// The Lease that shows the guard to be alive.
+    pub lease: Lease,
+}
+
+impl Sentry<'_> {
+    /// Returns the pool when the guard ends, or no longer has it among its pools.
+    pub async fn keep_watch(self) -> PoolId {
+        let observer = self.post.observer;
+        if let Err(problem) = self.watch().await {
+            let exit = problem.exit;
+            self.post.results.refuse(&Job::new(self.id.clone(), &self.post.orders.goal), problem);
+            self.post.end_with(exit);
+        }
+        // A guard that has taken this one's place needs the mark.
+        if self.lease.state.lost().is_none() {
+            let unmarked =
+                timeout(UNMARK_LIMIT, observer.pools.write_until_settled(&self.id, marks::next_to_take_off)).await;
+            if !matches!(unmarked, Ok(Ok(()))) {
+                let message =
+                    format!("the guard's mark could not be taken off; `mcmctl release {}` does that", self.id);
+                observer.session.warn(Some(&self.id), message);
+            }
+        }
+        self.lease.release().await;
+        observer.forget(&self.id);
+        self.id
+    }
+
+    async fn watch(&self) -> Result<(), Problem> {
+        let (post, pools) = (self.post, &self.post.observer.pools);
+        let mut changes = pools.subscribe(Some(&self.id));
+        while post.ending().is_none() && post.wants(&self.id) {
+            self.lease.state.lost().map_or(Ok(()), Err)?;
+            changes.mark_unchanged();
+            post.unless_ending(pools.write_until_settled(&self.id, marks::next_to_put_on)).await.transpose()?;
+            if self.view(work::has_any) == Some(true) {
+                self.take_up_work().await?;
+            } else {
+                post.unless_ending(timeout(ROUND, changes.changed())).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn view<T>(&self, read: impl FnOnce(&PoolView) -> T) -> Option<T> {
+        self.post.observer.pools.view(&self.id, read)
+    }
+
+    /// Drives the pool until it is at rest or in a person's hands.
+    async fn take_up_work(&self) -> Result<(), Problem> {
+        let post = self.post;
+        let ticket = post.queue.join(&self.id);
+        let Some(lease) = post.unless_ending(self.acquire_lease()).await.transpose()?.flatten() else {
+            drop(ticket);
+            post.unless_ending(sleep(ROUND)).await;
+            return Ok(());
+        };
+        let is_in_trouble = loop {
+            let outcome = self.drive(&lease, &ticket).await;
+            ticket.give_up_turn();
+            let has_kept_hold = matches!(outcome.verdict, Verdict::Superseded) && outcome.exit == Exit::Done
+                || matches!(outcome.exit, Exit::Failed | Exit::RolledBack) && !post.is_once();
+            let is_in_trouble = outcome.verdict == Verdict::Refused || outcome.exit == Exit::Error;
+            self.report(outcome);
+            if !has_kept_hold || self.view(work::has_any) != Some(true) {
+                break is_in_trouble;
+            }
+        };
+        drop(ticket);
+        lease.release().await;
+        if is_in_trouble {
+            post.unless_ending(sleep(RETRY_AFTER)).await;
+        }
+        Ok(())
+    }
+
+    /// The Lease to drive the pool with, or `None` while another run has it.
+    async fn acquire_lease(&self) -> Result<Option<Lease>, Problem> {
+        let (session, id) = (&self.post.observer.session, LeaseId::to_drive(&self.id));
+        let abandoned = match lease::judge(session, &id, lease::DURATION).await? {
+            Standing::Free => None,
+            Standing::Abandoned(seen) => Some(seen),
+            Standing::Live(_) => return Ok(None),
+        };
+        match Lease::acquire(session, &id, &session.run_ids.issue(), abandoned, false).await {
+            Err(problem) if problem.exit == Exit::Busy => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    async fn drive(&self, lease: &Lease, ticket: &Ticket<'_>) -> Outcome {
+        let (post, observer, id) = (self.post, self.post.observer, &self.id);
+        let goal = post.goal();
+        let take_turn = |view: &PoolView, memory: &mut Memory| {
+            let is_signalled = observer.session.signals.first().is_some();
+            if post.ending().is_some() && !is_signalled && memory.is_holding() && !ticket.is_under_way(view) {
+                memory.call_off(format!("the update of {id} goes no further, since the guard ends"));
+            } else {
+                memory.awaits_turn = ticket.take_turn(view);
+            }
+        };
+        let lookout = match self.view(|view| admit(&goal, view, observer.session.control.now())) {
+            Some(Ok(Admission::Hold(record))) => Lookout::start(observer, id, &record),
+            _ => None,
+        };
+        let runner = Runner::new(observer, id, &goal, post.orders.check.as_deref(), Some(lease.state.clone()));
+        let (mut outcome, _) = runner.taking_turns(&take_turn).run().await;
+        if let Some(lookout) = lookout {
+            outcome.hints.extend(lookout.finish(id).await);
+        }
+        observer.forget(id);
+        outcome
+    }
+
+    fn report(&self, outcome: Outcome) {
+        let (post, id) = (self.post, &self.id);
+        match (outcome.verdict, outcome.exit) {
+            (Verdict::Unchanged, _) => {}
+            (Verdict::Superseded, Exit::Done) => {
+                post.observer.session.reporter.event(Some(id), Event::Step { message: outcome.message });
+            }
+            (_, exit) => {
+                post.results.conclude(&Job::new(id.clone(), &post.orders.goal), id, outcome);
+                post.has_seen_an_update.set(true);
+                if post.is_once() && exit != Exit::Done {
+                    post.end_with(exit);
+                }
+            }
+        }
+    }
+}

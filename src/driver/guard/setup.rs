@@ -1,0 +1,65 @@
+//! What a guard finds out before it watches, and again from time to time.
+
+use super::post::{Choice, Post};
+use crate::driver::fleet::preflight::{self, Candidate};
+use crate::driver::prerequisites::{drains, fence_policy};
+use crate::model::pool::id::PoolId;
+use crate::model::problem::Problem;
+use crate::model::stored::record::Record;
+use crate::plan::admit::foresee_update;
+use crate::plan::goal::Goal;
+
+/// Refuses flags and pools that no update could be driven with, and reports the findings. Returns the pools to guard.
+pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
+    let (observer, orders) = (post.observer, post.orders);
+    let chosen = orders.pools.among(&observer.pools.snapshot());
+    post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
+    if orders.goal.options.drain.is_none() {
+        // What is wrong with the Nodes is among the findings below.
+        observer.load_nodes(&chosen).await.ok();
+        match drains::prepare(observer).await {
+            Ok(()) => post.can_drain.set(true),
+            Err(why) => observer.session.warn(None, drains::warning(&why)),
+        }
+    }
+
+    let goal = post.goal();
+    let mut foreseen: Vec<(PoolId, Record)> = Vec::new();
+    for id in chosen {
+        match foresee(post, &goal, &id) {
+            Ok(record) => foreseen.push((id, record)),
+            // A selector may well match a pool that is updated in place.
+            Err(problem) if matches!(orders.pools, Choice::Matching(_)) && !is_guardable(post, &id) => {
+                observer.session.warn(Some(&id), format!("it is left unguarded: {}", problem.message));
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    let candidates: Vec<Candidate> =
+        foreseen.iter().map(|(id, record)| Candidate { id, goal: &goal, record }).collect();
+    preflight::run(observer, &candidates, &[], orders.dry_run).await.map_err(|(_, problem)| problem)?;
+    Ok(foreseen.into_iter().map(|(id, _)| id).collect())
+}
+
+fn foresee(post: &Post, goal: &Goal, id: &PoolId) -> Result<Record, Problem> {
+    post.observer.pools.view(id, |view| foresee_update(goal, view)).unwrap_or_else(|| Err(Problem::deleted(id)))
+}
+
+/// Whether a guard with no flags could drive the pool. Marking one that it cannot would only keep its updates waiting.
+pub fn is_guardable(post: &Post, id: &PoolId) -> bool {
+    foresee(post, &Goal::new(post.orders.goal.intent.clone()), id).is_ok()
+}
+
+/// The policy may be applied or removed while a guard runs, and a shoot that was hibernated at the start may wake up.
+pub async fn look_again(post: &Post<'_>) {
+    let observer = post.observer;
+    post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
+    if !observer.nodes_were_unreadable() {
+        return;
+    }
+    let pools = post.wanted.borrow().clone();
+    if preflight::load_nodes(observer, &pools).await.is_empty() {
+        post.can_drain.set(post.orders.goal.options.drain.is_none() && drains::prepare(observer).await.is_ok());
+        observer.follow(true);
+    }
+}
