@@ -1,5 +1,5 @@
 //! The benchmark: `cargo bench --bench rollout -- [race] [drains] [scale] [machines] [pools] [all-at-once] [preview]
-//! [pods] [--chart FILE]`.
+//! [pods] [guard] [--chart FILE]`.
 //!
 //! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`). `drains` needs the real machine controller too
 //! (`MCM_PROVIDER_BINARY`), with kube-scheduler and kube-controller-manager. `scale` needs kubectl. Memory and CPU time
@@ -7,6 +7,7 @@
 
 mod chart;
 mod drains;
+mod guard;
 mod pods;
 mod preview;
 mod race;
@@ -24,7 +25,7 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "drains", "scale", "machines", "pools", "all-at-once", "preview", "pods"];
+    let parts = ["race", "drains", "scale", "machines", "pools", "all-at-once", "preview", "pods", "guard"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
@@ -45,6 +46,9 @@ fn main() {
     }
     if wanted("pods") {
         pods::run();
+    }
+    if wanted("guard") {
+        guard::run();
     }
     let sizes = [
         ("machines", [[1, 500, 1], [1, 5000, 1]]),

@@ -12,6 +12,7 @@ use crate::support::site::{object, pool_spec, rolling};
 
 pub const TESTS: &[(&str, fn())] = &crate::tests![
     the_sandbox_rolls_without_reading_a_kubeconfig,
+    the_sandbox_gives_a_guard_an_update_to_catch_and_ends,
     the_sandbox_runs_on_a_dump,
     the_sandbox_takes_nodes_pods_and_budgets_from_a_dump,
     as_a_kubectl_plugin_it_says_so,
@@ -34,6 +35,15 @@ fn the_sandbox_rolls_without_reading_a_kubeconfig() {
     assert!(!ran.says("10 machines of class v2, revision 3 (simulated)").says("would check").out.contains('\u{1b}'));
     let events = start(&mut mcmctl(), "--sandbox rollback gpu -o json").exits(0).events();
     assert!(events.iter().all(|event| event["simulated"] == true));
+}
+
+fn the_sandbox_gives_a_guard_an_update_to_catch_and_ends() {
+    let guard = "--sandbox guard -l worker.gardener.cloud/pool=cpu --timeout 5m";
+    start(&mut mcmctl(), guard).exits(0).says("guarding").says("default/shop").says("Gardener is content");
+    start(&mut mcmctl(), &format!("{guard} --once")).exits(3).says("default/shop");
+    start(&mut mcmctl(), "--sandbox guard system").exits(0).says("no update will come");
+    let restart = "--sandbox rolling-update -l worker.gardener.cloud/pool=cpu --restart --min-ready 0";
+    assert!(!start(&mut mcmctl(), restart).exits(0).err.contains("someone"));
 }
 
 fn the_sandbox_runs_on_a_dump() {

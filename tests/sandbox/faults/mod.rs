@@ -1,4 +1,5 @@
 //! Rollouts that lose their process or their network.
 
 mod crashes;
+mod gardener_crashes;
 mod network;

@@ -7,6 +7,7 @@ use mcmctl::testkit::model::pool::id::PoolId;
 use mcmctl::testkit::model::request::Request;
 use mcmctl::testkit::plan::step::Batch;
 use mcmctl::testkit::sandbox::Sandbox;
+use mcmctl::testkit::sandbox::images::image_of;
 use tokio::time::sleep;
 
 use crate::world::referee::class;
@@ -20,7 +21,7 @@ impl Checker for TestChecker {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
         let is_fine = |name: &String| {
             let machine = self.0.apply(&Request::get(Kind::Machine, namespace, name));
-            machine.is_ok_and(|machine| class(&machine) != "v3")
+            machine.is_ok_and(|machine| image_of(class(&machine)) != "v3")
         };
         let passed = match command {
             "passes" => true,

@@ -10,7 +10,7 @@ use mcmctl::testkit::cluster::task::Task;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::sandbox::fleet::{Builder, WorkerPool};
 use mcmctl::testkit::sandbox::gardener::{Gardener, Release};
-use mcmctl::testkit::sandbox::images::gardener_class;
+use mcmctl::testkit::sandbox::images::{gardener_class, image_of};
 use mcmctl::testkit::sandbox::server::store::Entry;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -24,6 +24,12 @@ pub const CPU: &str = "-l worker.gardener.cloud/pool=cpu";
 pub const Z1: &str = "default-cpu-z1";
 pub const Z2: &str = "default-cpu-z2";
 pub const Z3: &str = "default-cpu-z3";
+
+/// What [`Shoot::holds`] says of a zone.
+pub const RELEASED: (bool, bool) = (false, false);
+pub const PAUSED: (bool, bool) = (false, true);
+pub const HELD: (bool, bool) = (true, false);
+pub const HELD_AND_PAUSED: (bool, bool) = (true, true);
 
 /// The last release that clears `paused`, and the last that also drops a template's annotations.
 pub const CLEARS_PAUSED: Release = Release(137);
@@ -51,9 +57,17 @@ impl Setting {
     pub const WITH_POLICY: Self = Self { has_policy: true, ..Self::DEFAULT };
     pub const ONE_ZONE: Self = Self { zones: &[3], ..Self::DEFAULT };
 
+    pub fn worker_pool(self) -> WorkerPool<'static> {
+        WorkerPool { name: "cpu", zones: self.zones, surge: self.surge, unavailable: self.unavailable }
+    }
+
+    pub fn sizes(self) -> Vec<usize> {
+        self.zones.iter().map(|size| *size as usize).collect()
+    }
+
     pub async fn shoot(self) -> Shoot {
         println!("{self:?}");
-        let pool = WorkerPool { name: "cpu", zones: self.zones, surge: self.surge, unavailable: self.unavailable };
+        let pool = self.worker_pool();
         let mut builder = Builder::new(epoch());
         builder.worker_pool(&pool);
         if self.pods > 0 {
@@ -74,7 +88,7 @@ impl Setting {
     }
 }
 
-fn zone_of(object: &Value) -> &str {
+pub fn zone_of(object: &Value) -> &str {
     object["metadata"]["labels"]["name"].as_str().unwrap()
 }
 
@@ -136,19 +150,19 @@ impl Deref for Shoot {
     }
 }
 
-/// Gardener reconciles from now on, content or not, until the task is dropped.
-pub fn keep_reconciling(gardener: &Rc<Gardener>, period: Duration) -> Task {
-    let gardener = gardener.clone();
-    Task::spawn(async move {
-        loop {
-            gardener.reconcile_until_content(period).await;
-        }
-    })
-}
-
 impl Shoot {
     pub fn keep_reconciling(&self) {
-        self.reconciles.replace(Some(keep_reconciling(&self.gardener, RECONCILE_PERIOD)));
+        self.reconcile_every(RECONCILE_PERIOD);
+    }
+
+    /// Gardener reconciles from now on, content or not.
+    pub fn reconcile_every(&self, period: Duration) {
+        let gardener = self.gardener.clone();
+        self.reconciles.replace(Some(Task::spawn(async move {
+            loop {
+                gardener.reconcile_until_content(period).await;
+            }
+        })));
     }
 
     pub fn stop_reconciling(&self) {
@@ -164,17 +178,33 @@ impl Shoot {
 
     /// Starts a guard of all the zones, and returns when it has marked them.
     pub async fn guard(&self, flags: &str) -> Client {
-        let marks = || self.all(Kind::Deployment).into_iter().map(|zone| annotation(&zone, "mcmctl/guard").is_some());
         let mut client = self.start(format!("guard {CPU} {flags}").trim_end());
         for _ in 0..30 {
             if let Some(run) = client.end_within(secs(1)).await {
                 panic!("the guard has ended with {:?}:\n{}{}", run.code, run.out, run.err);
             }
-            if marks().all(|is_marked| is_marked) {
+            if self.is_guarded() {
                 return client;
             }
         }
         panic!("the guard has not marked the zones");
+    }
+
+    /// Whether every zone has a guard's mark.
+    pub fn is_guarded(&self) -> bool {
+        self.all(Kind::Deployment).iter().all(|zone| annotation(zone, "mcmctl/guard").is_some())
+    }
+
+    pub fn assert_no_mark_of_a_guard(&self) {
+        assert_eq!(self.names(Kind::Lease), [""; 0]);
+        for zone in self.all(Kind::Deployment) {
+            assert_eq!(annotation(&zone, "mcmctl/guard"), None, "on {}", name(&zone));
+        }
+    }
+
+    /// The image of each zone's template.
+    pub fn images(&self) -> Vec<String> {
+        self.all(Kind::Deployment).iter().map(|zone| image_of(class(zone)).to_owned()).collect()
     }
 
     pub fn zone(&self, zone: &str) -> Value {
@@ -223,7 +253,13 @@ impl Shoot {
         self.first_machines.iter().filter(is_lost).count()
     }
 
-    /// The zones come to run exactly this and are released, and Gardener has had no reason to restart MCM.
+    /// As [`Self::assert_content`], and Gardener has had no reason to restart MCM on the way.
+    pub async fn assert_all_well(&self, image: &str, sizes: &[usize]) {
+        self.assert_content(image, sizes).await;
+        assert_eq!(self.gardener.mcm_restarts(), 0, "restarts of MCM");
+    }
+
+    /// The zones come to run exactly this, and are released.
     pub async fn assert_content(&self, image: &str, sizes: &[usize]) {
         let is_done =
             || self.running_on(image) == sizes && self.all(Kind::Machine).len() == sizes.iter().sum::<usize>();
@@ -236,7 +272,6 @@ impl Shoot {
         sleep(secs(15)).await;
         assert!(is_done(), "{:?} machines run {image}, of {:?}", self.running_on(image), self.names(Kind::Machine));
         assert!(self.gardener.is_content(), "Gardener is not content with {:#}", json!(self.all(Kind::Deployment)));
-        assert_eq!(self.gardener.mcm_restarts(), 0, "restarts of MCM");
         self.assert_no_mark_of_a_rollout();
     }
 }

@@ -65,6 +65,10 @@ impl World {
         self.patch_pool(json!({"spec": {"template": {"spec": {"class": {"name": class}}}}}));
     }
 
+    pub fn create(&self, kind: Kind, object: Value) {
+        self.sandbox.apply(&Request::create(kind, NAMESPACE, object)).unwrap();
+    }
+
     pub fn delete(&self, kind: Kind, name: &str) {
         self.sandbox.apply(&Request::new(kind, NAMESPACE, name, Verb::Delete(json!({})))).ok();
     }

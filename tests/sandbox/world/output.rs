@@ -30,6 +30,11 @@ impl Run {
         self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The events of one kind.
+    pub fn all(&self, kind: &str) -> Vec<Value> {
+        self.events().into_iter().filter(|event| event["event"] == kind).collect()
+    }
+
     pub fn result(&self) -> Value {
         self.events().into_iter().rfind(|event| event["event"] == "result").unwrap()
     }

@@ -3,12 +3,12 @@
 //! `MCMCTL_SEEDS` sets how many, and `MCMCTL_FIRST_SEED` where to start. A failure prints the shortest sequence that
 //! still fails.
 
+mod gardener;
 mod judge;
 mod script;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
-use std::time::Duration;
 
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::sandbox::fleet::{App, Builder, rolling};
@@ -19,11 +19,7 @@ use self::judge::Judge;
 use self::script::{Command, Fate, Pods, Pool, Script, Step};
 use crate::size;
 use crate::world::apps::web;
-use crate::world::network::Weather;
 use crate::world::{Client, Run, World, epoch, secs, simulate, stage};
-
-/// A command that is to run to its end gets Ctrl-C after this long, since it may be waiting for `minReadySeconds`.
-const PATIENCE: Duration = secs(150);
 
 struct Play {
     world: Rc<World>,
@@ -75,16 +71,9 @@ impl Play {
     }
 
     async fn run(&mut self, command: &Command, fate: Fate) {
-        let crash = if let Fate::DiesAtWrite(write, applied) = fate { Some((write, applied)) } else { None };
-        let weather =
-            Weather { seed: command.lag_ms, lag: Duration::from_millis(command.lag_ms), crash, ..Weather::default() };
         self.judge.note_command(&command.line);
-        let mut client = self.world.start_in(weather, &format!("{} -o json", command.line));
-        let limit = match fate {
-            Fate::Ends | Fate::DiesAtWrite(..) => PATIENCE,
-            Fate::Signalled(millis) | Fate::Killed(millis) | Fate::LeftRunning(millis) => Duration::from_millis(millis),
-        };
-        let run = match (client.end_within(limit).await, fate) {
+        let mut client = self.world.start_in(command.weather(fate), &format!("{} -o json", command.line));
+        let run = match (client.end_within(fate.limit()).await, fate) {
             (Some(run), _) => run,
             (None, Fate::Killed(_)) => return client.kill(),
             (None, Fate::LeftRunning(_)) => {

@@ -1,11 +1,17 @@
 //! Draws a pool, and what operators and the autoscaler do to it.
 
 use std::fmt;
+use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::world::network::Weather;
 use crate::world::pod_referee::BAD_CLASS;
+use crate::world::secs;
+
+/// A command that is to run to its end gets Ctrl-C after this long, since it may be waiting for `minReadySeconds`.
+const PATIENCE: Duration = secs(150);
 
 /// No canary that a script asks for is larger.
 pub const LARGEST_CANARY: i64 = 2;
@@ -65,11 +71,11 @@ pub enum Fate {
     LeftRunning(u64),
 }
 
-fn pick<T>(dice: &mut Rng, choices: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> T {
+pub fn pick<T>(dice: &mut Rng, choices: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>) -> T {
     dice.choice(choices).unwrap()
 }
 
-fn sometimes(dice: &mut Rng, one_in: u8, words: &'static str) -> &'static str {
+pub fn sometimes(dice: &mut Rng, one_in: u8, words: &'static str) -> &'static str {
     if dice.u8(..one_in) == 0 { words } else { "" }
 }
 
@@ -149,25 +155,38 @@ impl Step {
             0 => Self::Wait(pick(dice, [1, 5, 30])),
             1 | 2 if !pool.is_bare => Self::Autoscale(pick(dice, [0, 0, 1, 2, 4, 6, 8])),
             3 if !pool.is_bare => Self::ControllerRollout,
-            _ => {
-                let longest = pick(dice, [1_000, 10_000, 40_000]);
-                let millis = dice.u64(..longest);
-                let dies = Fate::DiesAtWrite(dice.u32(1..25), dice.bool());
-                let fates = [
-                    Fate::Ends,
-                    Fate::Ends,
-                    Fate::Signalled(millis),
-                    Fate::Killed(millis),
-                    dies,
-                    Fate::LeftRunning(millis),
-                ];
-                Self::Run(Command {
-                    line: command_line(dice, pool),
-                    fate: pick(dice, fates),
-                    is_retried: dice.u8(..4) == 0,
-                    lag_ms: if dice.bool() { 0 } else { dice.u64(..3000) },
-                })
-            }
+            _ => Self::Run(Command::random(dice, |dice| command_line(dice, pool))),
+        }
+    }
+}
+
+impl Command {
+    pub fn random(dice: &mut Rng, line: impl FnOnce(&mut Rng) -> String) -> Self {
+        let longest = pick(dice, [1_000, 10_000, 40_000]);
+        let millis = dice.u64(..longest);
+        let dies = Fate::DiesAtWrite(dice.u32(1..25), dice.bool());
+        let fates =
+            [Fate::Ends, Fate::Ends, Fate::Signalled(millis), Fate::Killed(millis), dies, Fate::LeftRunning(millis)];
+        Self {
+            line: line(dice),
+            fate: pick(dice, fates),
+            is_retried: dice.u8(..4) == 0,
+            lag_ms: if dice.bool() { 0 } else { dice.u64(..3000) },
+        }
+    }
+
+    pub fn weather(&self, fate: Fate) -> Weather {
+        let crash = if let Fate::DiesAtWrite(write, applied) = fate { Some((write, applied)) } else { None };
+        Weather { seed: self.lag_ms, lag: Duration::from_millis(self.lag_ms), crash, ..Weather::default() }
+    }
+}
+
+impl Fate {
+    /// How long the command is left to itself.
+    pub fn limit(self) -> Duration {
+        match self {
+            Self::Ends | Self::DiesAtWrite(..) => PATIENCE,
+            Self::Signalled(millis) | Self::Killed(millis) | Self::LeftRunning(millis) => Duration::from_millis(millis),
         }
     }
 }

@@ -1,0 +1,145 @@
+//! Seeded sequences of updates, guards and commands on a worker pool that Gardener keeps reconciling.
+
+mod judge;
+mod script;
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use mcmctl::testkit::model::objects::kind::Kind;
+use tokio::time::sleep;
+
+use self::judge::Judge;
+use self::script::{GATES, Script, Step};
+use super::script::{Command, Fate};
+use crate::size;
+use crate::world::gardener::{CPU, Shoot};
+use crate::world::network::Weather;
+use crate::world::referee::replicas;
+use crate::world::{Client, Run, secs, simulate};
+
+struct Play {
+    shoot: Shoot,
+    judge: Rc<RefCell<Judge>>,
+    guard: Option<Client>,
+    /// The commands that were left running beside the next steps.
+    background: Vec<Client>,
+}
+
+fn print(what: &str, run: &Run) {
+    println!("---- {what} ended with {:?}:\n{}{}", run.code, run.out, run.err);
+}
+
+impl Play {
+    async fn begin(script: &Script) -> Self {
+        let shoot = script.setting.shoot().await;
+        let judge = Rc::new(RefCell::new(Judge::of(&shoot, script.setting)));
+        let observer = judge.clone();
+        shoot.sandbox.observe(move |change| observer.borrow_mut().see(change));
+        shoot.reconcile_every(Duration::from_millis(script.period_ms));
+        Self { shoot, judge, guard: None, background: Vec::new() }
+    }
+
+    async fn take(&mut self, step: &Step) {
+        match step {
+            Step::Guard(lag_ms) => {
+                let weather = Weather { seed: *lag_ms, lag: Duration::from_millis(*lag_ms), ..Weather::default() };
+                self.guard = Some(self.shoot.start_in(weather, &format!("guard {CPU} {GATES}")));
+            }
+            Step::KillGuard => self.guard = None,
+            Step::SignalGuard => {
+                if let Some(guard) = self.guard.take() {
+                    print("the guard", &guard.interrupt().await);
+                }
+            }
+            Step::Update(image) => {
+                self.judge.borrow_mut().image = image;
+                self.shoot.gardener.edit_shoot(image);
+                self.shoot.gardener.reconcile();
+            }
+            Step::Reconcile => self.shoot.gardener.reconcile(),
+            Step::Autoscale(zone, size) => self.shoot.scale(&self.shoot.names(Kind::Deployment)[*zone], *size),
+            Step::WaitMs(millis) => sleep(Duration::from_millis(*millis)).await,
+            Step::Run(command) => {
+                self.run(command, command.fate).await;
+                if command.is_retried {
+                    self.run(command, Fate::Ends).await;
+                }
+            }
+        }
+        if !self.judge.borrow().wrongs.is_empty()
+            && let Some(guard) = self.guard.take()
+        {
+            print("the guard", &guard.interrupt().await);
+        }
+        assert_eq!(self.judge.borrow().wrongs, [""; 0]);
+    }
+
+    async fn run(&mut self, command: &Command, fate: Fate) {
+        self.judge.borrow_mut().note_command();
+        let mut client = self.shoot.start_in(command.weather(fate), &command.line);
+        match (client.end_within(fate.limit().min(secs(60))).await, fate) {
+            (Some(run), _) => print(&command.line, &run),
+            (None, Fate::Killed(_)) => client.kill(),
+            (None, Fate::LeftRunning(_)) => self.background.push(client),
+            (None, _) => print(&command.line, &client.interrupt().await),
+        }
+    }
+
+    /// Whatever has happened, a good image can be rolled out. A guard sees to that alone, unless a person has had a
+    /// hand in a rollout, who then has to release the zones.
+    async fn end(mut self, needs_release: bool) {
+        if needs_release {
+            self.background.clear();
+            self.take(&Step::SignalGuard).await;
+            self.take(&Step::WaitMs(15_000)).await;
+        } else if self.guard.is_none() {
+            self.take(&Step::Guard(0)).await;
+        }
+        self.take(&Step::Update("v0")).await;
+        for zone in self.shoot.names(Kind::Deployment).iter().filter(|_| needs_release) {
+            self.shoot.run(&format!("release {zone} --finish --take-over")).await.exits(0);
+        }
+        let sizes: Vec<usize> = self.shoot.all(Kind::Deployment).iter().map(|zone| replicas(zone) as usize).collect();
+        for _ in 0..60 {
+            if !self.shoot.gardener.is_content() {
+                self.take(&Step::WaitMs(5_000)).await;
+            }
+        }
+        // A guard that has replaced a killed one waits for its Leases.
+        self.take(&Step::WaitMs(12_000)).await;
+        self.take(&Step::SignalGuard).await;
+        self.shoot.assert_content("v0", &sizes).await;
+        assert_eq!(self.judge.borrow().wrongs, [""; 0]);
+    }
+}
+
+fn fails(script: &Script) -> bool {
+    let play = async {
+        let mut play = Play::begin(script).await;
+        for step in &script.steps {
+            play.take(step).await;
+        }
+        play.end(script.has_commands()).await;
+    };
+    catch_unwind(AssertUnwindSafe(|| simulate(play))).is_err()
+}
+
+fn shortest(script: Script) -> Script {
+    let simpler = script.simplifications().find(fails);
+    simpler.map_or(script, shortest)
+}
+
+#[test]
+fn no_sequence_under_gardener_breaks_a_floor_or_lets_a_bad_update_past_a_guard() {
+    let first = size("MCMCTL_FIRST_SEED", 0);
+    let scripts = (first..first + size("MCMCTL_SEEDS", 60)).map(Script::random);
+    let failures: Vec<Script> = scripts.filter(fails).take(size("MCMCTL_FAILURES", 1) as usize).map(shortest).collect();
+    for script in &failures {
+        println!("\n==== The shortest sequence that fails:\n{script}");
+        fails(script);
+    }
+    assert!(failures.is_empty(), "run one again with MCMCTL_FIRST_SEED=N MCMCTL_SEEDS=1");
+}

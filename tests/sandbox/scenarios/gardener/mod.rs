@@ -1,0 +1,9 @@
+//! Pools that Gardener reconciles, with MCM acting on each reconcile before mcmctl can.
+
+mod aborts;
+mod bad_updates;
+mod good_updates;
+mod guard_life;
+mod holding;
+mod policy;
+mod surging;
