@@ -18,6 +18,8 @@ pub enum Outside<'a> {
     Admitting(&'a PoolView<'a>),
     /// Someone else has stepped in, and the run removes what is its own.
     GivingWay(&'a PoolView<'a>, Overruled),
+    /// The pool has been given back, and the run removes the copies that the controller has made of its record.
+    Sweeping(&'a PoolView<'a>, Outcome),
     Ended(Outcome),
 }
 
@@ -68,7 +70,7 @@ impl<'a> Outside<'a> {
         }
         let is_held = view.deployment.is_some_and(Deployment::is_held);
         if let Some(Ending::Finish(outcome)) = memory.ending.as_ref().filter(|_| !is_held) {
-            return Self::Ended(outcome.clone());
+            return if memory.was_reconciled { Self::Sweeping(view, outcome.clone()) } else { Self::Ended(outcome.clone()) };
         }
         if is_held || view.head.record.is_some() {
             let pool = pools::of(view);
@@ -83,6 +85,7 @@ impl<'a> Outside<'a> {
         match self {
             Self::Admitting(_) => "admitting",
             Self::GivingWay(..) => "giving way",
+            Self::Sweeping(..) => "sweeping",
             Self::Ended(_) => "ended",
         }
     }

@@ -99,6 +99,10 @@ fn plan_outside(
     let next = match phase {
         Outside::Admitting(view) => begin(goal, view, memory, now),
         Outside::GivingWay(view, cause) => give_way(view, surroundings, memory, cause),
+        Outside::Sweeping(view, outcome) => match pools::deployment::release::sweep(view, memory) {
+            Step::Done => Next::End(outcome),
+            step => step.into(),
+        },
         Outside::Ended(outcome) => Next::End(outcome),
     };
     Decision { phase: name, next }

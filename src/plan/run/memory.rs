@@ -27,6 +27,8 @@ pub struct Memory {
     pub course: Course,
     /// Whether the pause is part of the hold. It has to be lifted even if someone removes the record that says so.
     pub holds_paused: bool,
+    /// Whether a reconcile has given the controller the pool for a moment.
+    pub was_reconciled: bool,
     /// Why a guard's rollout may not replace machines yet, as the driver sees it.
     pub awaits_turn: Option<String>,
 }

@@ -62,6 +62,7 @@ pub fn take_again(rollout: &Rollout, memory: &mut Memory) -> Step {
     let rules = Rules::new(view, Some(&record)).unwrap_or(rollout.rules);
     // The controller has had the pool for a moment, and may have resized any set.
     memory.freshness.suspect_missing_machines();
+    memory.was_reconciled = true;
     Step::edit(held(view, &record, rules), "a reconcile has restored the strategy")
 }
 

@@ -4,7 +4,7 @@ mod admission;
 pub mod chores;
 mod hold;
 mod pause;
-mod release;
+pub mod release;
 pub mod status;
 
 use std::time::Duration;

@@ -123,3 +123,9 @@ fn restore_strategy(rollout: &Rollout) -> Step {
     let edit = Edit::new(rollout.view.head).spec("strategy", &rollout.record.strategy).annotate(keys::RECORD, None);
     Step::edit(unpaused(edit, rollout.record.holds_paused), "the deployment goes back to the controller")
 }
+
+/// At a reconcile the controller copies the record to its new set. It may have done so after that set was tidied.
+pub fn sweep(view: &PoolView, memory: &Memory) -> Step {
+    let listed = memory.freshness.require("a late watch may hide a copy of the record");
+    listed.then(|| edit_sets(view, |set| Edit::new(set.set).annotate(keys::RECORD, None)))
+}
