@@ -25,7 +25,7 @@ fn rbac() -> (&'static str, &'static str) {
 }
 
 /// Creates the documented objects in the site's namespace, and returns them.
-fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
+pub fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
     let yaml = yaml
         .replace("namespace: machines", &format!("namespace: {}", site.namespace))
         .replace("mcmctl-target", &site.namespace)

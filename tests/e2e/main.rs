@@ -5,6 +5,7 @@
 mod access;
 mod connecting;
 mod drains;
+mod guard;
 mod input;
 mod kubeconfigs;
 mod network;
@@ -70,6 +71,15 @@ fn main() -> ExitCode {
         trial(name, Box::new(move || test(pod_cluster.get_or_init(PodCluster::start))))
             .with_ignored_flag(missing || lacks_for_pods.is_some())
     }));
+    let fenced_server: Arc<OnceLock<Server>> = Arc::default();
+    let can_fence = !missing && (arguments.list || guard::is_policy_served());
+    for (tests, can_run) in [(guard::TESTS, can_fence), (guard::POD_TESTS, can_fence && guard::can_mount_privately())] {
+        trials.extend(tests.iter().map(|&(name, test)| {
+            let server = fenced_server.clone();
+            trial(name, Box::new(move || test(server.get_or_init(guard::server_with_policy))))
+                .with_ignored_flag(!can_run)
+        }));
+    }
     let offline = [offline::TESTS, input::TESTS, kubeconfigs::OFFLINE_TESTS, output::OFFLINE_TESTS].concat();
     trials.extend(offline.into_iter().map(|(name, test)| trial(name, Box::new(test))));
     libtest_mimic::run(&arguments, trials).exit_code()

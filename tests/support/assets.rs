@@ -33,8 +33,11 @@ pub fn provide() -> bool {
 
 /// `--drain` needs Kubernetes 1.22.
 pub fn api_server_can_drain() -> bool {
+    api_server_minor_version() >= 22
+}
+
+pub fn api_server_minor_version() -> u32 {
     let output = Command::new(find("kube-apiserver").unwrap()).arg("--version").output().unwrap().stdout;
     // It prints a line such as `Kubernetes v1.34.3`.
-    let minor: u32 = String::from_utf8(output).unwrap().split('.').nth(1).unwrap().parse().unwrap();
-    minor >= 22
+    String::from_utf8(output).unwrap().split('.').nth(1).unwrap().parse().unwrap()
 }
