@@ -1,6 +1,6 @@
 //! The commands that name a template to go to: `--class`, `-f`, `--restart` and `rollback`.
 
-use super::case::{Case, Ruling, hold, imply_canary, is_aborting};
+use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting};
 use super::refusals::refuse_if_managed;
 use crate::model::objects::template::Template;
 use crate::model::problem::Problem;
@@ -82,7 +82,12 @@ impl Case<'_> {
             record.source.template = record.source.template.with_settings_of(&wanted);
             return self.reverse(&record);
         }
-        self.start(record.proven_side().clone(), target, purpose)
+        let mut ruling = self.start(record.proven_side().clone(), target, purpose);
+        // A restart keeps the class of the rollout that it replaces, so going back would still undo that.
+        if let (Ok(Admission::Hold(restart)), Intent::Restart(_)) = (&mut ruling, &self.goal.intent) {
+            restart.begun_by_controller = record.begun_by_controller && !record.is_abort();
+        }
+        ruling
     }
 
     /// A new rollout, if it would change anything.

@@ -130,7 +130,7 @@ fn fate(site: &Site, memory: &Memory, machine: &Machine, has_no_room: bool) -> F
         };
     }
     let is_kept = rollout.rules.canary.is_some() || !site.rules.keep.is_zero();
-    if !is_kept || has_no_room {
+    if !is_kept || has_no_room || site.leaves_canary_no_room() {
         return Fate::Delete;
     }
     let Some(Withdrawal::Drained(since)) = machine.withdrawal else { return Fate::NoteDrained };

@@ -55,15 +55,20 @@ impl<'a> Site<'a> {
 
     /// Whether nothing new can boot, and the pool stays below its size, until a drained machine has gone.
     pub fn has_no_room(&self) -> bool {
+        self.is_stuck_at_ceiling() && victims::serving(self.rollout).all < self.rollout.desired()
+    }
+
+    /// Whether the canary cannot boot until a drained machine has gone, which would otherwise wait for that canary.
+    pub fn leaves_canary_no_room(&self) -> bool {
+        self.rollout.rules.canary.is_some() && self.is_stuck_at_ceiling()
+    }
+
+    fn is_stuck_at_ceiling(&self) -> bool {
         let rollout = self.rollout;
         let Some(target) = rollout.view.target else { return false };
         let wants_more = target.set.replicas < rollout.rules.canary.unwrap_or(rollout.desired());
         let is_booting = target.healthy() < target.set.replicas;
         let is_being_freed = rollout.view.sets.iter().any(|set| set.doomed() + set.leaving() > 0);
-        wants_more
-            && !is_booting
-            && !is_being_freed
-            && resize::room(rollout, true) == 0
-            && victims::serving(rollout).all < rollout.desired()
+        wants_more && !is_booting && !is_being_freed && resize::room(rollout, true) == 0
     }
 }

@@ -94,7 +94,8 @@ fn reason_to_wait(site: &Site, memory: &Memory, in_progress: usize) -> Option<&'
     awaits_first_machine.then_some("the Pods wait for the first new machine, so that they need not move twice")
 }
 
-/// Ill machines come first. Then come those that can drain now, the emptiest first, and then the rest by their obstacle.
+/// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the
+/// source comes last, and the emptiest machine first.
 fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
     let drains = &memory.course.drains;
     // An empty machine would go without any Pod having tried the new class, so it waits until one has.
@@ -107,6 +108,7 @@ fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machi
             let is_in_sight = !machine.is_healthy() || site.nodes.node_of(machine).is_some();
             machine.withdrawal.is_none() && is_in_sight && (machine.preserved_until.is_none() || only_preserved_ones)
         };
+        let is_source = site.rollout.is_source(set);
         for machine in set.survivors().filter(may_go) {
             let pods = site.pods_to_move(machine);
             let obstacle = pods.clone().filter_map(|pod| Obstacle::of(site.pods, pod)).max();
@@ -115,7 +117,7 @@ fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machi
             if !is_still_blocked {
                 let proves_nothing =
                     needs_evidence && !pods.clone().any(|pod| pod.is_ready() && pod.replica_of().is_some());
-                ranked.push(((machine.is_healthy(), obstacle, proves_nothing, pods.count()), set, machine));
+                ranked.push(((machine.is_healthy(), obstacle, is_source, proves_nothing, pods.count()), set, machine));
             }
         }
     }

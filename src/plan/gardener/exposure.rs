@@ -30,8 +30,9 @@ pub fn room(rollout: &Rollout) -> u32 {
     let Some(own) = exposed_to(rollout) else { return u32::MAX };
     let (view, proof) = (rollout.view, gates::proof(rollout));
     let proven: u32 = view.sets.iter().map(|set| proof.count(*set)).sum();
-    // The cut takes these first.
-    let ill_or_missing: u32 = view.old_sets().map(|old| old.set.replicas.saturating_sub(old.healthy())).sum();
+    // Whichever old set the cut falls on, it takes these first.
+    let in_use = view.old_sets().filter(|old| old.set.replicas > 0);
+    let ill_or_missing = in_use.map(|old| old.set.replicas.saturating_sub(old.healthy())).min().unwrap_or(0);
     (own.ceiling + proven.saturating_sub(own.floor) + ill_or_missing).saturating_sub(view.replicas())
 }
 

@@ -87,7 +87,9 @@ fn trusted<'a>(rollout: &Rollout<'a>) -> Option<SetView<'a>> {
 }
 
 fn cut_what_could_do_harm(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
-    let written_off = rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_some() || rollout.record.is_abort());
+    let is_written_off =
+        |old: &SetView| old.set.meta.deleted.is_some() || rollout.record.is_abort() || rollout.has_overtaken(*old);
+    let written_off = rollout.view.old_sets().filter(is_written_off);
     let because = "the controller would count these replicas, though they will never serve";
     Step::for_any(written_off, |old| try_cut(rollout, memory, old, u32::MAX, MayTake::NotServing, because))
         .then(|| cut_unproven_target(rollout, memory, stop))
@@ -186,7 +188,9 @@ fn fill_shortfall(rollout: &Rollout, memory: &mut Memory) -> Step {
         return Step::Done;
     };
     let Some(set) = trusted(rollout) else {
-        return if is_scaling(rollout) { pool.restore_proven_set(rollout) } else { Step::Done };
+        // A paused controller would trim a set that stays empty at every reconcile.
+        let needs_set = is_scaling(rollout) && (!rollout.is_standing_by || size > view.replicas());
+        return if needs_set { pool.restore_proven_set(rollout) } else { Step::Done };
     };
     // With only the target in use, the paused controller has no wrong set to fill.
     if view.is_target(set) && !rollout.record.is_abort() && !is_scaling(rollout) {

@@ -19,7 +19,8 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     memory.fences = Default::default();
     pools::of(rollout.view).prepare(rollout, memory).then(|| {
         let Some(target) = rollout.view.target else { return Step::wait("the target set has yet to appear") };
-        announce(rollout, memory, target)
+        put_back_for_overtaken_canary(rollout, memory)
+            .then(|| announce(rollout, memory, target))
             .then(|| put_back_what_is_to_stay(rollout))
             .then(|| replace_machines(rollout, memory, target))
             .then(|| await_target(rollout, target))
@@ -29,6 +30,15 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
                 || if rollout.record.keeps_template() { end_undoing(rollout, memory) } else { finish(rollout, memory) },
             )
     })
+}
+
+/// A canary that another template has overtaken goes first, and the machines that were drained for it take its Pods.
+fn put_back_for_overtaken_canary(rollout: &Rollout, memory: &Memory) -> Step {
+    let has_such_a_canary = rollout.view.old_sets().any(|old| rollout.has_overtaken(old) && old.is_live());
+    if memory.course.start == Start::Announced || !has_such_a_canary {
+        return Step::Done;
+    }
+    cordon::put_back_all(rollout.view, rollout.surroundings, |set| rollout.is_source(set), "its canary was given up")
 }
 
 fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {

@@ -47,6 +47,16 @@ impl<'a> Rollout<'a> {
         usable.clone().find(is_source).or_else(|| usable.rev().find(|old| old.is_live()))
     }
 
+    /// Whether going back would lead to this old set. The others, such as an overtaken canary, are the first to go.
+    pub fn is_source(&self, old: SetView) -> bool {
+        self.source().is_some_and(|source| source.is(old))
+    }
+
+    /// Whether this old set is the target of a rollout that was given up for the present one.
+    pub fn has_overtaken(&self, old: SetView) -> bool {
+        old.set.was_given_up() && !self.is_source(old)
+    }
+
     /// Whether the controller has acted on the current spec of every set that it looks after.
     pub fn controller_has_caught_up(&self) -> bool {
         controller_has_caught_up(self.view)

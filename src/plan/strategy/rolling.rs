@@ -25,6 +25,7 @@ impl Strategy for Rolling {
         start_update_period(rollout, memory);
         follow_autoscaler(rollout, memory)
             .meanwhile(|| follow_shrink(rollout, memory, target))
+            .meanwhile(|| drop_overtaken_replicas(rollout, memory))
             .meanwhile(|| exposure::steer_cut(rollout))
             .meanwhile(|| grow(rollout, memory, target))
             .meanwhile(|| retire_old_machines(rollout, memory, target))
@@ -73,6 +74,14 @@ fn follow_shrink<'a>(rollout: &Rollout<'a>, memory: &mut Memory, target: SetView
     Step::for_any(cuts, |(set, at_most)| {
         let because = "the pool has been scaled down";
         resize::lower(rollout, memory, Cut { set, at_most, may_take: MayTake::Any, order: Order::MayChange, because })
+    })
+}
+
+/// The machines of a class that was given up, and that do not serve, only stand in the way.
+fn drop_overtaken_replicas(rollout: &Rollout, memory: &mut Memory) -> Step {
+    Step::for_any(rollout.view.old_sets().filter(|old| rollout.has_overtaken(*old)), |set| {
+        let (may_take, because) = (MayTake::NotServing, "these machines do not serve, and their class was given up");
+        resize::lower(rollout, memory, Cut { set, at_most: u32::MAX, may_take, order: Order::Keep, because })
     })
 }
 
@@ -126,12 +135,13 @@ fn retire_old_machines(rollout: &Rollout, memory: &mut Memory, target: SetView) 
     }
 }
 
-/// Scales the old sets down: the machines that do not serve first, and then the oldest set. MCM drains them.
+/// Scales the old sets down: the machines that do not serve first, and the source last. MCM drains them.
 fn leave_old_machines_to_mcm(rollout: &Rollout, memory: &mut Memory, target: SetView, at_most: u32) -> Step {
     if at_most == 0 {
         return Step::wait("no old machine may go until a new one is proven");
     }
-    let sets: Vec<SetView> = rollout.view.old_sets().filter(|old| old.set.replicas > 0).collect();
+    let mut sets: Vec<SetView> = rollout.view.old_sets().filter(|old| old.set.replicas > 0).collect();
+    sets.sort_by_key(|old| rollout.is_source(*old));
     let ill_machines = if matches!(sets.as_slice(), [only] if ill_machines_go_first(*only)) {
         // One write then does for both kinds.
         Step::Done

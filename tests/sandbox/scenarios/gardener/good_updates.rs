@@ -137,3 +137,20 @@ fn a_dry_run_of_a_guard_writes_nothing() {
         shoot.run_idle(&format!("guard {CPU} --check passes --dry-run")).await.exits(0).says("fence");
     });
 }
+
+#[test]
+fn an_update_that_overtakes_a_canary_gives_that_up_before_any_old_machine() {
+    for drain in ["", " --no-drain"] {
+        simulate(async {
+            let shoot = Setting { has_policy: true, pods: 3, ..Setting::ONE_ZONE }.shoot().await;
+            let _guard = shoot.guard(&format!("--soak 1m --timeout 20s{drain}")).await;
+            shoot.update("v2");
+            shoot.until(|| shoot.running_on("v2") == [1]).await;
+            sleep(secs(10)).await;
+            shoot.update("v0");
+            shoot.until(|| shoot.running_on("v0") == [1]).await;
+            assert_eq!((shoot.running_on("v1"), shoot.running_on("v2")), (vec![3], vec![0]));
+            shoot.assert_all_well("v0", &[3]).await;
+        });
+    }
+}
