@@ -58,6 +58,8 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     let ours = view.record.filter(|record| record.target.template.same_machines(view.template()));
     if let Some(record) = ours.filter(|_| view.state() != State::Released) {
         let mut record = record.clone();
+        // Once the Shoot is reverted, the undoing of its update is an abort like any other.
+        record.update_options = record.update_options.filter(|_| view.is_undoing_gardeners_update());
         // Someone may have edited the settings that replace no machine.
         let live_side = if view.carries_source_template() { &mut record.source } else { &mut record.target };
         live_side.template = deployment.template.clone();

@@ -57,3 +57,22 @@ fn with_the_flag_an_abort_puts_the_old_template_back() {
         shoot.assert_no_mark_of_a_rollout();
     });
 }
+
+#[test]
+fn a_shoot_that_is_reverted_in_mid_abort_keeps_its_template() {
+    for command in ["resume", "release --finish"] {
+        simulate(async {
+            let shoot = Setting { has_policy: true, ..Setting::ONE_ZONE }.shoot().await;
+            shoot.update("v3");
+            shoot.until(|| shoot.old_machines_lost() == 1).await;
+            let abort = shoot.start(&format!("rolling-update {Z1} --rollback --take-over"));
+            sleep(secs(1)).await;
+            abort.interrupt().await.exits(130);
+            shoot.update("v1");
+            shoot.stop_reconciling();
+            shoot.run(&format!("{command} {Z1}")).await.exits(0);
+            assert_eq!(shoot.images(), ["v1"]);
+            shoot.assert_content("v1", &[3]).await;
+        });
+    }
+}
