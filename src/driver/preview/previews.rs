@@ -119,12 +119,24 @@ impl Input {
         let deployment = view.deployment.map(|live| &live.0);
         let workloads = deployment.into_iter().chain(view.sets.iter().map(|set| &set.set.0));
         let machines = view.machines().map(|machine| (Kind::Machine, machine.to_json()));
-        let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines).collect();
+        let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines);
+        let objects = objects.chain(other_zones(view)).collect();
         let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
         Self { objects, has_nodes: false, id: id.clone(), goal: goal.clone(), boot, teardown, now }
     }
+}
+
+/// The other zones of the worker pool lend their surge. With no selector, the controller leaves them alone.
+fn other_zones(view: &PoolView) -> Vec<(Kind, Value)> {
+    let others = view.zones().into_iter().filter(|zone| zone != view.id);
+    let copy = |zone: PoolId| {
+        let mut json = view.snapshot.deployments[&zone.name].json.clone();
+        json["spec"]["selector"] = Value::Null;
+        (Kind::Deployment, json)
+    };
+    others.map(copy).collect()
 }
 
 fn template_diff(view: &PoolView, record: &Record) -> String {

@@ -82,3 +82,13 @@ fn preflight_warns_of_a_zone_that_would_delete_first() {
         }
     });
 }
+
+#[test]
+fn a_preview_borrows_the_surge_as_the_run_would() {
+    simulate(async {
+        let shoot = Setting::DEFAULT.shoot().await;
+        let run = shoot.run_idle(&format!("rolling-update {Z2} {SURGING} --dry-run -o json")).await.exits(0);
+        let result = run.all("result").remove(0);
+        assert_eq!([&result["peakMachines"], &result["minAvailable"]], [3, 2]);
+    });
+}
