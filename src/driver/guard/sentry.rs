@@ -121,8 +121,10 @@ impl Sentry<'_> {
         let goal = post.goal();
         let take_turn = |view: &PoolView, memory: &mut Memory| {
             let is_signalled = observer.session.signals.first().is_some();
-            if post.ending().is_some() && !is_signalled && memory.is_holding() && !ticket.is_under_way(view) {
-                memory.call_off(format!("the update of {id} goes no further, since the guard ends"));
+            let is_relieved = self.lease.state.lost().is_some() || !post.wants(id);
+            let is_too_late = post.ending().is_some() && !ticket.is_under_way(view);
+            if (is_relieved || is_too_late) && !is_signalled && memory.is_holding() {
+                memory.call_off(format!("the update of {id} goes no further, since its guard is leaving"));
             } else {
                 memory.awaits_turn = ticket.take_turn(view);
             }

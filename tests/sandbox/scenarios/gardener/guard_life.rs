@@ -181,3 +181,18 @@ fn a_guard_goes_on_when_a_zone_is_deleted_at_rest() {
         shoot.assert_no_mark_of_a_guard();
     });
 }
+
+#[test]
+fn take_over_displaces_a_guard_that_stands_by() {
+    simulate(async {
+        let shoot = TWO_ZONES.shoot().await;
+        let first = shoot.guard("--check fails").await;
+        shoot.update("v3");
+        sleep(secs(30)).await;
+        let _second = shoot.guard("--check passes --take-over").await;
+        first.end().await.exits(6);
+        shoot.update("v2");
+        shoot.assert_all_well("v2", &[2, 2]).await;
+        assert!(shoot.is_guarded());
+    });
+}
