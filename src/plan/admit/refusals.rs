@@ -53,7 +53,7 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
             view.id
         )));
     }
-    if goal.options.drain_timeout.is_some() && rules.drain.is_none() {
+    if goal.options.drain_timeout.is_some() && !record.options.drains() {
         return Err(Problem::new("--drain-timeout is for a rollout with --drain"));
     }
     if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {

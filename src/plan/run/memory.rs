@@ -54,6 +54,8 @@ pub struct Course {
     /// A stop has begun to cut the target, and completes that even when the reason for it has gone.
     pub is_cutting_target: bool,
     pub is_standing_by: bool,
+    /// It has stood by for nothing but its turn, so no gate has been opened.
+    pub was_in_line: bool,
     /// An abort has brought the old machines back, and the update that it has undone is to be noted as stopped.
     pub has_undone_update: bool,
 }

@@ -56,6 +56,8 @@ impl Rules {
         let own_deadline = view.head.spec()["progressDeadlineSeconds"].as_u64().map(Duration::from_secs);
         let unless_zero = |span: Duration| Some(span).filter(|span| !span.is_zero());
         let is_abort = record.is_some_and(Record::is_abort);
+        // A pool that was asked to be empty has no new machine to try its Pods on.
+        let drains = options.drains() && !record.is_some_and(|record| record.began_empty);
         let is_at_canary = desired > 0 && record.is_some_and(Record::at_canary);
         Ok(Self {
             strategy,
@@ -67,7 +69,7 @@ impl Rules {
             timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
             check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
             canary: options.canary.filter(|_| is_at_canary).map(|canary| canary.rounded_up(desired).min(desired)),
-            drain: options.drains().then(|| DrainRules {
+            drain: drains.then(|| DrainRules {
                 timeout: unless_zero(options.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
                 keep: options.keep_drained.unwrap_or_default(),
             }),

@@ -154,3 +154,16 @@ fn an_update_that_overtakes_a_canary_gives_that_up_before_any_old_machine() {
         });
     }
 }
+
+#[test]
+fn a_zone_that_is_emptied_before_its_turn_takes_the_template_after_the_others() {
+    simulate(async {
+        let shoot = Setting { zones: &[2, 2], pods: 2, ..Setting::WITH_POLICY }.shoot().await;
+        let guard = shoot.guard("--once --check passes").await;
+        shoot.update("v2");
+        sleep(secs(1)).await;
+        shoot.scale(Z2, 0);
+        guard.end().await.exits(0).says("no gate ran");
+        shoot.assert_all_well("v2", &[2, 0]).await;
+    });
+}
