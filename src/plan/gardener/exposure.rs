@@ -10,6 +10,7 @@ use crate::model::objects::keys;
 use crate::model::pool::view::SetView;
 use crate::model::values::bound::Bounds;
 use crate::plan::gates;
+use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
 
@@ -52,7 +53,7 @@ pub fn max_replicas(rollout: &Rollout, set: SetView, size: u32) -> u32 {
 }
 
 /// Brings those annotations up to date. The controller overwrites them at each reconcile.
-pub fn steer_cut(rollout: &Rollout) -> Step {
+pub fn steer_cut(rollout: &Rollout, memory: &Memory) -> Step {
     if exposed_to(rollout).is_none() {
         return Step::Done;
     }
@@ -60,6 +61,8 @@ pub fn steer_cut(rollout: &Rollout) -> Step {
     Step::for_any(in_use, |&set| {
         let wanted = max_replicas(rollout, set, set.set.replicas).to_string();
         let edit = Edit::new(set.set).annotate(keys::MAX_REPLICAS, Some(&wanted));
-        Step::edit(edit, "a reconcile is to cut an old machine, and not the new one")
+        let Some(request) = edit.request() else { return Step::Done };
+        let listed = memory.freshness.require("the controller may still have the pool, and would undo the annotation");
+        listed.then(|| Step::write(request, "a reconcile is to cut an old machine, and not the new one"))
     })
 }

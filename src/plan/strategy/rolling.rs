@@ -26,7 +26,7 @@ impl Strategy for Rolling {
         follow_autoscaler(rollout, memory)
             .meanwhile(|| follow_shrink(rollout, memory, target))
             .meanwhile(|| drop_overtaken_replicas(rollout, memory))
-            .meanwhile(|| exposure::steer_cut(rollout))
+            .meanwhile(|| exposure::steer_cut(rollout, memory))
             .meanwhile(|| grow(rollout, memory, target))
             .meanwhile(|| retire_old_machines(rollout, memory, target))
             .meanwhile(|| correct_annotations(rollout, memory))

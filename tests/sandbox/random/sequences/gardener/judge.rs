@@ -106,6 +106,10 @@ impl Zone {
         if !self.running.remove(&name(machine)) || Instant::now() < self.resized_until {
             return Ok(());
         }
+        // What the controller does to a pool that mcmctl has not touched is its own affair.
+        if annotation(&self.deployment, "mcmctl/rollout").is_none() {
+            return Ok(());
+        }
         let (left, floor) = (self.running.len() as i64, replicas(&self.deployment) - self.unavailable);
         if left < floor {
             return Err(format!("deleting {} left {left} Running, below the floor of {floor}", name(machine)));
