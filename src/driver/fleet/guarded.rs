@@ -44,7 +44,13 @@ pub async fn clear_dead_guard(observer: &Observer, job: &Job, released: Outcome)
     lease.release().await;
     unmarked?;
     let message = format!("{}; the mark of its dead guard is gone", released.message);
-    Ok(Outcome { verdict: Verdict::Succeeded, message, ..released })
+    let outcome = Outcome { verdict: Verdict::Succeeded, message, ..released };
+    let has_update = observer.pools.view(&job.id, |view| view.is_mid_rollout()) == Some(true);
+    Ok(if has_update {
+        outcome.hint("the controller now carries out the update that was waiting, with no gates")
+    } else {
+        outcome
+    })
 }
 
 /// Whether the job is a `resume` that only has to tell a living guard to go on.

@@ -9,7 +9,8 @@ use crate::model::values::bound::Bounds;
 use crate::plan::goal::Goal;
 use crate::plan::run::rules::Rules;
 
-const APPLY_THE_POLICY: &str = "the fence policy prevents that: apply docs/deploy/fence-policy.yaml to the seed";
+const APPLY_THE_POLICY: &str =
+    "the fence policy prevents that, and was not detected: see docs/deploy/fence-policy.yaml";
 
 pub fn of(goal: &Goal, view: &PoolView, record: &Record) -> Vec<Finding> {
     let (Some(own), Ok(rules)) = (own_bounds(view), Rules::new(view, Some(record))) else { return Vec::new() };

@@ -70,7 +70,11 @@ impl<'a> Outside<'a> {
         }
         let is_held = view.deployment.is_some_and(Deployment::is_held);
         if let Some(Ending::Finish(outcome)) = memory.ending.as_ref().filter(|_| !is_held) {
-            return if memory.was_reconciled { Self::Sweeping(view, outcome.clone()) } else { Self::Ended(outcome.clone()) };
+            return if memory.was_reconciled {
+                Self::Sweeping(view, outcome.clone())
+            } else {
+                Self::Ended(outcome.clone())
+            };
         }
         if is_held || view.head.record.is_some() {
             let pool = pools::of(view);

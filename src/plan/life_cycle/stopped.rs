@@ -4,17 +4,23 @@ use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::machines;
 use crate::plan::run::reversal::is_gardeners_update;
 
-/// Gardener allows no Kubernetes upgrade and no rotation of credentials to be reverted.
-const CHANGE_THE_SHOOT: &str = "revert or mend the Shoot";
-
 pub fn notes(view: &PoolView) -> Vec<String> {
     [effect_on_shoot(view), about_growth(view)].concat()
 }
 
 /// Gardener waits in vain for a pool that has stopped.
 pub fn effect_on_shoot(view: &PoolView) -> Vec<String> {
-    let applies = view.is_gardeners() && (view.state() == State::Paused || is_stopped(view));
-    Vec::from_iter(applies.then(|| "the Shoot's reconcile will fail until the pool is released".to_owned()))
+    if !view.is_gardeners() || !(view.state() == State::Paused || is_stopped(view)) {
+        return Vec::new();
+    }
+    let mut effects = vec!["the Shoot's reconcile will fail until the pool is released".to_owned()];
+    if view.state() == State::Paused && view.is_mid_rollout() {
+        effects.push(
+            "up to Gardener v1.137 a reconcile lifts the pause, unless the fence policy and --park=held keep the pool"
+                .to_owned(),
+        );
+    }
+    effects
 }
 
 /// How to return to the old machines, unless the rollout is doing that.
@@ -26,11 +32,11 @@ pub fn way_back(view: &PoolView) -> Option<String> {
         Some(record) if is_gardeners_update(view, record) => {
             let has_new_machines = view.target.is_some_and(|target| target.set.replicas > 0);
             let until_then = if has_new_machines {
-                format!("; {abort} brings the old machines back at once")
+                format!("; until then, {abort} rebuilds the old machines")
             } else {
                 String::new()
             };
-            Some(format!("to go back: {CHANGE_THE_SHOOT}, and then run `mcmctl release {id}`{until_then}"))
+            Some(format!("to go back: revert the Shoot, and then run `mcmctl release {id}`{until_then}"))
         }
         _ => Some(format!("to go back: {abort}")),
     }
@@ -39,8 +45,9 @@ pub fn way_back(view: &PoolView) -> Option<String> {
 /// What there is to say of a pool that a guard keeps holding after a failure.
 pub fn while_guard_stands_by(view: &PoolView) -> Vec<String> {
     let way_out = match view.is_gardeners() {
-        true => format!("{CHANGE_THE_SHOOT}; its reconcile fails until then"),
-        false => "give the deployment another template, or its old one".to_owned(),
+        // A Kubernetes upgrade or a rotation of credentials cannot be reverted.
+        true => "revert or mend the Shoot; its reconcile fails until then",
+        false => "give the deployment another template, or its old one",
     };
     vec![
         "the guard keeps holding the pool, and follows its replicas on the old class".to_owned(),
