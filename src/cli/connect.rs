@@ -9,27 +9,25 @@ use std::time::{Duration, SystemTime};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
+use super::dial::{Dialer, NamedTargets};
 use super::global::Global;
 use crate::cluster::Cluster;
-use crate::cluster::api::{Api, Notice, Settings};
 use crate::cluster::connection::Connection;
-use crate::cluster::kubeconfig::{self, Choice, Resolved};
+use crate::cluster::kubeconfig::{self, Choice};
 use crate::cluster::task::Task;
 use crate::driver::run_ids::RunIds;
 use crate::driver::session::{Reporter, Session};
 use crate::driver::signals::Signals;
 use crate::manifest::{self, Limits, Manifest};
-use crate::model::event::Event;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::time::Time;
-use crate::report::{Line, Stream, Tone, Ui};
+use crate::report::{Line, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::server::store::Store;
 use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, gardener, pods};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// How much faster than life the sandbox runs on a terminal.
 const SANDBOX_SPEED: u32 = 70;
 /// A simulation that waits for something which never comes has to end some time.
@@ -71,10 +69,12 @@ pub async fn open(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Conn
 pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: u64) -> Session {
     let clock = Rc::downgrade(&cluster);
     ui.set_clock(move || clock.upgrade().map_or_else(|| SystemTime::now().into(), |cluster| cluster.now()));
-    let connection = connection(cluster, ui, seed);
+    let reporter = ui.clone();
+    let connection = Connection::new(cluster, seed, move |event| reporter.event(None, event));
     Session {
         control: connection.clone(),
         target: connection,
+        targets: None,
         context: "sandbox".to_owned(),
         server: "(simulated)".to_owned(),
         namespace: namespace.to_owned(),
@@ -86,53 +86,24 @@ pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: 
     }
 }
 
-fn connection(cluster: Rc<dyn Cluster>, ui: &Rc<Ui>, seed: u64) -> Rc<Connection> {
-    let ui = ui.clone();
-    Connection::new(cluster, seed, move |event| ui.event(None, event))
-}
-
 async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Session, Problem> {
-    let api = |resolved: Resolved| {
-        let (ui, verbose) = (ui.clone(), global.verbose > 0);
-        let notify = move |notice| match notice {
-            Notice::Warning(text) => ui.event(None, Event::Warning { message: format!("the server says: {text}") }),
-            Notice::Exchange(_) if !verbose => {}
-            Notice::Exchange(text) | Notice::Plugin(text) => {
-                if ui.console.admits_progress(Stream::Err) {
-                    ui.console.err(&Line::new(Tone::Aside, text));
-                }
-            }
-        };
-        let timeout = Some(global.request_timeout.unwrap_or(REQUEST_TIMEOUT)).filter(|limit| !limit.is_zero());
-        Rc::new(Api::new(Settings {
-            server: resolved.server(),
-            config: resolved.config,
-            timeout,
-            field_manager: "mcmctl",
-            notify: Box::new(notify),
-        }))
-    };
+    let dialer = Dialer::new(global, ui);
     let (path, context) = (global.kubeconfig.clone(), global.context.clone());
     let control =
         kubeconfig::resolve(&Choice { path, context, user: global.as_user.clone(), groups: global.as_group.clone() })
             .await?;
     let (context, server) = (control.context.clone(), control.server());
     let namespace = global.namespace.clone().unwrap_or_else(|| control.config.default_namespace.clone());
-    let mut session = Session {
+    ui.console.set_default_namespace(&namespace);
+    Ok(Session {
         context,
         server,
         signals,
         simulated: false,
         checker: Some(Rc::new(crate::driver::check::Shell)),
-        ..session_on(api(control), &namespace, ui, fastrand::u64(..))
-    };
-    if global.target_kubeconfig.is_some() || global.target_context.is_some() {
-        let path = global.target_kubeconfig.clone().or_else(|| global.kubeconfig.clone());
-        let target =
-            kubeconfig::resolve(&Choice { path, context: global.target_context.clone(), ..Choice::default() }).await?;
-        session.target = connection(api(target), ui, fastrand::u64(..));
-    }
-    Ok(session)
+        targets: NamedTargets::of(global, &dialer),
+        ..session_on(dialer.api(control), &namespace, ui, fastrand::u64(..))
+    })
 }
 
 async fn open_sandbox(

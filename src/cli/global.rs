@@ -32,10 +32,11 @@ pub struct Global {
     /// The time allowed for one request; 0 is no limit [default: 20s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = request_timeout)]
     pub request_timeout: Option<Duration>,
-    /// The kubeconfig of the cluster that the Nodes are in, if that is another one
+    /// The kubeconfig of the cluster that the Nodes are in, if that is another one. {namespace} stands for the
+    /// pools' namespace
     #[arg(long, global = true, value_name = "FILE")]
     pub target_kubeconfig: Option<PathBuf>,
-    /// The context of the cluster that the Nodes are in
+    /// The context of the cluster that the Nodes are in. {namespace} stands for the pools' namespace
     #[arg(long, global = true, value_name = "NAME")]
     pub target_context: Option<String>,
     /// The output format
@@ -101,7 +102,7 @@ impl Global {
         own_flags.extend(self.request_timeout.map(|limit| flag("--request-timeout", &duration::brief(limit))));
 
         let (program, namespace) = (program.to_owned(), self.namespace.clone());
-        Invocation { program, own_flags, namespace, control_flags, target_flags }
+        Invocation { program, own_flags, namespace, control_flags, target_flags, ..Invocation::default() }
     }
 }
 

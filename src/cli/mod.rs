@@ -4,6 +4,7 @@ mod commands;
 mod completion;
 pub mod connect;
 pub mod definition;
+mod dial;
 mod flags;
 mod global;
 mod output;

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::check::Checker;
 use super::run_ids::RunIds;
 use super::signals::Signals;
@@ -10,11 +12,17 @@ use crate::cluster::connection::Connection;
 use crate::model::event::Event;
 use crate::model::pool::id::{Place, PoolId};
 use crate::model::pool::view::Counts;
+use crate::model::problem::Problem;
 use crate::model::values::bound::Bounds;
 
 /// Where events go. The report layer turns them into bars, lines or JSON.
 pub trait Reporter {
     fn event(&self, pool: Option<&PoolId>, event: Event);
+
+    /// An event that is about a namespace, and about no one pool of it.
+    fn namespace_event(&self, _namespace: &str, event: Event) {
+        self.event(None, event);
+    }
 
     /// Called every [`Self::heartbeat`] while a pool is waited for.
     fn progress(&self, pool: &PoolId, progress: Progress);
@@ -38,12 +46,21 @@ pub struct Progress {
     pub is_standing_by: bool,
 }
 
+/// Finds the cluster that has a namespace's Nodes.
+#[async_trait(?Send)]
+pub trait Targets {
+    /// Reads the kubeconfig, and sends no request.
+    async fn of(&self, namespace: &str) -> Result<Rc<Connection>, Problem>;
+}
+
 /// What one command works with.
 #[derive(Clone)]
 pub struct Session {
     pub control: Rc<Connection>,
     /// The cluster that the Nodes are in, which may be the same.
     pub target: Rc<Connection>,
+    /// There if the user has named a target cluster. Only [`Self::in_namespace`] then gives a session its `target`.
+    pub targets: Option<Rc<dyn Targets>>,
     pub context: String,
     pub server: String,
     pub namespace: String,
@@ -56,6 +73,15 @@ pub struct Session {
 }
 
 impl Session {
+    /// The session of one namespace, with a connection of its own to the cluster that has its Nodes.
+    pub async fn in_namespace(&self, namespace: &str) -> Result<Self, Problem> {
+        let target = match &self.targets {
+            Some(targets) => targets.of(namespace).await?,
+            None => self.target.clone(),
+        };
+        Ok(Self { target, namespace: namespace.to_owned(), ..self.clone() })
+    }
+
     /// Where the pools are that the command names.
     pub fn place(&self) -> Place {
         Place::new(&self.server, &self.namespace)
@@ -64,10 +90,18 @@ impl Session {
     /// States where the run is about to write.
     pub fn announce(&self) {
         let (context, server, namespace) = (self.context.clone(), self.server.clone(), self.namespace.clone());
-        self.reporter.event(None, Event::Connected { context, server, namespace });
+        self.report(None, Event::Connected { context, server, namespace });
+    }
+
+    /// Reports an event about a pool or, with none, about this session's namespace.
+    pub fn report(&self, pool: Option<&PoolId>, event: Event) {
+        match pool {
+            Some(_) => self.reporter.event(pool, event),
+            None => self.reporter.namespace_event(&self.namespace, event),
+        }
     }
 
     pub fn warn(&self, pool: Option<&PoolId>, message: String) {
-        self.reporter.event(pool, Event::Warning { message });
+        self.report(pool, Event::Warning { message });
     }
 }

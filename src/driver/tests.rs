@@ -64,6 +64,7 @@ async fn in_session(sandbox: &Sandbox, work: impl AsyncFnOnce(&Session)) {
     let session = Session {
         control: connection.clone(),
         target: connection,
+        targets: None,
         context: "sandbox".to_owned(),
         server: "sandbox".to_owned(),
         namespace: NAMESPACE.to_owned(),

@@ -57,6 +57,16 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
     }
 }
 
+/// Puts the namespace in front, unless the line has a name that begins with it, as Gardener's names do. A hint belongs
+/// to the line above it.
+pub fn with_namespace(namespace: Option<&str>, line: Line) -> Line {
+    let is_missing = |namespace: &&str| line.tone != Tone::Hint && !line.text.contains(&format!("/{namespace}-"));
+    match namespace.filter(is_missing) {
+        Some(namespace) => Line::new(line.tone, format!("[{namespace}] {}", line.text)),
+        None => line,
+    }
+}
+
 fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
     let preview = report.preview.as_ref().filter(|preview| !preview.steps.is_empty());
     let mut lines = preview.map(preview::render).unwrap_or_default();

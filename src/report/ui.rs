@@ -77,10 +77,20 @@ impl Ui {
     pub fn fail(&self, pool: Option<&str>, problem: Problem) {
         self.bars.iter().for_each(Bars::clear);
         let report = Report::new(Outcome::not_begun(problem), None, None);
-        self.show(pool.map(str::to_owned), None, &Event::Result(Box::new(report)));
+        self.show(None, pool.map(str::to_owned), None, &Event::Result(Box::new(report)));
     }
 
-    fn show(&self, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
+    /// Shows an event of one namespace, and names that if the run is about several.
+    fn show_in(&self, namespace: &str, pool: Option<&PoolId>, event: &Event) {
+        let label = pool.map(PoolId::to_string);
+        if self.console.spans_namespaces() {
+            self.console.in_namespace(namespace, || self.show(Some(namespace), label, pool, event));
+        } else {
+            self.show(None, label, pool, event);
+        }
+    }
+
+    fn show(&self, namespace: Option<&str>, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
         let mode = self.mode;
         let now = self.clock.borrow()();
         // There are only a few of these for each pool, so they can wait for a reader however slow it is.
@@ -93,6 +103,9 @@ impl Ui {
             let mut object = json!(event);
             object["time"] = json!(now.with_millis());
             object["pool"] = json!(label);
+            if let Some(namespace) = namespace {
+                object["namespace"] = json!(namespace);
+            }
             if self.simulated {
                 object["simulated"] = json!(true);
             }
@@ -108,6 +121,7 @@ impl Ui {
         }
         let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none() };
         for line in lines::render(label.as_deref(), event, style) {
+            let line = lines::with_namespace(namespace, line);
             let stream = match mode {
                 _ if line.is_diagnostic() && (mode != Mode::Json || line.tone != Tone::Aside) => Stream::Err,
                 Mode::Human => Stream::Out,
@@ -133,7 +147,14 @@ impl Ui {
 
 impl Reporter for Ui {
     fn event(&self, pool: Option<&PoolId>, event: Event) {
-        self.show(pool.map(PoolId::to_string), pool, &event);
+        match pool {
+            Some(id) => self.show_in(&id.place.namespace, pool, &event),
+            None => self.show(None, None, None, &event),
+        }
+    }
+
+    fn namespace_event(&self, namespace: &str, event: Event) {
+        self.show_in(namespace, None, &event);
     }
 
     fn progress(&self, pool: &PoolId, progress: Progress) {

@@ -135,7 +135,16 @@ impl Command {
         Some(Ok(Exit::Done))
     }
 
+    /// Whether the command may work in other namespaces than the session's, and so opens theirs itself.
+    fn opens_its_own_namespaces(&self) -> bool {
+        matches!(self, Self::RollingUpdate(_) | Self::Get(_))
+    }
+
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        let session = match self.opens_its_own_namespaces() {
+            true => session,
+            false => &session.in_namespace(&session.namespace).await?,
+        };
         match self {
             Self::RollingUpdate(args) => args.run(global, session, ui).await,
             Self::Rollback(args) => args.run(session, ui).await,

@@ -111,10 +111,7 @@ impl Args {
         if let Some(namespace) = &files.namespace {
             ui.console.suggest_namespace(namespace);
         }
-        let session = &Session {
-            namespace: files.namespace.clone().unwrap_or_else(|| session.namespace.clone()),
-            ..session.clone()
-        };
+        let session = &session.in_namespace(files.namespace.as_ref().unwrap_or(&session.namespace)).await?;
         files.check_unknown_fields(session).await?;
         let pools = locate::load_pools(session).await?;
         let jobs = self.jobs(session, &pools.snapshot(), &files)?;

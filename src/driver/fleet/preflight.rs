@@ -48,7 +48,7 @@ pub async fn run(
         let problem = stopping().fold(Problem::new(message), |problem, finding| problem.hint(&finding.hint));
         for finding in findings {
             let finding = Finding { ends_run: finding.stops && may_stop, ..finding };
-            session.reporter.event(id, Event::Finding(finding));
+            session.report(id, Event::Finding(finding));
         }
         if problem.hints.is_empty() { Ok(()) } else { Err((id.unwrap_or(first).clone(), problem)) }
     };

@@ -173,6 +173,7 @@ async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
     let session = Session {
         control: connection.clone(),
         target: connection.clone(),
+        targets: None,
         context: String::new(),
         server: id.place.cluster.to_string(),
         namespace: id.place.namespace.to_string(),

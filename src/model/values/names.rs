@@ -31,3 +31,8 @@ pub fn parse_label_key(key: &str) -> Result<String, String> {
         Err(format!("{key:?} is not a valid label key"))
     }
 }
+
+/// Puts a namespace's name where `--target-kubeconfig` or `--target-context` has left room for it.
+pub fn fill_in_namespace(text: &str, namespace: &str) -> String {
+    text.replace("{namespace}", namespace)
+}

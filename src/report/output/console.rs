@@ -83,6 +83,28 @@ impl Console {
         self.invocation.borrow_mut().namespace = Some(namespace.to_owned());
     }
 
+    pub fn set_default_namespace(&self, namespace: &str) {
+        namespace.clone_into(&mut self.invocation.borrow_mut().default_namespace);
+    }
+
+    /// From now on, events say which namespace they are about. In a document, the suggestions within an object are
+    /// for the namespace in its field `namespace`.
+    pub fn span_namespaces(&self) {
+        self.invocation.borrow_mut().spans_namespaces = true;
+    }
+
+    pub fn spans_namespaces(&self) -> bool {
+        self.invocation.borrow().spans_namespaces
+    }
+
+    /// Has the commands that `print` suggests name this namespace and its target cluster.
+    pub fn in_namespace(&self, namespace: &str, print: impl FnOnce()) {
+        let narrowed = self.invocation.borrow().in_namespace(namespace);
+        let whole = self.invocation.replace(narrowed);
+        print();
+        self.invocation.replace(whole);
+    }
+
     pub fn out(&self, line: &Line) {
         self.write(Stream::Out, &self.styled(line, Style::new().for_stdout()));
     }

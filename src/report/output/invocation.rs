@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::model::values::names::fill_in_namespace;
+
 /// How this run was called. Each list holds flags that are already quoted for a shell.
 #[derive(Clone, Default)]
 pub struct Invocation {
@@ -13,6 +15,10 @@ pub struct Invocation {
     pub own_flags: Vec<String>,
     /// The namespace, if `-n` or a manifest chose it and not the context.
     pub namespace: Option<String>,
+    /// The namespace that a command with no `-n` works in.
+    pub default_namespace: String,
+    /// Whether the run is about several namespaces, so that each part of a document says which it is about.
+    pub spans_namespaces: bool,
     /// What kubectl needs to reach MCM's objects.
     pub control_flags: Vec<String>,
     /// What kubectl needs to reach the Nodes and their Pods.
@@ -24,6 +30,11 @@ impl Invocation {
         Self { program: program.to_owned(), ..Self::default() }
     }
 
+    /// The same call, narrowed to one namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), spans_namespaces: false, ..self.clone() }
+    }
+
     pub fn complete(&self, text: &str) -> String {
         let mut pieces = text.split('`');
         let before_any_quote = pieces.next().map(str::to_owned);
@@ -33,6 +44,9 @@ impl Invocation {
 
     /// Completes the suggestions in a document. A pool's template is the user's data, and is left as it is.
     pub fn complete_document(&self, document: &mut Value) {
+        if let Some(namespace) = document["namespace"].as_str().filter(|_| self.spans_namespaces) {
+            return self.in_namespace(namespace).complete_document(document);
+        }
         match document {
             Value::String(text) => *text = self.complete(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.complete_document(item)),
@@ -55,7 +69,8 @@ impl Invocation {
             _ => return command.to_owned(),
         };
         let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
-        format!("{program}{flags} {rest}")
+        let namespace = self.namespace.as_ref().unwrap_or(&self.default_namespace);
+        format!("{program}{} {rest}", fill_in_namespace(&flags, namespace))
     }
 }
 
