@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::chores;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
+use crate::model::objects::meta::count;
+use crate::model::pool::view::SetView;
 use crate::model::stored::record::Record;
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::{CATCH_UP, Rollout};
@@ -54,7 +56,10 @@ fn give_target_up(rollout: &Rollout, memory: &mut Memory, may_write_sets: bool) 
 }
 
 pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
-    if rollout.controller_has_caught_up() {
+    // Where a reconcile may lift the pause, MCM would delete old machines for new ones that a status still counts.
+    let overstates = |set: SetView| count(&set.set.status()["availableReplicas"]) > set.set.replicas;
+    let could_mislead = rollout.view.is_gardeners() && rollout.view.real_sets().any(overstates);
+    if rollout.controller_has_caught_up() && !could_mislead {
         return Step::Done;
     }
     let end = memory.course.timers.run_once(HAND_OVER, CATCH_UP, rollout.now);
