@@ -82,6 +82,11 @@ impl Mirror {
         Ok(())
     }
 
+    /// Whether every object of the kind has been listed, and is waiting to be watched.
+    pub fn has_loaded_all(&self, kind: Kind) -> bool {
+        self.loaded.borrow().iter().any(|(scope, _)| scope.kind == kind && scope.selector.is_empty())
+    }
+
     /// Watches what has been loaded, for as long as the tasks are kept.
     pub fn follow(self: &Rc<Self>) -> Vec<Task> {
         let watch = |(scope, position)| {

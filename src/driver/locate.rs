@@ -6,7 +6,8 @@ use super::session::Session;
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::model::objects::kind::Kind;
-use crate::model::pool::id::{PoolId, PoolKind, PoolName};
+use crate::model::objects::machine::Machine;
+use crate::model::pool::id::{MachineName, PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView, all_pools};
 use crate::model::problem::Problem;
@@ -21,8 +22,11 @@ pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
     Ok(mirror)
 }
 
-/// Lists the Machines: one pool's by its selector, or the namespace's for several pools to share.
+/// Lists the Machines, once: one pool's by its selector, or the namespace's for several pools to share.
 pub async fn load_machines(mirror: &Mirror, pools: &[PoolId]) -> ApiResult<()> {
+    if mirror.has_loaded_all(Kind::Machine) {
+        return Ok(());
+    }
     let selector = match pools {
         [only] => mirror.view(only, |view| view.machine_selector()),
         _ => None,
@@ -85,4 +89,43 @@ pub fn successor(snapshot: &Snapshot, wanted: &PoolName) -> Option<PoolId> {
 pub fn select(snapshot: &Snapshot, selector: &Selector) -> Vec<PoolId> {
     let matches = |id: &PoolId| PoolView::of(snapshot, id).is_some_and(|view| selector.matches(&view.head.meta.labels));
     all_pools(snapshot).into_iter().filter(matches).collect()
+}
+
+/// The Machine that has this name, or whose Node has it, with its pool. The Machines have to be loaded.
+pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(PoolId, &'a Machine), Problem> {
+    let (name, namespace) = (wanted.name.as_str(), &snapshot.place.namespace);
+    let may_be = |kind| wanted.kind.is_none_or(|asked| asked == kind);
+    let names_of = |machine: &'a Machine| {
+        let own = Some(machine.name()).filter(|_| may_be(Kind::Machine));
+        own.into_iter().chain(machine.node().filter(|_| may_be(Kind::Node)))
+    };
+    let all = || snapshot.machines.values().map(Rc::as_ref);
+    let mut found: Vec<&Machine> = all().filter(|machine| names_of(machine).any(|own| own == name)).collect();
+    // A cloud may give a new Node the name of one that is on its way out.
+    if found.iter().any(|machine| !machine.is_leaving()) {
+        found.retain(|machine| !machine.is_leaving());
+    }
+    let machine = match found.as_slice() {
+        [] => {
+            let what = wanted.kind.map_or("Machine or Node", Kind::name);
+            let problem = Problem::new(format!("there is no {what} {name} in the pools of the namespace {namespace}"));
+            return Err(problem.suggest(name, all().flat_map(names_of)));
+        }
+        [only] => *only,
+        [first, second, ..] => {
+            return Err(Problem::new(format!(
+                "{name} could mean mc/{} or mc/{}; say which",
+                first.name(),
+                second.name()
+            )));
+        }
+    };
+    let set_name = machine.meta.controller().map(|set| set.name.as_str()).or(machine.detached_from());
+    let set = set_name.and_then(|set| snapshot.sets.get(set));
+    let set = set.ok_or_else(|| Problem::new(format!("the Machine {} belongs to no pool", machine.name())))?;
+    let pool = match set.meta.controller() {
+        Some(deployment) => snapshot.place.pool(PoolKind::Deployment, &deployment.name),
+        None => snapshot.place.pool(PoolKind::Bare, set.name()),
+    };
+    Ok((pool, machine))
 }

@@ -28,6 +28,9 @@ pub enum Event {
         revision: u64,
         #[serde(flatten)]
         bounds: Bounds,
+        /// The machines that a `replace` has still to remove.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        replacing: Option<Vec<String>>,
     },
     Scale(Scaled),
     /// A step of `--drain`.

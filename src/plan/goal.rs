@@ -1,9 +1,13 @@
 //! What the operator asked for.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
+use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
 use crate::model::stored::record::Options;
+use crate::model::values::time::Time;
 
 #[derive(Clone, Debug)]
 pub struct Goal {
@@ -24,6 +28,8 @@ pub struct Goal {
     pub has_fence_policy: bool,
     /// Whether the command rolls no other pool at the same time.
     pub is_one_at_a_time: bool,
+    /// Whether the Pods can be read, for a command that drains wherever it can.
+    pub can_drain: bool,
 }
 
 impl Goal {
@@ -40,6 +46,7 @@ impl Goal {
             label_key: None,
             has_fence_policy: false,
             is_one_at_a_time: true,
+            can_drain: false,
         }
     }
 }
@@ -65,6 +72,8 @@ pub enum Intent {
     },
     /// A new size for a rollout that has stopped, and is to stay so.
     Scale(Resize),
+    /// Some of the machines, with others of the same template.
+    Replace(Selection),
     /// Whatever rollout the controller has begun. With `once`, the guard ends when that rollout does.
     Guard {
         once: bool,
@@ -79,6 +88,27 @@ impl Intent {
 
     pub fn is_guard(&self) -> bool {
         matches!(self, Self::Guard { .. })
+    }
+}
+
+/// Which machines `replace` is to choose.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// The Machines of these names. Those that an earlier run has replaced are left out.
+    Named(Vec<String>),
+    /// Those that meet either test.
+    Matching { older_than: Option<Duration>, unhealthy: bool },
+}
+
+impl Selection {
+    pub fn includes(&self, machine: &Machine, now: Time) -> bool {
+        match self {
+            Self::Named(names) => names.iter().any(|name| name == machine.name()),
+            Self::Matching { older_than, unhealthy } => {
+                let is_too_old = older_than.is_some_and(|age| now.since(machine.meta.created) > age);
+                is_too_old || *unhealthy && machine.is_failing()
+            }
+        }
     }
 }
 

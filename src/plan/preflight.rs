@@ -26,9 +26,9 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         findings.push(Finding::warning("frozen", message, hint));
     }
 
-    let old = || view.sets.iter().filter(|set| !stays(set));
-    let ill: Vec<&str> = old().flat_map(|set| set.members.unhealthy()).map(Machine::name).collect();
-    if !ill.is_empty() && !record.is_abort() {
+    let old = || view.retired_by(record).filter(|machine| !machine.is_leaving());
+    let ill: Vec<&str> = old().filter(|machine| !machine.is_healthy()).map(Machine::name).collect();
+    if !ill.is_empty() && !record.is_abort() && record.replacing.is_none() {
         let message = format!("already unhealthy: {}", list_some(ill.into_iter(), NAMES_SHOWN));
         let hint = format!("they do not count as available, and go first; `mcmctl status {id}` shows why");
         findings.push(Finding::warning("unhealthy", message, hint));
@@ -61,7 +61,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         findings.push(Finding::warning("overlap", message, "give each pool a label of its own"));
     }
 
-    let old_nodes = || old().flat_map(|set| set.members.living()).filter_map(Machine::node);
+    let old_nodes = || old().filter_map(Machine::node);
     let blocking_on = |node: &str| budgets.get(node).into_iter().flatten().filter(|budget| budget.blocks);
     let mut blocking: Vec<&String> = old_nodes().flat_map(blocking_on).map(|budget| &budget.name).collect();
     blocking.sort();
@@ -77,7 +77,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         };
         findings.push(Finding::warning("disruption-budget", message, hint));
     }
-    if old().any(|set| set.is_live()) {
+    if old().next().is_some() {
         findings.extend(lack_of_room(view, record));
     }
     findings

@@ -28,10 +28,15 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
             let effect = if *stops { "a real run stops here" } else { "the run goes on" };
             vec![about(Tone::Warning, &format!("{message} ({effect})")), Line::new(Tone::Hint, hint)]
         }
-        Event::Start { machine_set, created, from_class, to_class, revision, bounds } => {
+        Event::Start { machine_set, created, from_class, to_class, revision, bounds, replacing } => {
             let Bounds { desired, floor, ceiling } = bounds;
             let set = if *created { "created" } else { "continuing with" };
             let rolling = format!("class {from_class} -> {to_class}, revision {revision}; {set} the set {machine_set}");
+            let rolling = match replacing.as_deref() {
+                Some([]) => "no machine is left to remove".to_owned(),
+                Some(names) => format!("to go: {}", list_some(names.iter().map(String::as_str), 5)),
+                None => rolling,
+            };
             let limits = format!("{desired} desired; floor {floor} available, ceiling {ceiling} machines");
             vec![about(Tone::Plain, &rolling), about(Tone::Plain, &limits)]
         }
@@ -68,7 +73,8 @@ pub fn with_namespace(namespace: Option<&str>, line: Line) -> Line {
 }
 
 fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
-    let preview = report.preview.as_ref().filter(|preview| !preview.steps.is_empty());
+    let preview =
+        report.preview.as_ref().filter(|preview| !preview.steps.is_empty() || !preview.first_to_go.is_empty());
     let mut lines = preview.map(preview::render).unwrap_or_default();
     let message = &report.message;
     let names_a_pool = message.contains("mcd/") || message.contains("mcs/");

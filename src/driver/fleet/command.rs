@@ -9,13 +9,16 @@ use super::validation::{Ready, validate_all};
 use crate::cluster::mirror::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::{classes, fence_policy};
+use crate::driver::prerequisites::{classes, drains, fence_policy};
 use crate::driver::preview::Previews;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
+use crate::plan::admit::{Admission, admit};
+use crate::plan::goal::Intent;
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
     order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
@@ -31,6 +34,7 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Resu
     }
     locate::load_machines(&pools, &ids).await?;
     let observer = Observer::new(session, pools);
+    drain_where_possible(&observer, &mut order.jobs).await;
     let new_classes = classes::missing(session, &order.classes).await?;
     let validated = validate_all(&observer, &order, &new_classes).await;
 
@@ -48,6 +52,22 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Resu
         session.reporter.event(None, Event::summary(results.exit(), &ids, ended));
     }
     Ok(results.exit())
+}
+
+/// `replace` drains unless it is told not to, or cannot. The Pods are read only if a machine is about to be chosen.
+async fn drain_where_possible(observer: &Observer, jobs: &mut [Job]) {
+    let begins_replace = |job: &Job| {
+        let begins = |view: &PoolView| {
+            view.split.is_none()
+                && matches!(admit(&job.goal, view, observer.session.control.now()), Ok(Admission::Hold(_)))
+        };
+        let is_undecided = matches!(job.goal.intent, Intent::Replace(_)) && job.goal.options.drain.is_none();
+        is_undecided && (job.goal.options.drain_timeout.is_some() || observer.pools.view(&job.id, begins) == Some(true))
+    };
+    let pools: Vec<PoolId> = jobs.iter().filter(|job| begins_replace(job)).map(|job| job.id.clone()).collect();
+    if !pools.is_empty() && drains::turn_on_if_possible(observer, &pools).await {
+        jobs.iter_mut().for_each(|job| job.goal.can_drain = true);
+    }
 }
 
 /// A bare pool in mid-rollout goes by the names of both of its sets.

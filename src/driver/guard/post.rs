@@ -90,7 +90,7 @@ impl<'a> Post<'a> {
     pub fn goal(&self) -> Goal {
         let mut goal = self.orders.goal.clone();
         goal.run = self.observer.session.run_ids.issue();
-        goal.options.drain = goal.options.drain.or(self.can_drain.get().then_some(true));
+        goal.can_drain = self.can_drain.get();
         let has_fence_policy = self.has_fence_policy.get();
         Goal { has_fence_policy, is_one_at_a_time: self.orders.parallel <= 1, take_over: false, ..goal }
     }

@@ -15,12 +15,7 @@ pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
     let chosen = orders.pools.among(&observer.pools.snapshot());
     post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
     if orders.goal.options.drain.is_none() {
-        // What is wrong with the Nodes is among the findings below.
-        observer.load_nodes(&chosen).await.ok();
-        match drains::prepare(observer).await {
-            Ok(()) => post.can_drain.set(true),
-            Err(why) => observer.session.warn(None, drains::warning(&why)),
-        }
+        post.can_drain.set(drains::turn_on_if_possible(observer, &chosen).await);
     }
 
     let goal = post.goal();

@@ -2,6 +2,7 @@
 
 use super::summary::Summary;
 use crate::model::pool::view::{PoolView, State};
+use crate::model::problem::list_some;
 use crate::model::stored::record::{Record, Stop};
 use crate::plan::admit::check_stored_data;
 use crate::plan::guard::turns::{self, Position};
@@ -48,6 +49,12 @@ fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
 
 fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<String> {
     let (id, mut notes) = (view.id, Vec::new());
+    let strays: Vec<&str> =
+        view.detached().filter(|_| view.split.is_none()).map(|(_, machine)| machine.name()).collect();
+    if !strays.is_empty() {
+        let names = list_some(strays.into_iter(), 3);
+        notes.push(format!("a `replace` has left {names} outside the set; `mcmctl release {id}` mends that"));
+    }
     if summary.has_dead_guard() {
         notes.push(format!(
             "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"

@@ -2,6 +2,7 @@
 
 use super::rights::{self, Right};
 use crate::driver::observer::Observer;
+use crate::model::pool::id::PoolId;
 
 /// Loads the Pods beside the Nodes, which have to be loaded. Returns why the run cannot drain, if it cannot.
 pub async fn prepare(observer: &Observer) -> Result<(), String> {
@@ -15,7 +16,13 @@ pub async fn prepare(observer: &Observer) -> Result<(), String> {
     observer.load_pods().await.map_err(|error| error.message)
 }
 
-/// What to tell the operator if [`prepare`] has failed for this reason.
-pub fn warning(why: &str) -> String {
-    format!("the drains are left to MCM, and no Pod is tried on a new machine first: {why}")
+/// Returns whether the run can drain these pools, and warns if it cannot.
+pub async fn turn_on_if_possible(observer: &Observer, pools: &[PoolId]) -> bool {
+    // Preflight says what is wrong with the Nodes.
+    observer.load_nodes(pools).await.ok();
+    let Err(why) = prepare(observer).await else { return true };
+    observer
+        .session
+        .warn(None, format!("the drains are left to MCM, and no Pod is tried on a new machine first: {why}"));
+    false
 }

@@ -117,7 +117,7 @@ impl Previews {
 impl Input {
     fn new(view: &PoolView, id: &PoolId, goal: &Goal, boot: Option<Duration>, now: Time) -> Self {
         let deployment = view.deployment.map(|live| &live.0);
-        let workloads = deployment.into_iter().chain(view.sets.iter().map(|set| &set.set.0));
+        let workloads = deployment.into_iter().chain(view.real_sets().map(|set| &set.set.0));
         let machines = view.machines().map(|machine| (Kind::Machine, machine.to_json()));
         let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines);
         let objects = objects.chain(other_zones(view)).collect();

@@ -16,7 +16,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::pods::index::Pods;
 use crate::model::pods::owner::{WorkloadId, WorkloadName};
 use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::pool::view::PoolView;
 use crate::model::stored::record::Record;
 use crate::plan::displaced::{Displaced, Shortfall};
 
@@ -47,16 +47,15 @@ struct State {
     shortfalls: RefCell<Vec<Shortfall>>,
 }
 
-fn nodes_of<'a>(sets: impl Iterator<Item = SetView<'a>>) -> HashSet<String> {
-    sets.flat_map(|set| set.members.living()).filter_map(Machine::node).map(str::to_owned).collect()
+fn nodes_of<'a>(machines: impl Iterator<Item = &'a Machine>) -> HashSet<String> {
+    machines.filter(|machine| !machine.is_leaving()).filter_map(Machine::node).map(str::to_owned).collect()
 }
 
 impl Lookout {
     /// Starts one, unless the rollout drains, replaces nothing, or does not know the cluster that its Nodes are in.
     pub fn start(observer: &Rc<Observer>, id: &PoolId, record: &Record) -> Option<Self> {
         observer.nodes().filter(|_| !record.options.drains())?;
-        let is_old = |set: &SetView| !set.set.template.same_machines(&record.target.template);
-        let old_nodes = observer.pools.view(id, |view| nodes_of(view.sets.iter().copied().filter(is_old)));
+        let old_nodes = observer.pools.view(id, |view| nodes_of(view.retired_by(record)));
         let state = Rc::new(State {
             observer: observer.clone(),
             label: id.clone(),
@@ -138,13 +137,13 @@ impl State {
 
     /// Until an old machine goes, no Pod has been moved, and there is nothing to look for.
     fn has_lost_a_node(&self) -> bool {
-        let living = self.view(|view| nodes_of(view.sets.iter().copied()));
+        let living = self.view(|view| nodes_of(view.machines()));
         living.is_some_and(|living| !self.old_nodes.is_subset(&living))
     }
 
     fn examine(&self, pods: &Pods) {
         let Some(displaced) = self.displaced.get() else { return };
-        let mut new_nodes = self.view(|view| nodes_of(view.sets.iter().copied())).unwrap_or_default();
+        let mut new_nodes = self.view(|view| nodes_of(view.machines())).unwrap_or_default();
         new_nodes.retain(|node| !self.old_nodes.contains(node));
         self.shortfalls.replace(displaced.shortfalls(&new_nodes, pods, self.observer.session.target.now()));
     }

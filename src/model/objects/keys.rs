@@ -50,6 +50,10 @@ pub const GIVEN_UP_REVISION: &str = "mcmctl/given-up-revision";
 pub const DRAIN: &str = "mcmctl/drain";
 /// On a Node that mcmctl has cordoned, as opposed to a person: the pool that is being rolled.
 pub const CORDON: &str = "mcmctl/cordon";
+/// On a Machine that `replace` has taken out of its set, so that the set builds another: the name of that set.
+pub const DETACHED: &str = "mcmctl/detached";
+/// On a deployment: the Machines and Nodes that `replace` has been asked to replace.
+pub const REPLACED: &str = "mcmctl/replaced";
 /// On a Machine whose priority mcmctl lowered: the priority to put back.
 pub const PRIORITY_BEFORE: &str = "mcmctl/priority-before";
 

@@ -79,6 +79,11 @@ impl Machine {
         matches!(self.phase.as_str(), "Running" | "Available") && !self.is_leaving()
     }
 
+    /// The name of the set that `replace` has taken it out of, if it is in none now.
+    pub fn detached_from(&self) -> Option<&str> {
+        self.meta.annotation(keys::DETACHED).filter(|_| self.meta.controller().is_none())
+    }
+
     pub fn priority(&self) -> i64 {
         self.meta.number(keys::PRIORITY).unwrap_or(DEFAULT_PRIORITY)
     }
@@ -168,7 +173,7 @@ impl From<MachineJson> for Machine {
     fn from(MachineJson { mut metadata, spec, status }: MachineJson) -> Self {
         keep_annotations(
             &mut metadata,
-            &[keys::PRIORITY, keys::PRIORITY_BEFORE, keys::MARKED_FOR_DELETION, keys::DRAIN],
+            &[keys::PRIORITY, keys::PRIORITY_BEFORE, keys::MARKED_FOR_DELETION, keys::DRAIN, keys::DETACHED],
         );
         let withdrawal = metadata.annotation(keys::DRAIN).map(Withdrawal::read);
         metadata.owners.shrink_to_fit();

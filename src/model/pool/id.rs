@@ -1,4 +1,4 @@
-//! The names of pools.
+//! The names of pools, and of machines.
 
 use std::fmt;
 use std::str::FromStr;
@@ -94,13 +94,42 @@ impl FromStr for PoolName {
         let Some((kind, name)) = text.split_once('/') else {
             return Ok(Self { kind: None, name: parse_name(text)? });
         };
-        let lower = kind.to_lowercase();
-        let ungrouped = lower.strip_suffix(".machine.sapcloud.io").unwrap_or(&lower);
-        let kind = match ungrouped.strip_suffix(".v1alpha1").unwrap_or(ungrouped) {
+        let kind = match plain_kind(kind).as_str() {
             "mcd" | "machinedeployment" | "machinedeployments" => PoolKind::Deployment,
             "mcs" | "machineset" | "machinesets" => PoolKind::Bare,
             _ => return Err(format!("{kind:?} is not a kind of pool; use mcd/NAME or mcs/NAME")),
         };
         Ok(Self { kind: Some(kind), name: parse_name(name)? })
     }
+}
+
+/// A machine as typed: by the name of its Machine or of its Node, where the kind may be left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MachineName {
+    /// [`Kind::Machine`] or [`Kind::Node`].
+    pub kind: Option<Kind>,
+    pub name: String,
+}
+
+impl FromStr for MachineName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let Some((kind, name)) = text.split_once('/') else {
+            return Ok(Self { kind: None, name: parse_name(text)? });
+        };
+        let kind = match plain_kind(kind).as_str() {
+            "mc" | "machine" | "machines" => Kind::Machine,
+            "no" | "node" | "nodes" => Kind::Node,
+            _ => return Err(format!("{kind:?} is not a kind of machine; use mc/NAME or node/NAME")),
+        };
+        Ok(Self { kind: Some(kind), name: parse_name(name)? })
+    }
+}
+
+/// A kind as kubectl takes it, in lower case and without MCM's group and version.
+fn plain_kind(kind: &str) -> String {
+    let lower = kind.to_lowercase();
+    let ungrouped = lower.strip_suffix(".machine.sapcloud.io").unwrap_or(&lower);
+    ungrouped.strip_suffix(".v1alpha1").unwrap_or(ungrouped).to_owned()
 }

@@ -81,6 +81,11 @@ impl Members {
         self.living.values().map(Rc::as_ref)
     }
 
+    /// All of them, to be shared with another index.
+    pub fn shared(&self) -> impl Iterator<Item = &Rc<Machine>> {
+        self.living.values().chain(self.leaving.values())
+    }
+
     /// The healthy machines, the longest healthy first.
     pub fn healthy(&self) -> impl ExactSizeIterator<Item = &Machine> + DoubleEndedIterator {
         self.healthy.values().map(Rc::as_ref)

@@ -4,4 +4,5 @@ pub mod departures;
 pub mod id;
 pub mod members;
 pub mod snapshot;
+pub mod split;
 pub mod view;

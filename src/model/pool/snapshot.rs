@@ -1,5 +1,6 @@
 //! What is known of one namespace. Lists, watch events and replies may arrive in any order; it never goes back in time.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use super::departures::Departures;
 use super::id::Place;
 use super::members::Members;
+use super::split::{Split, Whole};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::Meta;
@@ -32,6 +34,8 @@ pub struct Snapshot {
     owned_sets: SetIndex,
     /// The sets that carry the record of a bare rollout, under the names of its source and of its target.
     recording_sets: SetIndex,
+    /// By the name of each deployment with a `replace`. One is worked out when it is needed, and dropped at any change.
+    splits: HashMap<String, OnceCell<Option<Split>>>,
     pub departures: Departures,
 }
 
@@ -86,6 +90,27 @@ impl Snapshot {
             .filter(|set| set.meta.is_controlled_by(Kind::Deployment, &deployment.meta))
     }
 
+    /// The machines that `replace` has taken out of the set.
+    pub fn detached_from<'a>(&'a self, set: &'a Set) -> impl Iterator<Item = &'a Rc<Machine>> {
+        self.ownerless_machines().shared().filter(|machine| machine.detached_from() == Some(set.name()))
+    }
+
+    /// The two parts of the set whose machines the deployment's `replace` is about.
+    pub fn split_of(&self, deployment: &Deployment) -> Option<&Split> {
+        let work_out = || {
+            let record = deployment.readable_record()?;
+            let replacing = record.replacing.as_ref()?;
+            let set = self.sets.get(&replacing.set)?;
+            let whole = Whole { set, members: self.members(set), detached: self.detached_from(set).collect() };
+            Some(if record.is_abort() { whole.backwards(replacing) } else { whole.forwards(replacing) })
+        };
+        self.splits.get(deployment.name())?.get_or_init(work_out).as_ref()
+    }
+
+    fn forget_splits(&mut self) {
+        self.splits.values_mut().for_each(|split| drop(split.take()));
+    }
+
     pub fn ownerless_sets(&self) -> impl Iterator<Item = &Set> {
         self.owned_sets.get("").filter(|set| set.meta.controller().is_none())
     }
@@ -122,7 +147,7 @@ impl Snapshot {
         }
         let name = meta.name.clone();
         match object {
-            Object::Deployment(deployment) => drop(self.deployments.insert(name, deployment)),
+            Object::Deployment(deployment) => self.put_deployment(deployment),
             Object::Set(set) => self.put_set(set),
             Object::Node(node) => drop(self.nodes.insert(name, node)),
             Object::Machine(machine) => self.update_machine(machine, now),
@@ -131,6 +156,15 @@ impl Snapshot {
             Object::Other(_) => return false,
         }
         true
+    }
+
+    fn put_deployment(&mut self, deployment: Rc<Deployment>) {
+        let name = deployment.meta.name.clone();
+        self.discard(Kind::Deployment, &name);
+        if deployment.readable_record().is_some_and(|record| record.replacing.is_some()) {
+            self.splits.insert(name.clone(), OnceCell::new());
+        }
+        self.deployments.insert(name, deployment);
     }
 
     /// Takes in a set whatever is known of it. `sets` is changed only through this, or the index would fall behind.
@@ -144,6 +178,7 @@ impl Snapshot {
     }
 
     fn discard_set(&mut self, name: &str) {
+        self.forget_splits();
         let Some(set) = self.sets.remove(name) else { return };
         self.owned_sets.remove(owner_of(&set.meta), &set);
         for name in names_in_record(&set) {
@@ -166,6 +201,7 @@ impl Snapshot {
     }
 
     fn take_machine(&mut self, name: &str) -> Option<Rc<Machine>> {
+        self.forget_splits();
         let machine = self.machines.remove(name)?;
         let owner = owner_of(&machine.meta);
         if let Some(members) = self.members.get_mut(owner) {
@@ -216,7 +252,7 @@ impl Snapshot {
 
     fn discard(&mut self, kind: Kind, name: &str) {
         match kind {
-            Kind::Deployment => drop(self.deployments.remove(name)),
+            Kind::Deployment => drop((self.deployments.remove(name), self.splits.remove(name))),
             Kind::Set => self.discard_set(name),
             Kind::Machine => drop(self.take_machine(name)),
             Kind::Node => drop(self.nodes.remove(name)),

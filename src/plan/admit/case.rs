@@ -1,11 +1,14 @@
 //! One command on one pool, and the answers that any command can get.
 
+use std::time::Duration;
+
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::template::Template;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Side};
 use crate::model::values::bound::Amount;
+use crate::plan::gardener::surge;
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::{Pool, Unfinished};
 
@@ -35,10 +38,14 @@ pub struct Case<'a> {
 impl Case<'_> {
     /// Nothing to do, unless a rollout that someone else ended has left its record behind.
     pub fn nothing(&self, message: String) -> Ruling {
-        if self.view.record.is_some() && self.current.is_none() {
+        if self.has_leftovers() && self.current.is_none() {
             return hold(self.in_place());
         }
         settled(Verdict::Unchanged, message)
+    }
+
+    pub fn has_leftovers(&self) -> bool {
+        self.view.record.is_some() || self.view.detached().next().is_some()
     }
 
     /// A rollout to the template that the pool has.
@@ -46,6 +53,16 @@ impl Case<'_> {
         let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
         record.options = self.goal.options.clone().without_gates();
         record
+    }
+
+    /// The flags, with the defaults of `guard` and `replace`: they drain, they borrow their worker pool's surge, and they
+    /// ignore the `minReadySeconds` of 500 that Gardener sets and MCM never enforces.
+    pub fn options_with_defaults(&self) -> Options {
+        let drain = self.goal.can_drain.then_some(true);
+        let mut options =
+            self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), drain, ..Options::default() });
+        surge::borrow_by_default(self.goal, self.view, &mut options);
+        options
     }
 
     pub fn live_side(&self) -> Side {

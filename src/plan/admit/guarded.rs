@@ -1,13 +1,10 @@
 //! What a guard makes of a pool: it takes up the controller's rollout, or the one that a guard has left.
 
-use std::time::Duration;
-
 use super::case::{Case, Ruling, hold, settled};
 use super::refusals::check_is_given;
 use crate::model::event::Verdict;
 use crate::model::stored::record::{Options, Record, Stop};
 use crate::model::values::bound::Amount;
-use crate::plan::gardener::surge;
 use crate::plan::guard::work;
 
 impl Case<'_> {
@@ -37,12 +34,9 @@ impl Case<'_> {
         hold(Record { begun_by_controller: !record.is_abort() || record.begun_by_controller, ..record })
     }
 
-    /// The guard's flags with its defaults. Gardener's `minReadySeconds` of 500 is one that MCM never enforces.
     pub fn options_of_guard(&self) -> Options {
-        let defaults =
-            Options { canary: Some(Amount::Count(1)), min_ready: Some(Duration::ZERO), ..Options::default() };
-        let mut options = self.goal.options.over(&defaults);
-        surge::borrow_by_default(self.goal, self.view, &mut options);
+        let mut options = self.options_with_defaults();
+        options.canary.get_or_insert(Amount::Count(1));
         options
     }
 }

@@ -5,6 +5,7 @@ mod guarded;
 mod new_target;
 mod ongoing;
 mod refusals;
+mod replace;
 
 use serde_json::Value;
 
@@ -55,7 +56,8 @@ fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Pro
     make_it_this_runs(goal, view, record, desired);
     let has_much_to_lose =
         record.options.has_gates() || !rules.min_ready.is_zero() || rules.drain.is_some() || record.keeps_template();
-    record.holds_paused = has_much_to_lose && (view.is_gardeners() || record.guarded);
+    // A `replace` shows the controller nothing to roll.
+    record.holds_paused = has_much_to_lose && record.replacing.is_none() && (view.is_gardeners() || record.guarded);
     check_options(goal, view, record)?;
     storage::check_room(goal, view, record, desired)
 }
@@ -116,6 +118,7 @@ fn decide(case: &Case, now: Time) -> Ruling {
         (Intent::Pause { .. }, _) => case.pause(),
         (Intent::Release { finish }, _) => case.release(*finish),
         (Intent::Scale(resize), _) => case.scale(resize),
+        (Intent::Replace(selection), _) => case.replace(selection, now),
         (Intent::Guard { .. }, _) => case.guard(),
     }
 }

@@ -3,7 +3,7 @@
 use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting};
 use super::refusals::refuse_if_managed;
 use crate::model::objects::template::Template;
-use crate::model::problem::Problem;
+use crate::model::problem::{Problem, machines};
 use crate::model::stored::history;
 use crate::model::stored::record::{Purpose, Record, Side, Stop};
 use crate::plan::goal::Intent;
@@ -24,7 +24,7 @@ impl Case<'_> {
     pub fn restart(&self, id: &str, purpose: Purpose) -> Ruling {
         let template = self.view.template().with_restart(id);
         match &self.current {
-            Some(Unfinished { record, by_controller: false })
+            Some(Unfinished { record, .. })
                 if !self.goal.take_over && !record.source.template.with_restart(id).same_machines(&template) =>
             {
                 Err(self.unfinished(record))
@@ -34,15 +34,20 @@ impl Case<'_> {
     }
 
     /// The refusal of a new target, with the ways out.
-    fn unfinished(&self, record: &Record) -> Problem {
+    pub fn unfinished(&self, record: &Record) -> Problem {
         let (id, from, to) = (self.view.id, record.source.template.class(), record.target.template.class());
-        let mut refusal = Problem::new(format!("{id} has an unfinished rollout from class {from} to class {to}"))
-            .hint(format!("to finish it: `mcmctl resume {id}`"));
+        let what = match &record.replacing {
+            Some(replacing) => format!("replacement of {}", machines(replacing.count())),
+            None => format!("rollout from class {from} to class {to}"),
+        };
+        let mut refusal =
+            Problem::new(format!("{id} has an unfinished {what}")).hint(format!("to finish it: `mcmctl resume {id}`"));
         if !is_aborting(record) {
             refusal = refusal.hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"));
         }
         let replace = "to go to the new target instead: repeat this command with --take-over";
-        if record.bare.is_some() { refusal } else { refusal.hint(replace) }
+        let has_new_target = record.bare.is_none() && !matches!(self.goal.intent, Intent::Replace(_));
+        if has_new_target { refusal.hint(replace) } else { refusal }
     }
 
     pub fn toward(&self, template: Template, purpose: Purpose) -> Ruling {

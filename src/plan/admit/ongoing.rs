@@ -50,7 +50,7 @@ impl Case<'_> {
             return hold(record);
         }
         check_is_given(goal, self.view, &record)?;
-        if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty {
+        if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty && record.replacing.is_none() {
             return Err(empty_pool::emptied(self.view, &record));
         }
         if changes_canary(&given, &record.options) {
@@ -67,7 +67,10 @@ impl Case<'_> {
             imply_canary(&mut record.options);
         }
         record.failure = None;
-        record.target.change_cause = goal.change_cause.clone().or(record.target.change_cause);
+        // A `replace` makes no revision, and must not change what the present one says.
+        if record.replacing.is_none() {
+            record.target.change_cause = goal.change_cause.clone().or(record.target.change_cause);
+        }
         hold(record)
     }
 
@@ -129,7 +132,7 @@ impl Case<'_> {
                 "to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rolling-update {id} --rollback`"
             ))
         };
-        if self.view.record.is_none() && self.view.state() == State::Released {
+        if !self.has_leftovers() && self.view.state() == State::Released {
             return self.nothing(format!("{id} is released"));
         }
         // A release judges no machine and waits for none.
@@ -142,7 +145,9 @@ impl Case<'_> {
         let is_undoing_update = self.view.is_undoing_gardeners_update();
         let record = &if is_undoing_update { given_up(record) } else { record.clone() };
         let is_complete = self.view.is_complete() && !is_undoing_update;
-        if !self.pool.has_controller() && !is_complete {
+        let is_being_deleted = self.view.head.meta.deleted.is_some();
+        let needs_mcmctl = !self.pool.has_controller() || record.replacing.is_some() && !is_being_deleted;
+        if needs_mcmctl && !is_complete {
             return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
         }
         if self.view.is_parked_on_source() && !finish {
@@ -150,7 +155,7 @@ impl Case<'_> {
         }
         let was_reverted = *by_controller && record.is_abort();
         let has_passed = record.is_abort() || !gates::is_open(self.view, record) && record.failure.is_none();
-        let promotes_nothing = was_reverted || is_complete && has_passed || self.view.head.meta.deleted.is_some();
+        let promotes_nothing = was_reverted || is_complete && has_passed || is_being_deleted;
         if finish || promotes_nothing {
             return at_once(record.clone());
         }

@@ -1,6 +1,6 @@
 //! Steers which machines MCM deletes on a scale-down, through their priority.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
@@ -11,18 +11,22 @@ use crate::plan::step::Step;
 
 /// Has MCM delete the machines before any of the given priority. It takes preserved ones last in any case.
 pub fn put_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Step {
-    let lower = priority.saturating_sub(1).to_string();
-    let demote = |machine: &Machine| {
-        let own = machine.meta.annotation(keys::PRIORITY_BEFORE).or(machine.meta.annotation(keys::PRIORITY));
-        set(machine, Some(&lower), Some(own.unwrap_or_default()))
-    };
+    let demote = |machine: &Machine| annotate(machine, &annotations_to_go_before(priority, machine));
     let requests = machines.filter(|machine| machine.preserved_until.is_none()).map(demote).collect();
     Step::write_all(requests, "MCM would otherwise delete a machine that has to stay")
 }
 
+pub fn annotations_to_go_before(priority: i64, machine: &Machine) -> Value {
+    let own = machine.meta.annotation(keys::PRIORITY_BEFORE).or(machine.meta.annotation(keys::PRIORITY));
+    json!({keys::PRIORITY: priority.saturating_sub(1).to_string(), keys::PRIORITY_BEFORE: own.unwrap_or_default()})
+}
+
 /// `own` is the priority to put back if the machine stays. An empty one stands for none.
 pub fn set(machine: &Machine, priority: Option<&str>, own: Option<&str>) -> Request {
-    let annotations = json!({keys::PRIORITY: priority, keys::PRIORITY_BEFORE: own});
+    annotate(machine, &json!({keys::PRIORITY: priority, keys::PRIORITY_BEFORE: own}))
+}
+
+fn annotate(machine: &Machine, annotations: &Value) -> Request {
     Request::merge(Kind::Machine, &machine.meta, json!({"metadata": {"annotations": annotations}}))
 }
 

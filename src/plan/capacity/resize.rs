@@ -1,26 +1,19 @@
 //! Writes the size of a set. A rollout lowers a set only through [`lower`], which cannot go below the floor, and
 //! through [`remove_withdrawn`], which takes no serving machine.
 
-use std::time::Duration;
-
 use super::arithmetic::{self, MayTake, SetSize};
-use super::priority;
+use super::size::{self, write_size};
 use super::victims::{self, Choice, Cut};
+use super::{priority, replacing};
 use crate::model::edit::Edit;
-use crate::model::event::{Event, Scaled};
 use crate::model::objects::keys;
 use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
 use crate::model::pool::view::SetView;
-use crate::model::values::bound::Bounds;
 use crate::plan::gardener::exposure;
 use crate::plan::gates;
-use crate::plan::run::memory::{Memory, Timer};
+use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
-use crate::plan::step::{Action, Step};
-
-const NEW_ORDER: Timer = Timer("the controller's cache of priorities");
-/// MCM watches Machines and sets separately, so it could see a set's new size before its machines' new priorities.
-const NEW_ORDER_WAIT: Duration = Duration::from_millis(250);
+use crate::plan::step::Step;
 
 /// How many machines may be added before the ceiling is reached.
 pub fn room(rollout: &Rollout, counts_terminating: bool) -> u32 {
@@ -52,7 +45,10 @@ pub fn grow(rollout: &Rollout, memory: &Memory, set: SetView, wanted: u32, becau
 
 /// Raises the set without a look at the ceiling. With 0 it only brings the annotations of its size up to date.
 pub fn raise(rollout: &Rollout, set: SetView, by: u32, because: &'static str) -> Step {
-    write_size(rollout, set, set.set.replicas + by, because)
+    match rollout.view.split {
+        Some(split) => replacing::raise(rollout, split.whole, split.old, by, because),
+        None => write_size(rollout, set, set.set.replicas + by, because),
+    }
 }
 
 /// Lowers the set as far as the cut asks and the floor allows.
@@ -60,6 +56,9 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, cut: Cut) -> Step {
     let set = cut.set;
     if cut.at_most == 0 || set.set.replicas == 0 {
         return Step::Done;
+    }
+    if let Some(split) = rollout.view.split {
+        return replacing::lower(rollout, memory, split.whole, cut);
     }
     match victims::choose(rollout, memory, cut) {
         Choice::InOrder { missing, machines } => pin_victims(rollout, memory, set, machines as usize).then(|| {
@@ -89,30 +88,12 @@ pub fn remove_withdrawn(rollout: &Rollout, memory: &mut Memory, set: SetView, ma
     if memory.freshness.may_miss_machines() || set.living() != set.set.replicas {
         return Step::wait("the controller has yet to bring the set to its size");
     }
-    let is_going = |machine: &&Machine| going.iter().any(|other| std::ptr::eq(*other, *machine));
-    let lowest_kept = set.survivors().filter(|machine| !is_going(machine)).map(Machine::priority).min();
-    if let Some(lowest_kept) = lowest_kept {
-        let pin = priority::put_before(
-            lowest_kept,
-            going.iter().copied().filter(|machine| machine.priority() >= lowest_kept),
-        );
-        if pin.acts() {
-            memory.course.timers.cancel(NEW_ORDER);
-            return pin;
-        }
-        if !set.survivors().take(going.len()).all(|machine| is_going(&machine)) {
-            return Step::wait("MCM would delete another machine before a preserved one");
-        }
+    let because = "these machines are drained, and their Pods are ready";
+    if let Some(split) = rollout.view.split {
+        return replacing::remove(rollout, memory, split.whole, &going, because);
     }
-    let seen = lowest_kept.and_then(|_| memory.course.timers.run_once(NEW_ORDER, NEW_ORDER_WAIT, rollout.now));
-    Step::wait_until(seen, "the controller has yet to see which machines are to go").then(|| {
-        write_size(
-            rollout,
-            set,
-            set.set.replicas - going.len() as u32,
-            "these machines are drained, and their Pods are ready",
-        )
-    })
+    size::put_first(rollout, memory, set, &going, set.survivors())
+        .then(|| size::lower_by(rollout, memory, set, going.len() as u32, because))
 }
 
 /// Makes sure that the first `going` survivors are the ones that MCM deletes, whatever happens to them meanwhile.
@@ -139,24 +120,6 @@ fn pin_victims(rollout: &Rollout, memory: &Memory, set: SetView, going: usize) -
         // A machine that a fresh list lacks has yet to boot.
         memory.freshness.require("a late watch may hide machines of the set that are about to run")
     })
-}
-
-fn write_size(rollout: &Rollout, set: SetView, to: u32, because: &'static str) -> Step {
-    let from = set.set.replicas;
-    let noted = Bounds { ceiling: exposure::max_replicas(rollout, set, to), ..rollout.rules.bounds };
-    let mut edit = with_sizes(Edit::new(set.set), noted);
-    let mut event = None;
-    if to != from {
-        edit = edit.spec("replicas", to);
-        event = Some(Event::Scale(Scaled { machine_set: set.set.name().to_owned(), from, to }));
-    }
-    edit.request().map_or(Step::Done, |request| Step::Act(Action::Write(request, event), because))
-}
-
-/// Adds the annotations by which the controller recognises a resize.
-pub fn with_sizes(edit: Edit, bounds: Bounds) -> Edit {
-    edit.annotate(keys::DESIRED_REPLICAS, Some(&bounds.desired.to_string()))
-        .annotate(keys::MAX_REPLICAS, Some(&bounds.ceiling.to_string()))
 }
 
 /// Lifts a freeze that only terminating Machines caused, so that the set can create the machines that it lacks.

@@ -63,9 +63,9 @@ pub fn choose<'a>(rollout: &Rollout, memory: &Memory, cut: Cut<'a>) -> Choice<'a
     if going.is_empty() { Choice::Nobody } else { Choice::OutOfOrder(going) }
 }
 
-/// The machines that `--drain` takes out of service next: the first of the candidates that the floor can do without.
+/// The machines that a `replace` or a drain takes next: the first of the candidates that the floor can do without.
 ///
-/// It spends the same allowance as [`choose`]. It is not bound to MCM's order, which it sets when a drain has ended.
+/// It spends the same allowance as [`choose`]. It is not bound to MCM's order, which is then set to suit.
 pub fn choose_among<'a>(
     rollout: &Rollout,
     memory: &Memory,

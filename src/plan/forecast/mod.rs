@@ -56,9 +56,11 @@ impl Question<'_> {
         self.record.is_some_and(|record| record.options.drains())
     }
 
-    fn replaces(&self, set: SetView) -> bool {
-        let is_at_rest = self.record.is_none() && !self.view.is_mid_rollout();
-        is_at_rest || !set.set.template.same_machines(self.target())
+    fn replaces(&self, set: SetView, machine: &Machine) -> bool {
+        match self.record {
+            Some(record) => record.retires(&set.set.template, machine),
+            None => !set.set.template.same_machines(self.target()) || !self.view.is_mid_rollout(),
+        }
     }
 
     /// A Pod that is already terminating has its replacement.
@@ -70,12 +72,12 @@ impl Question<'_> {
 
 pub fn forecast(question: &Question) -> Forecast {
     let sets = || question.view.sets.iter().copied();
-    let to_replace = sets().filter(|set| question.replaces(*set)).flat_map(|set| set.members.all());
+    let to_replace = sets().flat_map(|set| set.members.all().filter(move |machine| question.replaces(set, machine)));
     let with_node = |machine| Some(OldMachine { machine, node: question.nodes.node_of(machine)? });
     let old: Vec<OldMachine> = to_replace.filter_map(with_node).collect();
     let moves: Vec<Move> = old.iter().flat_map(|old| question.moves_from(old)).collect();
 
-    let staying = sets().filter(|set| !question.replaces(*set)).flat_map(|set| set.members.healthy());
+    let staying = sets().flat_map(|set| set.members.healthy().filter(move |machine| !question.replaces(set, machine)));
     let size = question
         .record
         .and_then(|record| record.bare.as_ref())

@@ -17,7 +17,7 @@ use crate::plan::step::Step;
 /// The zone's own bounds, if a reconcile would cut the rollout back to them.
 fn exposed_to(rollout: &Rollout) -> Option<Bounds> {
     let Rollout { goal, view, .. } = *rollout;
-    if goal.has_fence_policy || goal.allow_managed || !view.is_gardeners() {
+    if goal.has_fence_policy || goal.allow_managed || !view.is_gardeners() || view.split.is_some() {
         return None;
     }
     own_bounds(view).filter(|own| own.ceiling < rollout.rules.bounds.ceiling)

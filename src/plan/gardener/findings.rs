@@ -14,7 +14,7 @@ const APPLY_THE_POLICY: &str =
 
 pub fn of(goal: &Goal, view: &PoolView, record: &Record) -> Vec<Finding> {
     let (Some(own), Ok(rules)) = (own_bounds(view), Rules::new(view, Some(record))) else { return Vec::new() };
-    let mut findings = vec![about_reconciles(goal, record, &rules, own)];
+    let mut findings = Vec::from_iter(record.replacing.is_none().then(|| about_reconciles(goal, record, &rules, own)));
     if rules.bounds.surge() == 0 && rules.bounds.desired > 0 {
         let hint = match with_loan(goal, view) {
             Some(surge) => format!("to use the worker pool's surge, pass --max-surge={surge} --max-unavailable=0"),

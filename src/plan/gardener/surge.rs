@@ -8,7 +8,7 @@ use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::stored::record::Options;
 use crate::model::values::bound::{Amount, Bounds};
-use crate::plan::goal::Goal;
+use crate::plan::goal::{Goal, Intent};
 use crate::plan::pools;
 
 /// The bounds that Gardener gives the zone, whatever mcmctl has put in their place for now.
@@ -27,10 +27,12 @@ fn of_worker_pool(view: &PoolView) -> u32 {
 /// The highest surge that the zone may use without `--allow-managed`, if that is more than its own.
 ///
 /// Without the fence policy a reconcile cuts whatever is above the zone's own ceiling. So a zone with 0 and 0, which
-/// may miss 1 machine, can borrow 1, and a zone with 1 and 0 can borrow none.
+/// may miss 1 machine, can borrow 1, and a zone with 1 and 0 can borrow none. No reconcile cuts the surge of a
+/// `replace`.
 pub fn with_loan(goal: &Goal, view: &PoolView) -> Option<u32> {
     let own = own_bounds(view).filter(|_| view.is_gardeners() && goal.is_one_at_a_time)?;
-    let safe = if goal.has_fence_policy { u32::MAX } else { own.ceiling - own.floor };
+    let is_replace = matches!(goal.intent, Intent::Replace(_)) || view.split.is_some();
+    let safe = if goal.has_fence_policy || is_replace { u32::MAX } else { own.ceiling - own.floor };
     Some(of_worker_pool(view).min(safe)).filter(|surge| *surge > own.surge())
 }
 

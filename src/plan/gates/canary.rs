@@ -27,7 +27,7 @@ impl Gate for Canary {
             }
             note_canaries(rollout, memory, target);
         }
-        if before.count(target) < size {
+        if before.count(target) + rollout.view.count_ill_bystanders() < size {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
         }
@@ -51,7 +51,8 @@ fn fallen_canary(rollout: &Rollout, memory: &Memory) -> Option<String> {
 fn note_canaries(rollout: &Rollout, memory: &mut Memory, target: SetView) {
     // A target that is above the pool's size is about to be cut, and that must not count as a failure.
     if target.set.replicas <= rollout.desired() {
-        let healthy = target.survivors().filter(|machine| machine.is_healthy());
+        let healthy =
+            target.survivors().filter(|machine| machine.is_healthy() && !rollout.record.is_bystander(machine));
         memory.course.gates.canaries.extend(healthy.map(|machine| machine.name().to_owned()));
     }
 }
@@ -67,6 +68,7 @@ fn store_pass(rollout: &Rollout, size: u32, soak: Option<Duration>) -> Step {
     let record = Record { canary_passed: true, ..rollout.record.clone() };
     let Some(request) = storage::with_record(rollout.view, &record).request() else { return Step::Done };
     let after_soak = soak.map(|soak| format!(" after a soak of {}", duration::brief(soak))).unwrap_or_default();
-    let message = format!("the canary of {} passed{after_soak}", machines(size as usize));
+    let new_machines = (size as usize).saturating_sub(rollout.view.bystanders().count());
+    let message = format!("the canary of {} passed{after_soak}", machines(new_machines));
     Step::write_and_say(request, message, "the canary has passed")
 }

@@ -17,9 +17,9 @@ const LARGEST_BATCH: usize = 400;
 
 pub struct Check;
 
-/// A machine counts only once its pass is in the record, where it survives a crash.
+/// A machine counts only once its pass is in the record, where it survives a crash. A bystander needs none.
 pub fn has_passed(record: &Record, machine: &Machine) -> bool {
-    record.checked.contains(&fingerprint(&machine.meta.uid))
+    record.checked.contains(&fingerprint(&machine.meta.uid)) || record.is_bystander(machine)
 }
 
 impl Gate for Check {

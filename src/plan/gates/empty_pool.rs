@@ -17,7 +17,8 @@ pub struct EmptyPool;
 impl Gate for EmptyPool {
     fn judge(&self, rollout: &Rollout, memory: &mut Memory, _: SetView, _: Proof) -> Judgement {
         let (view, record) = (rollout.view, rollout.record);
-        let is_empty = rollout.desired() == 0;
+        // A `replace` promotes no class.
+        let is_empty = rollout.desired() == 0 && record.replacing.is_none();
         if record.began_empty && !is_empty {
             let record = Record { began_empty: false, ..record.clone() };
             let because = "the pool has grown, so the gates apply after all, even if it is emptied again";

@@ -74,7 +74,8 @@ impl<'a> Proof<'a> {
         let has_passed = |gate: &&dyn Gate| {
             gate.holds_back(self.rollout) == HeldBack::NoMachine || gate.has_passed(self.rollout, machine)
         };
-        set.serves(machine) && (!self.rollout.view.is_target(set) || self.gates.iter().all(has_passed))
+        let is_exempt = !self.rollout.view.is_target(set) || self.rollout.record.is_bystander(machine);
+        set.serves(machine) && (is_exempt || self.gates.iter().all(has_passed))
     }
 
     /// The set's proven machines, less those that a scale-down already written will take.
@@ -83,8 +84,9 @@ impl<'a> Proof<'a> {
             return set.serving();
         }
         let is_unproven = |machine: &&Machine| !self.holds_for(set, machine);
-        // A withdrawn machine is healthy and not proven, whatever the gates say.
-        let held_back = if set.members.withdrawn().len() > 0 { HeldBack::AnyMachine } else { self.held_back() };
+        // A withdrawn machine is healthy and not proven, whatever the gates say, and a bystander the opposite.
+        let has_exceptions = set.members.withdrawn().len() > 0 || self.rollout.view.split.is_some();
+        let held_back = if has_exceptions { HeldBack::AnyMachine } else { self.held_back() };
         let unproven = match held_back {
             HeldBack::NoMachine => 0,
             HeldBack::NewestMachines => set.members.healthy().rev().take_while(is_unproven).count(),

@@ -17,7 +17,9 @@ impl Gate for MinReady {
 
     fn has_passed(&self, rollout: &Rollout, machine: &Machine) -> bool {
         let served_before_the_way_back = rollout.trusted_until.is_some_and(|until| machine.healthy_since <= until);
-        served_before_the_way_back || machine.healthy_since + rollout.rules.min_ready <= rollout.now
+        served_before_the_way_back
+            || rollout.record.is_bystander(machine)
+            || machine.healthy_since + rollout.rules.min_ready <= rollout.now
     }
 
     fn judge(&self, rollout: &Rollout, _: &mut Memory, target: SetView, _: Proof) -> Judgement {

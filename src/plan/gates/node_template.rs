@@ -48,8 +48,9 @@ pub fn lag(view: &PoolView, around: Surroundings, machine: &Machine, now: Time) 
 pub fn lagging<'a>(view: &PoolView<'a>, around: Surroundings, now: Time) -> Vec<(&'a Machine, Lag)> {
     let record = view.record.filter(|record| record.options.check && wanted(view).is_some());
     let Some((record, target)) = record.zip(view.target) else { return Vec::new() };
-    let unchecked =
-        target.members.healthy().filter(|machine| !record.checked.contains(&fingerprint(&machine.meta.uid)));
+    let is_unchecked =
+        |machine: &&Machine| !record.checked.contains(&fingerprint(&machine.meta.uid)) && !record.is_bystander(machine);
+    let unchecked = target.members.healthy().filter(is_unchecked);
     unchecked.filter_map(|machine| Some((machine, lag(view, around, machine, now)?))).collect()
 }
 

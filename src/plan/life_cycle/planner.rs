@@ -81,7 +81,7 @@ fn rollout<'a>(
     memory: &Memory,
     now: Time,
 ) -> Rollout<'a> {
-    let class_is_proven = record.is_abort() || !record.replaces_machines();
+    let class_is_proven = record.is_abort() || !record.replaces_machines() && record.replacing.is_none();
     let trusted_until = memory.course.began.filter(|_| class_is_proven);
     let (surroundings, has_failed) = (Surroundings::default(), memory.has_failed());
     Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed, is_standing_by: false }

@@ -68,7 +68,11 @@ fn try_cut(
     may_take: MayTake,
     because: &'static str,
 ) -> Step {
-    resize::lower(rollout, memory, Cut { set, at_most, may_take, order: Order::MayChange, because }).unless_blocked()
+    match resize::lower(rollout, memory, Cut { set, at_most, may_take, order: Order::MayChange, because }) {
+        // Such a wait is for the controller's cache, and lasts a moment.
+        Step::Wait(wait) if wait.until.is_some() => Step::Wait(wait),
+        step => step.unless_blocked(),
+    }
 }
 
 /// The set that a stopped pool grows on. Once the source has no machine left and the target serves, that is the target.
@@ -97,7 +101,8 @@ fn cut_what_could_do_harm(rollout: &Rollout, memory: &mut Memory, stop: Stop) ->
 
 fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
     let Rollout { view, record, .. } = *rollout;
-    let Some(target) = view.target.filter(|_| !record.is_abort() && record.replaces_machines()) else {
+    let has_new_machines = record.replaces_machines() || view.split.is_some();
+    let Some(target) = view.target.filter(|_| !record.is_abort() && has_new_machines) else {
         return Step::Done;
     };
     let is_all_that_serves = rollout.old_replicas() == 0 && target.serving() > 0;
@@ -106,11 +111,13 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> St
     }
     let proven = gates::proof(rollout).count(target);
     let has_failed = (stop == Stop::Failed || record.failure.is_some()) && !is_scaling(rollout);
-    let controller_follows = pools::of(view).has_controller() && record.options.park != Some(Park::Held);
+    // The controller sees a `replace` as a single set, which it leaves alone.
+    let controller_follows =
+        pools::of(view).has_controller() && record.options.park != Some(Park::Held) && view.split.is_none();
     let is_full = target.set.replicas >= rollout.desired();
     let is_unsafe_to_pause = controller_follows && (is_full || proven == 0);
 
-    memory.course.is_cutting_target |= has_failed || is_scaling(rollout) || is_unsafe_to_pause;
+    memory.course.is_cutting_target |= has_failed || is_scaling(rollout) && view.split.is_none() || is_unsafe_to_pause;
     if !memory.course.is_cutting_target {
         return Step::Done;
     }

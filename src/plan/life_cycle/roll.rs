@@ -53,6 +53,7 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
         to_class: rollout.record.target.template.class().to_owned(),
         revision: rollout.view.revision(),
         bounds: rollout.rules.bounds,
+        replacing: rollout.view.split.map(|split| split.old.survivors().map(|old| old.name().to_owned()).collect()),
     };
     Step::Act(Action::Announce(event), "the sets are ready to be scaled")
 }
@@ -83,7 +84,7 @@ fn replace_machines<'a>(rollout: &Rollout<'a>, memory: &mut Memory, target: SetV
 fn await_target(rollout: &Rollout, target: SetView) -> Step {
     // At the end of the way back no machine is left that a gate could protect.
     let ready = if rollout.trusted_until.is_some() { target.serving() } else { gates::proof(rollout).count(target) };
-    if [target.set.replicas, target.living(), ready] != [rollout.desired(); 3] {
+    if [target.set.replicas, target.living(), ready + rollout.view.count_ill_bystanders()] != [rollout.desired(); 3] {
         return Step::wait("the target has yet to have exactly the desired machines, all of them proven");
     }
     if !rollout.controller_has_caught_up() {
@@ -138,6 +139,20 @@ pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
     put_back.then(|| pools::of(rollout.view).finish(rollout, memory))
 }
 
+fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {
+    let Rollout { goal, view, record, .. } = *rollout;
+    let given_up = format!("the replacement in {} is given up, and the machines that were left stay", view.id);
+    match &record.failure {
+        _ if !record.is_abort() => {
+            Outcome::ok(Verdict::Succeeded, format!("replaced {} of {}", machines(chosen), view.id))
+        }
+        Some(reason) if !was_asked_back(goal) => {
+            Outcome::of(Verdict::RolledBack, Problem::new(format!("{reason}; {given_up}")).exit(Exit::RolledBack))
+        }
+        _ => Outcome::ok(Verdict::Succeeded, given_up),
+    }
+}
+
 fn outcome(rollout: &Rollout) -> Outcome {
     let Rollout { goal, view, record, .. } = *rollout;
     let (pool, class) = (pools::of(view), record.target.template.class());
@@ -147,6 +162,9 @@ fn outcome(rollout: &Rollout) -> Outcome {
             false => "; the controller finishes the rollout".to_owned(),
         };
         return Outcome::ok(Verdict::Succeeded, format!("{} is released{how}", view.id));
+    }
+    if let Some(replacing) = &record.replacing {
+        return outcome_of_replace(rollout, replacing.count());
     }
     let name = view.lasting_id();
     let state = format!("{} of class {class}, revision {}", machines(rollout.desired() as usize), view.revision());

@@ -68,7 +68,7 @@ impl Rules {
             min_ready: options.min_ready.unwrap_or_else(|| view.head.min_ready()),
             timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
             check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
-            canary: options.canary.filter(|_| is_at_canary).map(|canary| canary.rounded_up(desired).min(desired)),
+            canary: options.canary.filter(|_| is_at_canary).map(|canary| canary_size(view, record, canary, desired)),
             drain: drains.then(|| DrainRules {
                 timeout: unless_zero(options.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),
                 keep: options.keep_drained.unwrap_or_default(),
@@ -77,18 +77,33 @@ impl Rules {
     }
 }
 
+/// The target of a `replace` has the bystanders in it already, and a percentage is of the chosen machines.
+///
+/// With 4 of 10 machines chosen, a canary of 25% is a target of 6 + 1.
+fn canary_size(view: &PoolView, record: Option<&Record>, canary: Amount, desired: u32) -> u32 {
+    let size = match record.and_then(|record| record.replacing.as_ref()) {
+        Some(replacing) => view.bystanders().count() as u32 + canary.rounded_up(replacing.count() as u32),
+        None => canary.rounded_up(desired),
+    };
+    size.min(desired)
+}
+
 /// The strategy, the surge and the unavailability.
 fn strategy_and_bounds(
     view: &PoolView,
     record: Option<&Record>,
     options: &Options,
 ) -> Result<(StrategyKind, Amount, Amount), Problem> {
-    let Some(deployment) = view.deployment else {
-        let surge = options.max_surge.unwrap_or(BARE_SURGE);
-        return Ok((StrategyKind::Rolling, surge, options.max_unavailable.unwrap_or(BARE_UNAVAILABLE)));
-    };
+    let (surge, unavailable) =
+        (options.max_surge.unwrap_or(BARE_SURGE), options.max_unavailable.unwrap_or(BARE_UNAVAILABLE));
+    let without_own_bounds = Ok((StrategyKind::Rolling, surge, unavailable));
+    let Some(deployment) = view.deployment else { return without_own_bounds };
     // While mcmctl holds a deployment, its own strategy is in the record.
     let own = record.map_or(deployment.strategy(), |record| StrategySpec(&record.strategy));
+    // Recreate keeps two classes apart, and a `replace` has only one.
+    if own.is_recreate() && record.is_some_and(|record| record.replacing.is_some()) {
+        return without_own_bounds;
+    }
     if own.is_recreate() {
         return Ok((StrategyKind::Recreate, Amount::Count(0), Amount::Percent(100)));
     }

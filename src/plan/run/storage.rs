@@ -9,6 +9,7 @@ use crate::model::objects::workload::Workload;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
+use crate::model::stored::replaced;
 use crate::plan::goal::Goal;
 
 const LIMIT: usize = 256 * 1024;
@@ -56,6 +57,9 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
     // What only stops or reverses a rollout must never be refused for the sake of a margin.
     if goal.intent.rolls() && !record.is_abort() {
         needed += RESERVE;
+        if record.replacing.is_some() {
+            needed += replaced::MOST_BYTES;
+        }
         if record.options.drains() {
             needed += MOST_WORKLOADS.saturating_sub(record.ready_before.len()) * BYTES_PER_WORKLOAD;
         }
@@ -69,8 +73,10 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
     if needed > LIMIT {
         let message =
             format!("the rollout of {id} needs {} KiB of annotations, and Kubernetes allows 256", kib(needed));
-        return Err(Problem::new(message)
-            .hint("its record holds the old and the new template; make them or the pool's annotations smaller"));
+        return Err(Problem::new(message).hint(match record.replacing {
+            Some(_) => "its record names every chosen machine; choose fewer at a time",
+            None => "its record holds the old and the new template; make them or the pool's annotations smaller",
+        }));
     }
     let most_checked = record.checked.len() + (LIMIT - needed) / BYTES_PER_CHECKED_MACHINE;
     if goal.intent.rolls() && record.options.check && desired as usize > most_checked {

@@ -39,7 +39,7 @@ impl Strategy for Rolling {
     fn harm_of_pausing(&self, rollout: &Rollout) -> Option<&'static str> {
         let (target, desired) = (rollout.view.target?, rollout.desired());
         let is_full = desired > 0 && target.set.replicas >= desired;
-        if !is_full || rollout.old_replicas() == 0 {
+        if !is_full || rollout.old_replicas() == 0 || rollout.view.split.is_some() {
             return None;
         }
         let awaits_gate = rollout.rules.canary.is_some() || gates::proof(rollout).count(target) < desired;
@@ -173,7 +173,8 @@ fn old_replicas_that_may_go(rollout: &Rollout, target: SetView) -> u32 {
         return old_replicas;
     }
     // Going forwards, ill machines may yet recover, so they too go only as the target makes up for them.
-    let replaced = arithmetic::replaced(bounds, old_replicas, gates::proof(rollout).count(target));
+    let made_up = gates::proof(rollout).count(target) + rollout.view.count_ill_bystanders();
+    let replaced = arithmetic::replaced(bounds, old_replicas, made_up);
     let Some(canary) = rollout.rules.canary else { return replaced };
     // Until the canary has passed, old machines go only to make room for it, or to give it their Pods.
     let in_the_way = arithmetic::in_the_way(bounds, old_replicas, canary.max(target.set.replicas));

@@ -1,11 +1,12 @@
 //! Finds a pool's sets among those of the namespace.
 
 use super::pool::PoolView;
-use super::set::SetView;
+use super::set::{SetView, SplitView};
 use crate::model::objects::template::Template;
-use crate::model::objects::workload::{Deployment, Set};
+use crate::model::objects::workload::{Deployment, Set, Workload};
 use crate::model::pool::id::{PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::split::Split;
 use crate::model::stored::record::{Bare, Record};
 
 impl<'a> PoolView<'a> {
@@ -29,10 +30,34 @@ impl<'a> PoolView<'a> {
         sets.sort_by_key(|view| (view.set.meta.created, view.set.name()));
         let record = deployment.readable_record().filter(|record| record.bare.is_none());
         let head = &deployment.0;
-        let mut pool =
-            Self { id, snapshot, deployment: Some(deployment), head, record, sets, target: None, destination: None };
+        let mut pool = Self { deployment: Some(deployment), ..Self::new(id, snapshot, head, record, sets) };
         pool.target = pool.set_with(pool.template());
+        if let Some(split) = snapshot.split_of(deployment) {
+            pool.show_split(split);
+        }
         pool
+    }
+
+    fn new(
+        id: &'a PoolId,
+        snapshot: &'a Snapshot,
+        head: &'a Workload,
+        record: Option<&'a Record>,
+        sets: Vec<SetView<'a>>,
+    ) -> Self {
+        Self { id, snapshot, deployment: None, head, record, sets, target: None, destination: None, split: None }
+    }
+
+    /// Puts the two parts of a `replace` in the place of the target, unless another template has overtaken it.
+    ///
+    /// The old part comes last, and only while it has machines. So nothing takes it for an empty set and deletes it.
+    fn show_split(&mut self, split: &'a Split) {
+        let Some(whole) = self.target.filter(|target| target.set.name() == split.target.set.name()) else { return };
+        let [target, old] = [&split.target, &split.old].map(|part| SetView { set: &part.set, members: &part.members });
+        self.sets.retain(|set| !set.is(whole));
+        self.sets.push(target);
+        self.sets.extend(Some(old).filter(|old| !old.is_empty()));
+        (self.target, self.split) = (Some(target), Some(SplitView { whole, old }));
     }
 
     /// The set whose machines have this template, unless it is being deleted.
@@ -65,16 +90,14 @@ impl<'a> PoolView<'a> {
             .max_by_key(|(set, _, bare)| (bare.sequence, set.name() == bare.target.name));
         let Some((head, record, bare)) = newest else {
             let only = view(asked?);
-            let (head, target) = (&only.set.0, Some(only));
-            let sets = vec![only];
-            return Some(Self { id, snapshot, deployment: None, head, record: None, sets, target, destination: None });
+            return Some(Self { target: Some(only), ..Self::new(id, snapshot, &only.set.0, None, vec![only]) });
         };
         let part = |name: &str| named(name).filter(|set| is_part(set, bare)).map(view);
         let target = part(&bare.target.name);
         let other = part(&bare.source.name).filter(|_| bare.source.name != bare.target.name);
         let destination = other.filter(|other| bare.cleaning && bare.source.uid.as_ref() != Some(&other.set.meta.uid));
         let sets = other.into_iter().chain(target).collect();
-        Some(Self { id, snapshot, deployment: None, head, record: Some(record), sets, target, destination })
+        Some(Self { target, destination, ..Self::new(id, snapshot, head, Some(record), sets) })
     }
 }
 

@@ -4,6 +4,7 @@ mod counts;
 mod find;
 mod managers;
 mod pool;
+mod replacing;
 mod revisions;
 mod set;
 

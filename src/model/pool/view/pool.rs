@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::counts::Counts;
-use super::set::SetView;
+use super::set::{SetView, SplitView};
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::objects::meta::text;
 use crate::model::objects::template::Template;
@@ -46,6 +46,8 @@ pub struct PoolView<'a> {
     pub target: Option<SetView<'a>>,
     /// During a rename, the set that takes over the pool's name.
     pub destination: Option<SetView<'a>>,
+    /// During a `replace`, the set of which the target is a part.
+    pub split: Option<SplitView<'a>>,
 }
 
 impl<'a> PoolView<'a> {
@@ -120,6 +122,11 @@ impl<'a> PoolView<'a> {
         self.sets.iter().flat_map(|set| set.members.all())
     }
 
+    /// The machines that the rollout with this record removes, whether it has begun or not.
+    pub fn retired_by(&self, record: &Record) -> impl Iterator<Item = &'a Machine> {
+        self.sets.iter().flat_map(|set| set.members.all().filter(|machine| record.retires(&set.set.template, machine)))
+    }
+
     pub fn counts(&self) -> Counts {
         let mut counts = Counts { desired: self.desired(), ..Counts::default() };
         for &set in &self.sets {
@@ -156,7 +163,9 @@ impl<'a> PoolView<'a> {
     fn is_held_in_spite_of_its_strategy(&self) -> bool {
         let is_paused_by_us = self.deployment.is_some_and(Deployment::is_paused)
             && self.record.is_some_and(|record| record.holds_paused && record.stop.is_none());
-        is_paused_by_us || self.sets.iter().any(|set| set.set.is_closed_by_policy())
+        // A `replace` needs nothing of the strategy.
+        let is_replacing = self.split.is_some() && self.record.is_some_and(|record| record.stop.is_none());
+        is_paused_by_us || is_replacing || self.sets.iter().any(|set| set.set.is_closed_by_policy())
     }
 
     /// Whether a person, and not a run that stopped, has paused the pool or asked for that.

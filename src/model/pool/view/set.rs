@@ -11,6 +11,15 @@ pub struct SetView<'a> {
     pub members: &'a Members,
 }
 
+/// The set of a `replace`, which the pool shows as two.
+#[derive(Clone, Copy)]
+pub struct SplitView<'a> {
+    /// The set as MCM sees it.
+    pub whole: SetView<'a>,
+    /// The part that is to go. The other is the pool's target.
+    pub old: SetView<'a>,
+}
+
 impl<'a> SetView<'a> {
     pub fn new(snapshot: &'a Snapshot, set: &'a Set) -> Self {
         Self { set, members: snapshot.members(set) }

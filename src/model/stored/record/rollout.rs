@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::bare::Bare;
 use super::format::{FIRST_VERSION, SECOND_VERSION, UnknownFields, Unreadable, is_default, open_versioned};
 use super::options::{Cleanup, Options};
+use super::replacing::Replacing;
+use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
 use crate::model::pods::owner::WorkloadId;
 
@@ -33,6 +35,9 @@ pub struct Record {
     pub paused_strategy: Value,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bare: Option<Bare>,
+    /// Set if the rollout is a `replace`, whose two sides have the same template.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replacing: Option<Replacing>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub canary_passed: bool,
     /// Hashes of the UIDs of the machines that passed `--check`.
@@ -131,6 +136,7 @@ impl Record {
             strategy: Value::Null,
             paused_strategy: Value::Null,
             bare: None,
+            replacing: None,
             canary_passed: false,
             checked: BTreeSet::new(),
             pause_asked: false,
@@ -174,6 +180,16 @@ impl Record {
         !self.source.template.same_machines(&self.target.template)
     }
 
+    /// Whether the rollout is to remove this machine, whose set has this template.
+    pub fn retires(&self, template: &Template, machine: &Machine) -> bool {
+        let is_chosen = self.replacing.as_ref().is_some_and(|replacing| replacing.is_chosen(machine));
+        !template.same_machines(&self.target.template) || is_chosen && !self.is_abort()
+    }
+
+    pub fn is_bystander(&self, machine: &Machine) -> bool {
+        self.replacing.as_ref().is_some_and(|replacing| replacing.is_bystander(machine))
+    }
+
     /// The side whose class is known to work: the source, or the target of an abort.
     pub fn proven_side(&self) -> &Side {
         if self.is_abort() { &self.target } else { &self.source }
@@ -187,7 +203,7 @@ impl Record {
 
     pub fn encode(&self) -> String {
         let mut json = json!(self);
-        let needs_second_version = self.options.drains() || self.keeps_template();
+        let needs_second_version = self.options.drains() || self.keeps_template() || self.replacing.is_some();
         json["version"] = json!(if needs_second_version { SECOND_VERSION } else { FIRST_VERSION });
         json.to_string()
     }

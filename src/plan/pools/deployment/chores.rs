@@ -11,6 +11,7 @@ use crate::model::objects::workload::Set;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::model::stored::record::{Cleanup, Record};
+use crate::plan::capacity::detach;
 use crate::plan::marks;
 use crate::plan::pools::narrow::narrow;
 use crate::plan::run::memory::Memory;
@@ -24,7 +25,9 @@ const MIRRORED: [&str; 2] = ["minReadySeconds", "autoPreserveFailedMachineMax"];
 pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     let view = rollout.view;
     let revision = view.revision();
-    release_estranged_set(view)
+    let returned = if view.split.is_some() { detach::return_failed(view) } else { detach::return_all(view) };
+    returned
+        .then(|| release_estranged_set(view))
         .then(|| adopt_set(view, memory))
         .then(|| add_hash_labels(view))
         .then(|| keep_set_for_gardener_during_abort(rollout))
@@ -170,8 +173,8 @@ pub fn with_earlier_revisions<'a>(edit: Edit<'a>, earlier: &[u64]) -> Edit<'a> {
 pub fn mark_revisions_given_up(rollout: &Rollout) -> Step {
     let Rollout { view, record, .. } = *rollout;
     let Some(source) = view.set_with(&record.source.template) else { return Step::Done };
-    if record.keeps_template() {
-        // The Shoot still asks for that revision.
+    if record.keeps_template() || record.replacing.is_some() {
+        // The Shoot still asks for that revision, and a `replace` makes none.
         return Step::Done;
     }
     if record.is_abort() && !view.is_target(source) {
@@ -197,7 +200,8 @@ pub fn history_limit(view: &PoolView, record: &Record) -> Option<usize> {
 
 /// Deletes the oldest of the sets beyond the limit, unless anything could still be in them.
 pub fn trim(rollout: &Rollout) -> Step {
-    let Some(limit) = history_limit(rollout.view, rollout.record) else { return Step::Done };
+    let limit = history_limit(rollout.view, rollout.record).filter(|_| rollout.record.replacing.is_none());
+    let Some(limit) = limit else { return Step::Done };
     let old_sets = rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none());
     let beyond_limit = old_sets.clone().count().saturating_sub(limit);
     let Some(SetView { set, .. }) = old_sets.take(beyond_limit).find(|old| old.is_empty() && old.set.is_observed())

@@ -7,6 +7,7 @@ use crate::model::objects::keys;
 use crate::model::objects::workload::{Deployment, StrategySpec};
 use crate::model::pool::view::PoolView;
 use crate::model::stored::record::{Purpose, Record};
+use crate::model::stored::replaced::Replaced;
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::memory::{Memory, Overruled};
@@ -38,7 +39,14 @@ pub fn take<'a>(goal: &Goal, view: &PoolView<'a>, record: &Record, rules: Rules)
             edit = edit.annotate(key, then.annotation(key));
         }
     }
-    edit.annotate(keys::CHANGE_CAUSE, side.change_cause.as_deref())
+    note_replaced(edit, view, record).annotate(keys::CHANGE_CAUSE, side.change_cause.as_deref())
+}
+
+/// A machine's Node cannot be found out once it has gone, so the names are noted at the start.
+fn note_replaced<'a>(edit: Edit<'a>, view: &PoolView, record: &Record) -> Edit<'a> {
+    let (Some(replacing), Some(mut replaced)) = (&record.replacing, Replaced::of(&view.head.meta)) else { return edit };
+    view.machines().filter(|machine| replacing.is_chosen(machine)).for_each(|machine| replaced.add(machine));
+    edit.annotate(keys::REPLACED, Some(&replaced.encode()))
 }
 
 /// With `paused` as part of the hold, a reconcile that restores the strategy leaves the pool paused, and not rolling.

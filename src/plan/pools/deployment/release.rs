@@ -10,8 +10,8 @@ use crate::model::objects::workload::{Deployment, Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Purpose;
 use crate::model::values::bound::{Amount, Bounds};
-use crate::plan::capacity::priority;
-use crate::plan::capacity::resize::with_sizes;
+use crate::plan::capacity::size::with_sizes;
+use crate::plan::capacity::{detach, priority};
 use crate::plan::run::memory::{Memory, Overruled, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Closing, Step};
@@ -26,6 +26,7 @@ pub fn finished(rollout: &Rollout, memory: &mut Memory) -> Step {
     memory
         .close_background(Closing::Complete)
         .then(|| priority::restore(view))
+        .then(|| detach::return_all(view))
         .then(|| chores::trim(rollout))
         .then(|| edit_sets(view, |set| as_the_controller_leaves_it(rollout, set)))
         .then(|| await_trimmed_sets(rollout, memory))
@@ -70,11 +71,13 @@ fn withdraw(view: &PoolView, memory: &mut Memory) -> Step {
     memory
         .close_background(Closing::Released)
         .then(|| priority::restore(view))
+        .then(|| detach::return_all(view))
         .then(|| edit_sets(view, for_the_controller))
 }
 
 fn edit_sets<'a>(view: &PoolView<'a>, edit: impl Fn(SetView<'a>) -> Edit<'a>) -> Step {
-    let alive = view.sets.iter().filter(|set| set.set.meta.deleted.is_none());
+    let is_real = |set: SetView| view.split.is_none_or(|split| !split.old.is(set));
+    let alive = view.sets.iter().filter(|set| set.set.meta.deleted.is_none() && is_real(**set));
     Step::for_any(alive, |set| Step::edit(edit(*set), "the set goes back to the controller"))
 }
 
@@ -92,7 +95,7 @@ fn as_the_controller_leaves_it<'a>(rollout: &Rollout, set: SetView<'a>) -> Edit<
         // The controller notes this on every old set of a rolling update, and would add it.
         return if runs_both_classes { edit.annotate(keys::TAINT, Some("True")) } else { edit };
     }
-    if matches!(record.purpose, Purpose::Abort | Purpose::Rollback) {
+    if matches!(record.purpose, Purpose::Abort | Purpose::Rollback) && record.replacing.is_none() {
         edit = edit.annotate(keys::ROLLBACK_REVISION, set.set.meta.annotation(keys::REVISION));
     }
     // The sizes stay as the last scaling write noted them if the pool has been resized since.

@@ -1,0 +1,52 @@
+//! The part of the record that only `replace` has.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::format::UnknownFields;
+use crate::model::objects::machine::Machine;
+use crate::model::values::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacing {
+    /// The set that the machines are in.
+    pub set: String,
+    /// Their names. One that begins with the set's name is stored without that, as in `-x7k2p`.
+    chosen: BTreeSet<String>,
+    /// When the youngest machine of the set was created, as of the choice. Any younger one is new.
+    pub youngest: Time,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
+}
+
+impl Replacing {
+    pub fn new<'a>(set: &str, chosen: impl Iterator<Item = &'a Machine>, youngest: Time) -> Self {
+        let chosen = chosen.map(|machine| short_name(set, machine).to_owned()).collect();
+        Self { set: set.to_owned(), chosen, youngest, unknown: UnknownFields::new() }
+    }
+
+    /// How many machines were chosen.
+    pub fn count(&self) -> usize {
+        self.chosen.len()
+    }
+
+    pub fn is_chosen(&self, machine: &Machine) -> bool {
+        !self.is_new(machine) && self.chosen.contains(short_name(&self.set, machine))
+    }
+
+    pub fn is_new(&self, machine: &Machine) -> bool {
+        machine.meta.created > self.youngest
+    }
+
+    /// Whether the machine was there before and was not chosen. No gate judges it, and no failure costs it.
+    pub fn is_bystander(&self, machine: &Machine) -> bool {
+        !self.is_new(machine) && !self.is_chosen(machine)
+    }
+}
+
+/// No name begins with a dash, so a short name is never mistaken for a whole one.
+fn short_name<'a>(set: &str, machine: &'a Machine) -> &'a str {
+    machine.name().strip_prefix(set).filter(|rest| rest.starts_with('-')).unwrap_or(machine.name())
+}

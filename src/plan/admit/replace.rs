@@ -1,0 +1,80 @@
+//! `replace`: chooses the machines, or goes on with those that an earlier run has chosen.
+
+use super::case::{Case, Ruling, hold, imply_canary};
+use crate::model::objects::keys;
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
+use crate::model::problem::{Problem, list_some};
+use crate::model::stored::record::{Purpose, Record, Replacing};
+use crate::model::values::time::Time;
+use crate::plan::goal::Selection;
+use crate::plan::pools::interface::Unfinished;
+
+impl Case<'_> {
+    pub fn replace(&self, selection: &Selection, now: Time) -> Ruling {
+        let view = self.view;
+        let chosen: Vec<&Machine> =
+            view.machines().filter(|machine| !machine.is_leaving() && selection.includes(machine, now)).collect();
+        if let Some(Unfinished { record, .. }) = &self.current
+            && let Some(replacing) = &record.replacing
+        {
+            // The choice was fixed when the run began, whatever has grown old or ill since.
+            let is_same_command = matches!(selection, Selection::Matching { .. })
+                || chosen.iter().all(|machine| replacing.is_chosen(machine));
+            let is_going_back_unasked = record.is_abort() && record.failure.is_some();
+            let may_go_on = is_same_command && (!record.is_abort() || is_going_back_unasked);
+            return if may_go_on { self.carry_on(record) } else { Err(self.unfinished(record)) };
+        }
+
+        // MCM deletes a machine that it preserves after all others, so it cannot be singled out.
+        let (preserved, chosen): (Vec<&Machine>, _) =
+            chosen.into_iter().partition(|machine| machine.preserved_until.is_some());
+        let preserved = list_some(preserved.iter().map(|machine| machine.name()), 3);
+        if !preserved.is_empty() && (chosen.is_empty() || matches!(selection, Selection::Named(_))) {
+            return Err(Problem::new(format!(
+                "MCM preserves {preserved} for inspection, and would delete another machine first"
+            ))
+            .hint("end the preservation, and MCM replaces a failed machine by itself"));
+        }
+        if chosen.is_empty() {
+            return self.nothing(match selection {
+                Selection::Named(_) => format!("the named machines of {} have been replaced", view.id),
+                Selection::Matching { .. } => format!("{} has no machine to replace", view.id),
+            });
+        }
+        let set = self.set_to_replace_in()?;
+        let youngest = set.members.all().map(|machine| machine.meta.created).max().unwrap_or_default();
+        let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
+        record.replacing = Some(Replacing::new(set.set.name(), chosen.into_iter(), youngest));
+        record.options = self.options_with_defaults();
+        imply_canary(&mut record.options);
+        hold(record)
+    }
+
+    /// The pool's one set in use, if machines can be taken out of it and put back.
+    fn set_to_replace_in(&self) -> Result<SetView<'_>, Problem> {
+        let (view, id) = (self.view, self.view.id);
+        if view.deployment.is_none() {
+            return Err(Problem::new(format!("{id} is a bare set, and `replace` needs a deployment"))
+                .hint(format!("to replace all of its machines: `mcmctl rolling-update {id} --restart`")));
+        }
+        if let Some(Unfinished { record, .. }) = &self.current {
+            return Err(self.unfinished(record));
+        }
+        if view.is_paused_by_operator() {
+            return Err(self.paused());
+        }
+        let target = view.target.ok_or_else(|| Problem::new(format!("{id} has no set of its template yet")))?;
+        // A detached machine lacks the hash label. A set that would take it all the same could delete it.
+        let labels = target.set.template.with_label(keys::HASH, None).labels();
+        match view.snapshot.sets.values().find(|set| set.selector.matches(&labels)) {
+            Some(set) => Err(Problem::new(format!(
+                "the selector of the set {} does not tell its machines by their {}",
+                set.name(),
+                keys::HASH
+            ))
+            .hint("the controller adds that label to each set of a released deployment")),
+            None => Ok(target),
+        }
+    }
+}
