@@ -5,6 +5,7 @@ mod guard;
 mod history;
 mod pause;
 mod release;
+mod replace;
 mod resume;
 mod rollback;
 mod rolling_update;
@@ -28,6 +29,7 @@ use crate::report::{Line, Mode, Ui};
 pub enum Command {
     RollingUpdate(rolling_update::Args),
     Rollback(rollback::Args),
+    Replace(replace::Args),
     Guard(guard::Args),
     Scale(scale::Args),
     Pause(pause::Args),
@@ -59,6 +61,7 @@ impl Command {
         match self {
             Self::RollingUpdate(args) => Some(&args.rolling.holding),
             Self::Rollback(args) => Some(&args.rolling.holding),
+            Self::Replace(args) => Some(&args.rolling.holding),
             Self::Guard(args) => Some(&args.rolling.holding),
             Self::Resume(args) => Some(&args.rolling.holding),
             Self::Pause(args) => Some(&args.holding),
@@ -114,6 +117,7 @@ impl Command {
             Self::RollingUpdate(args) => args.check_usage(),
             Self::Pause(args) if args.stale => Ok(()),
             Self::Scale(args) => args.check_usage(),
+            Self::Replace(args) => args.check_usage(),
             _ => self.holding().map_or(Ok(()), |holding| holding.pools.require()),
         }
     }
@@ -148,6 +152,7 @@ impl Command {
         match self {
             Self::RollingUpdate(args) => args.run(global, session, ui).await,
             Self::Rollback(args) => args.run(session, ui).await,
+            Self::Replace(args) => args.run(session, ui).await,
             Self::Guard(args) => args.run(session, ui).await,
             Self::Scale(args) => args.run(session, ui).await,
             Self::Pause(args) => args.run(session, ui).await,

@@ -13,6 +13,7 @@ use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::driver::signals::Signals;
 use crate::model::objects::kind::Kind;
+use crate::model::objects::object::Object;
 use crate::model::pool::view::{PoolView, all_pools};
 use crate::model::problem::Problem;
 use crate::model::values::text::inert;
@@ -103,6 +104,22 @@ pub fn pools() -> Vec<CompletionCandidate> {
     from_cluster(async |session| {
         let pools = all_pools(&locate::load_pools(session).await?.snapshot());
         Ok(pools.iter().map(|id| id.name.clone()).chain(pools.iter().map(ToString::to_string)).collect())
+    })
+}
+
+/// What `replace` takes: pools once a flag says how to choose in them, and otherwise Machines and their Nodes.
+pub fn machines_or_pools() -> Vec<CompletionCandidate> {
+    if typed().iter().any(|word| word == "--unhealthy" || word.starts_with("--older-than")) {
+        return pools();
+    }
+    from_cluster(async |session| {
+        let mut names = Vec::new();
+        for object in session.control.list(&Scope::all(Kind::Machine, &session.namespace)).await? {
+            let Object::Machine(machine) = object else { continue };
+            names.extend([machine.name().to_owned(), format!("mc/{}", machine.name())]);
+            names.extend(machine.node().into_iter().flat_map(|node| [node.to_owned(), format!("node/{node}")]));
+        }
+        Ok(names)
     })
 }
 
