@@ -3,3 +3,4 @@
 mod crashes;
 mod gardener_crashes;
 mod network;
+mod replace_crashes;

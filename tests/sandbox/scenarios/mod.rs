@@ -4,4 +4,5 @@ mod drains;
 mod gardener;
 mod gates;
 mod output;
+mod replace;
 mod rollouts;

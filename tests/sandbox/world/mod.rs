@@ -11,6 +11,7 @@ mod output;
 pub mod pod_referee;
 mod pools;
 pub mod referee;
+pub mod replacing;
 mod supervision;
 
 use std::cell::{Cell, RefCell};

@@ -1,0 +1,5 @@
+//! `replace`.
+
+mod choosing;
+mod stopping;
+mod surging;
