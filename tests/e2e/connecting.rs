@@ -27,7 +27,6 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     the_proxy_of_the_kubeconfig_or_the_environment_is_used,
     writes_are_signed_and_warnings_are_shown,
     printed_yaml_reads_back_the_same_in_kubernetes,
-    bash_completes_from_the_cluster,
 ];
 
 /// A client certificate and its key, in PEM.
@@ -310,25 +309,4 @@ fn printed_yaml_reads_back_the_same_in_kubernetes(server: &Server) {
     let echoed = site.api.send("POST", &site.path("machineclasses"), "application/yaml", body).unwrap();
     assert_eq!(echoed["providerSpec"], serde_json::from_str::<Value>(&json).unwrap());
     assert_eq!(echoed["providerSpec"]["revisions"][0]["template"]["metadata"]["annotations"], annotations);
-}
-
-fn bash_completes_from_the_cluster(server: &Server) {
-    let site = deployment(server, 0, 1, 0);
-    site.idle("status pool --watch", 0);
-    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_mcmctl")).parent().unwrap();
-    let complete = |line: &str| {
-        let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); COMP_TYPE=9
-            "$(complete -p mcmctl | sed 's/.*-F \([^ ]*\).*/\1/')" mcmctl "${COMP_WORDS[COMP_CWORD]}"; echo "${COMPREPLY[*]}""#;
-        let mut bash = Command::new("bash");
-        bash.env_clear().env("PATH", format!("{}:/usr/bin:/bin", folder.display())).env("KUBECONFIG", &site.kubeconfig);
-        bash.args(["-c", script, concat!(env!("CARGO_MANIFEST_DIR"), "/completions/mcmctl.bash"), "mcmctl"]);
-        start(&mut bash, line).exits(0).out.split_whitespace().collect::<Vec<_>>().join(" ")
-    };
-    assert_eq!(complete("rolli"), "rolling-update");
-    assert_eq!(complete("status p"), "pool");
-    assert_eq!(complete("-n default status p"), "");
-    assert_eq!(complete("rolling-update pool --class v"), "v1 v2 v3");
-    assert_eq!(complete("rollback pool --to-revision 1"), "1");
-    assert_eq!(complete("get --context t"), "test");
-    assert_eq!(complete("get -n kube-sys"), "kube-system");
 }

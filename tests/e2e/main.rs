@@ -3,6 +3,7 @@
 //! The controller is the sandbox's model. With `MCM_BINARY` and `MCM_CRDS` set, the same tests run on the real one.
 
 mod access;
+mod completion;
 mod connecting;
 mod drains;
 mod guard;
@@ -61,6 +62,11 @@ fn main() -> ExitCode {
             .into_iter()
             .map(on_server)
             .collect();
+    for (shell, tests) in completion::TESTS {
+        let lacks_shell = !arguments.list && !completion::is_installed(shell);
+        assert!(!lacks_shell || std::env::var("CI").as_deref() != Ok("true"), "{shell} is not installed");
+        trials.extend(tests.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_shell)));
+    }
     let lacks_for_pods = if missing || arguments.list { None } else { cluster::what_is_missing() };
     if let Some(reason) = &lacks_for_pods {
         eprintln!("ignoring the tests of --drain: {reason}");

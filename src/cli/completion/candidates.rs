@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Arg, Args, FromArgMatches};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 
+use super::words::typed;
 use crate::cli::connect;
 use crate::cli::global::Global;
 use crate::cluster::{Scope, kubeconfig};
@@ -22,37 +23,27 @@ use crate::report::{Console, Mode, Ui};
 /// A key press must not hang on a cluster that is out of reach.
 const LIMIT: Duration = Duration::from_secs(2);
 
-/// The words of the command line that is being completed.
-fn typed() -> Vec<String> {
-    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    // bash splits `--flag=value` into three words.
-    words.join("\0").replace("\0=\0", "=").split('\0').map(str::to_owned).collect()
-}
-
-/// The flags among them that choose the cluster.
+/// The flags on the command line that choose the cluster.
 fn typed_global() -> Global {
-    const VALUED: [&str; 6] = ["--kubeconfig", "--context", "--namespace", "-n", "--as", "--as-group"];
+    const VALUED: [&str; 7] =
+        ["--kubeconfig", "--context", "--namespace", "--as", "--as-group", "--target-kubeconfig", "--target-context"];
     let typed = typed();
     let mut kept = vec![String::new()];
     for (index, word) in typed.iter().enumerate() {
-        let (flag, joined) = word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
+        let (flag, joined) = match word.strip_prefix("-n") {
+            Some("") => ("--namespace", None),
+            Some(name) => ("--namespace", Some(name.trim_start_matches('='))),
+            None => word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value))),
+        };
         let value = joined.or(typed.get(index + 1).map(String::as_str)).filter(|value| !value.is_empty());
         if flag == "--sandbox" {
             kept.push(word.clone());
         } else if let Some(value) = value.filter(|_| VALUED.contains(&flag)) {
-            kept.extend([flag.to_owned(), expand_home(value)]);
+            kept.extend([flag.to_owned(), value.to_owned()]);
         }
     }
     let matches = Global::augment_args(clap::Command::new("mcmctl")).ignore_errors(true).try_get_matches_from(kept);
     matches.and_then(|matches| Global::from_arg_matches(&matches)).unwrap_or_default()
-}
-
-/// The shell has not expanded the words yet.
-fn expand_home(word: &str) -> String {
-    match (word.strip_prefix("~/"), std::env::var("HOME")) {
-        (Some(rest), Ok(home)) => format!("{home}/{rest}"),
-        _ => word.to_owned(),
-    }
 }
 
 fn candidates(names: impl IntoIterator<Item = String>) -> Vec<CompletionCandidate> {

@@ -2,3 +2,4 @@
 
 pub mod candidates;
 pub mod shell;
+mod words;
