@@ -25,11 +25,13 @@ pub fn main() -> Exit {
     }
     let program = if called == "kubectl-mcm" { "kubectl mcm" } else { "mcmctl" };
     global::accept_kubectl_verbosity(&mut arguments);
-    let cli =
-        match definition(program).try_get_matches_from(arguments).and_then(|matches| Cli::from_arg_matches(&matches)) {
-            Ok(cli) => cli,
-            Err(error) => return usage::report(error),
-        };
+    let cli = match definition(program)
+        .try_get_matches_from(&arguments)
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+    {
+        Ok(cli) => cli,
+        Err(error) => return usage::report(error, &arguments),
+    };
     let ui = match Console::new(cli.global.invocation(program)) {
         Ok(console) => Rc::new(cli.ui(console)),
         Err(error) => {

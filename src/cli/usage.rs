@@ -1,14 +1,20 @@
 //! What clap has to say in place of a parsed command line: help, the version, or what is wrong.
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 
 use clap::error::{ContextKind, ContextValue};
 
+use super::flags::misreadings::restart_id_hint;
 use crate::model::problem::Exit;
 use crate::model::values::text::inert;
 
-pub fn report(error: clap::Error) -> Exit {
+pub fn report(mut error: clap::Error, arguments: &[OsString]) -> Exit {
     if error.use_stderr() {
+        if let Some(word) = misread_restart_id(&error, arguments) {
+            let tip = restart_id_hint(&word.escape_debug().to_string());
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
         std::io::stderr().write_all(escaped(error).as_bytes()).ok();
         return Exit::Usage;
     }
@@ -19,6 +25,15 @@ pub fn report(error: clap::Error) -> Exit {
         }
         _ => Exit::Done,
     }
+}
+
+/// The word after `--restart` and a space, if clap has taken it for a pool and finds fault with the pools.
+fn misread_restart_id<'a>(error: &clap::Error, arguments: &'a [OsString]) -> Option<&'a str> {
+    let is_about_pools = error.context().any(|(kind, value)| {
+        matches!(kind, ContextKind::InvalidArg | ContextKind::PriorArg) && value.to_string().contains("[POOL]")
+    });
+    let next_word = arguments.iter().skip_while(|word| *word != "--restart").nth(1)?.to_str()?;
+    Some(next_word).filter(|word| is_about_pools && !word.starts_with('-'))
 }
 
 /// clap quotes a bad argument as it came, and in a pipeline an argument may come from anyone.

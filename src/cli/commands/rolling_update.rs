@@ -8,6 +8,7 @@ use clap_complete::ArgValueCandidates;
 use crate::cli::completion::candidates;
 use crate::cli::flags::files::Files;
 use crate::cli::flags::holding::run_order;
+use crate::cli::flags::misreadings;
 use crate::cli::flags::rolling::Rolling;
 use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
@@ -57,10 +58,14 @@ pub struct Args {
     #[arg(long, group = "change", value_name = "NAME", value_parser = parse_name)]
     #[arg(add = ArgValueCandidates::new(candidates::classes))]
     class: Option<String>,
-    /// A manifest with the template to move to: a file, a directory, or - for standard input; may repeat
+    /// The manifest to move to
+    ///
+    /// A file or a directory that has the template, or - for standard input; may repeat
     #[arg(short, long, group = "change", value_name = "FILE", conflicts_with_all = ["selector", "all"])]
     filename: Vec<PathBuf>,
-    /// Replace the machines with fresh copies of the same template; with an ID, only once for that ID
+    /// Replace the machines with fresh copies
+    ///
+    /// They have the same template. With an ID, this is done only once for that ID
     #[arg(long, group = "change", value_name = "ID", require_equals = true, value_parser = restart_id)]
     restart: Option<Option<String>>,
     /// Reverse the unfinished rollout
@@ -119,6 +124,7 @@ impl Args {
     }
 
     fn jobs(&self, session: &Session, snapshot: &Snapshot, files: &Files) -> Result<Vec<Job>, Problem> {
+        misreadings::check(session, snapshot, &self.rolling.holding.pools.names, self.restart == Some(None))?;
         let names = self.pools_and_new_set().0;
         if !self.filename.is_empty() {
             let mut jobs = Vec::new();

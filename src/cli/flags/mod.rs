@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod holding;
+pub mod misreadings;
 pub mod pools;
 pub mod rolling;
 pub mod writing;
