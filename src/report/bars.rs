@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use console::{Term, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use super::bar_labels::{labels, shorten_names};
 use crate::driver::session::Progress;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
@@ -59,25 +60,36 @@ impl Bars {
     fn create(&self) -> Vec<ProgressBar> {
         let columns = usize::from(Term::stderr().size().1);
         let templates = if self.compact.get() {
-            let width = (columns / 6).clamp(4, 20);
-            vec![format!(
-                "{{spinner:.cyan}} {{prefix:{}!.bold}} {{bar:{width}.green/238}} {{wide_msg}}",
-                (columns / 4).min(24)
-            )]
+            let width = (columns / 8).clamp(4, 20);
+            vec![format!("{{spinner:.cyan}} {{prefix:.bold}} {{bar:{width}.green/238}} {{wide_msg}}")]
         } else {
             let width = columns.saturating_sub(24).clamp(4, 40);
             let rows = ROWS.map(|(name, colour)| format!("  {name:<9}{{bar:{width}.{colour}/238}} {{wide_msg}}"));
-            let (head, foot) = ("{wide_msg}".to_owned(), "{spinner:.cyan} {wide_msg}".to_owned());
+            let (head, foot) = ("{prefix:.bold} {wide_msg}".to_owned(), "{spinner:.cyan} {wide_msg}".to_owned());
             [" ".to_owned(), head].into_iter().chain(rows).chain([foot, "  {wide_msg}".to_owned()]).collect()
         };
         templates.iter().map(|template| self.display.add(ProgressBar::new(1).with_style(styled(template)))).collect()
     }
 
-    pub fn progress(&self, pool: &PoolId, progress: &Progress) {
+    /// Gives a pool its bars. Its name may be the longest, or resemble another, so every pool is labelled anew.
+    fn add(&self, pool: &PoolId, spans_namespaces: bool) {
         let mut pools = self.pools.borrow_mut();
-        let bars = pools.entry(pool.clone()).or_insert_with(|| self.create());
+        pools.insert(pool.clone(), self.create());
+        let room = usize::from(Term::stderr().size().1) * 2 / 5;
+        let labels = labels(&pools.keys().collect::<Vec<_>>(), spans_namespaces, room);
+        for (bars, label) in pools.values().zip(labels) {
+            bars.iter().for_each(|bar| bar.set_prefix(label.clone()));
+        }
+    }
+
+    pub fn progress(&self, pool: &PoolId, progress: &Progress, spans_namespaces: bool) {
+        if !self.pools.borrow().contains_key(pool) {
+            self.add(pool, spans_namespaces);
+        }
+        let bars = &self.pools.borrow()[pool];
+        let shown = |text: &str| inert(&shorten_names(pool, text));
         let Progress { counts, bounds, .. } = progress;
-        let awaited = style(inert(&progress.awaited));
+        let awaited = style(shown(&progress.awaited));
         let awaited = if progress.trouble.is_some() { awaited.yellow() } else { awaited.dim() };
         let left = progress.time_left.map(|left| format!(" · about {} left", duration::age(left))).unwrap_or_default();
         let updated = format!("{}/{}", counts.updated, counts.desired);
@@ -89,14 +101,11 @@ impl Bars {
             });
         };
         match bars.as_slice() {
-            [only] => {
-                only.set_prefix(pool.to_string());
-                fill(only, counts.updated, format!("{updated}{left} · {awaited}"));
-            }
+            [only] => fill(only, counts.updated, format!("{updated}{left} · {awaited}")),
             [gap, head, new, booting, old, draining, foot, drain] => {
                 gap.tick();
                 let limits = style(format!("(floor {}, ceiling {})", bounds.floor, bounds.ceiling)).dim();
-                head.set_message(format!("{} · {} available {limits}{left}", style(pool).bold(), counts.available));
+                head.set_message(format!("· {} available {limits}{left}", counts.available));
                 fill(new, counts.updated, updated);
                 let still_serving = counts.old - counts.evicting - counts.kept;
                 let kept =
@@ -106,7 +115,7 @@ impl Bars {
                 fill(old, still_serving, format!("{still_serving}{kept}"));
                 fill(draining, going, going.to_string());
                 fill(foot, 0, awaited.to_string());
-                fill(drain, 0, style(inert(progress.drain.as_deref().unwrap_or_default())).dim().to_string());
+                fill(drain, 0, style(shown(progress.drain.as_deref().unwrap_or_default())).dim().to_string());
             }
             _ => {}
         }

@@ -2,6 +2,7 @@
 //!
 //! Everything that is printed passes through [`Console`], which makes cluster text inert and never waits for a reader.
 
+mod bar_labels;
 mod bars;
 mod forecast;
 mod lines;

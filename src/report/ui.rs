@@ -161,7 +161,7 @@ impl Reporter for Ui {
         if let Some(bars) = &self.bars
             && self.console.backlog_bytes(Stream::Err) < STALLED_TERMINAL_BYTES
         {
-            bars.progress(pool, &progress);
+            bars.progress(pool, &progress, false);
         }
         let now = self.clock.borrow()();
         let none_yet = LastLine { printed: now, ..LastLine::default() };

@@ -67,6 +67,12 @@ impl PoolId {
         self.place.pool(self.kind, name)
     }
 
+    /// The name without the namespace that Gardener puts in front: `cpu-z1` of `shoot--dev--web-cpu-z1`.
+    pub fn short_name(&self) -> &str {
+        let rest = self.name.strip_prefix(&*self.place.namespace).and_then(|rest| rest.strip_prefix('-'));
+        rest.filter(|rest| !rest.is_empty()).unwrap_or(&self.name)
+    }
+
     /// The name that `kubectl get -o name` prints.
     pub fn qualified(&self) -> String {
         let kind = self.kind.kind();
