@@ -5,6 +5,7 @@ use clap::{CommandFactory, Parser};
 use super::commands::Command;
 use super::completion::candidates;
 use super::global::Global;
+use super::help;
 use crate::driver::session::Session;
 use crate::model::problem::{Exit, Problem};
 use crate::report::{Console, Mode, Ui};
@@ -44,7 +45,7 @@ pub fn definition(program: &'static str) -> clap::Command {
     let reworded = |command: clap::Command| {
         let examples =
             command.get_after_help().map(|text| text.to_string().replace("  mcmctl ", &format!("  {program} ")));
-        command.after_help(examples.unwrap_or_default())
+        help::with_brief_form(command.after_help(examples.unwrap_or_default()), program)
     };
     reworded(Cli::command()).mut_subcommands(reworded).bin_name(program)
 }
@@ -56,6 +57,7 @@ impl Cli {
     }
 
     pub fn ui(&self, console: Console) -> Ui {
+        let console = if self.global.timestamps { console.with_timestamps() } else { console };
         Ui::new(console, self.command.mode(self.global.output), self.global.sandbox.is_some())
     }
 

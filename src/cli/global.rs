@@ -45,6 +45,9 @@ pub struct Global {
     /// Log each request to standard error; with -vv, each decision of a rollout too
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
+    /// Put the time, in UTC, in front of each line of progress, warning and error
+    #[arg(long, global = true)]
+    pub timestamps: bool,
     /// Use a simulated cluster: the built-in fleet, or the objects of a `kubectl get -o yaml` dump
     #[arg(long, global = true, value_name = "FILE", require_equals = true)]
     pub sandbox: Option<Option<PathBuf>>,

@@ -7,6 +7,7 @@ pub mod definition;
 mod dial;
 mod flags;
 mod global;
+mod help;
 mod output;
 mod program;
 #[cfg(test)]

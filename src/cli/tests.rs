@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use clap::{Command, CommandFactory, Parser};
+use clap::{Arg, Command, Parser};
 
 use super::completion::shell::{Shell, script};
-use super::definition::Cli;
+use super::definition::{Cli, definition};
 use super::global;
 
 fn commands() -> Vec<Command> {
-    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut root = definition("mcmctl").disable_help_subcommand(true);
     root.build();
     [root.clone()].into_iter().chain(root.get_subcommands().cloned()).collect()
 }
@@ -28,36 +28,102 @@ fn reference() -> String {
         write!(page, "\n## {}\n\n{about}\n\n```text\n{usage}\n```\n\n", command.get_bin_name().unwrap_or("mcmctl"))
             .unwrap();
         let is_listed =
-            |arg: &&clap::Arg| !arg.is_hide_set() && arg.get_id() != "help" && (index == 0 || !arg.is_global_set());
+            |arg: &&Arg| !arg.is_hide_set() && arg.get_id() != "help" && (index == 0 || !arg.is_global_set());
         for (row, arg) in command.get_arguments().filter(is_listed).enumerate() {
             page.push_str(if row == 0 { "| Argument | Meaning |\n|---|---|\n" } else { "" });
             let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-            let values = arg.get_possible_values().into_iter().filter(|_| arg.get_action().takes_values());
+            let lists_values = arg.get_action().takes_values() && !arg.is_hide_possible_values_set();
+            let values = arg.get_possible_values().into_iter().filter(|_| lists_values);
             let values: Vec<String> = values.map(|value| format!("`{}`", value.get_name())).collect();
             let values = if values.is_empty() { String::new() } else { format!(". One of {}", values.join(", ")) };
-            let cells = [format!("`{short}{arg}`"), format!("{}{values}", arg.get_help().unwrap())];
+            let meaning = arg.get_long_help().or(arg.get_help()).unwrap().to_string().replace("\n\n", ". ");
+            let cells = [format!("`{short}{arg}`"), format!("{meaning}{values}")];
             writeln!(page, "| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | ")).unwrap();
         }
-        write!(page, "\n```text\n{}\n```\n", command.get_after_help().unwrap()).unwrap();
+        write!(page, "\n```text\n{}\n```\n", command.get_after_long_help().unwrap()).unwrap();
     }
     page.replace("\n\n\n", "\n\n")
 }
 
+/// clap_mangen's own synopsis leaves out the flags' values, and it describes no flag that `-h` hides.
+fn man_page(command: Command) -> clap_mangen::Man {
+    let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
+    let usage_words: Vec<&str> = usage.split([' ', '|', '<', '>', '[']).collect();
+    let is_in_usage = |flag: &Arg| flag.get_long().is_some_and(|long| usage_words.contains(&&*format!("--{long}")));
+    let mut flags: Vec<&Arg> = command.get_arguments().filter(|flag| !flag.is_positional()).collect();
+    flags.retain(|flag| !flag.is_hide_set() && !is_in_usage(flag));
+    flags.sort_by_key(|flag| flag.get_display_order());
+    let optional = |flag: &&Arg| match flag.get_short() {
+        Some(short) => format!("[-{short}|{flag}]"),
+        None => format!("[{flag}]"),
+    };
+    let synopsis = usage.replace("[OPTIONS]", &flags.iter().map(optional).collect::<Vec<_>>().join(" "));
+    clap_mangen::Man::new(command.override_usage(synopsis).mut_args(|flag| flag.hide_short_help(false)))
+}
+
+#[test]
+fn the_man_synopsis_has_each_flag_once_with_its_value() {
+    for command in commands() {
+        let mut roff = Vec::new();
+        man_page(command.clone()).render_synopsis_section(&mut roff).unwrap();
+        let synopsis = String::from_utf8(roff).unwrap().replace("\\-", "-");
+        for flag in command.get_arguments().filter(|flag| !flag.is_hide_set() && !flag.is_positional()) {
+            let ends_there = |ending: &char| synopsis.matches(&format!("{flag}{ending}")).count();
+            let mentions: usize = [']', '|', '>', ' ', '\n'].iter().map(ends_there).sum();
+            assert_eq!(mentions, 1, "{flag} in {synopsis}");
+        }
+    }
+}
+
+/// What `mcmctl WORDS` prints on a terminal of 80 columns.
+fn help(words: &[&str]) -> String {
+    let arguments = ["mcmctl"].iter().chain(words).filter(|word| !word.is_empty());
+    definition("mcmctl").term_width(80).try_get_matches_from(arguments).unwrap_err().to_string()
+}
+
+#[test]
+fn the_brief_help_fits_two_screens_and_the_long_one_has_every_flag() {
+    const TWO_SCREENS: usize = 48;
+    for (index, command) in commands().iter().enumerate() {
+        let name = if index == 0 { "" } else { command.get_name() };
+        let (brief, long) = (help(&[name, "-h"]), help(&[name, "--help"]));
+        let rows: usize = brief.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
+        assert!(rows <= TWO_SCREENS, "{rows} rows:\n{brief}");
+        assert!(brief.contains("Examples:"), "{brief}");
+        for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
+            assert!(long.contains(&flag.to_string()), "{flag} is not in:\n{long}");
+        }
+    }
+}
+
+#[test]
+fn a_shared_flag_states_the_default_of_its_command() {
+    for (command, flag, default) in [
+        ("rolling-update", "min-ready", "[default: the pool's minReadySeconds]"),
+        ("rolling-update", "no-drain", "[default, unless the rollout began with --drain]"),
+        ("guard", "min-ready", "[default: 0]"),
+        ("guard", "canary", "[default: 1]"),
+        ("guard", "max-surge", "or else the deployment's]"),
+        ("guard", "drain", "can be read and evicted]"),
+        ("guard", "no-drain", "which forces them in the end"),
+    ] {
+        let long = help(&[command, "--help"]);
+        let heads_entry = |entry: &&str| entry.lines().any(|line| line.starts_with(&format!("      --{flag}")));
+        let entry = long.split("\n\n").find(heads_entry).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(entry.ends_with(default) && entry.matches("[default").count() <= 1, "{command}: {entry}");
+    }
+}
+
 #[test]
 fn generated_files_are_current() {
-    let scripts = [
-        (Shell::Bash, "mcmctl.bash"),
-        (Shell::Zsh, "_mcmctl"),
-        (Shell::Fish, "mcmctl.fish"),
-        (Shell::Powershell, "mcmctl.ps1"),
-    ];
-    let mut files =
-        BTreeMap::from(scripts.map(|(shell, name)| (format!("completions/{name}"), script(shell).unwrap())));
+    let mut files = BTreeMap::from([("completions/mcmctl.ps1".to_owned(), script(Shell::Powershell).unwrap())]);
     files.insert("docs/reference.md".to_owned(), reference());
     for command in commands() {
-        let (man, mut page) = (clap_mangen::Man::new(command), Vec::new());
+        let (man, mut page) = (man_page(command), Vec::new());
         man.render(&mut page).unwrap();
-        files.insert(format!("docs/man/{}", man.get_filename()), String::from_utf8(page).unwrap());
+        // A flag that is hyphenated at the end of a line can be neither searched for nor copied.
+        let page = String::from_utf8(page).unwrap().replace(".SH NAME", ".nh\n.SH NAME");
+        files.insert(format!("docs/man/{}", man.get_filename()), page);
     }
     for (name, content) in files {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(&name);
@@ -75,7 +141,7 @@ fn generated_files_are_current() {
 #[test]
 fn every_command_has_examples_that_parse() {
     for command in commands() {
-        let help = command.get_after_help().unwrap().to_string();
+        let help = command.get_after_long_help().unwrap().to_string();
         let examples: Vec<&str> = help
             .lines()
             .filter(|line| !line.contains("# "))

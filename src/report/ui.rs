@@ -61,6 +61,7 @@ impl Ui {
 
     /// Events carry the cluster's time.
     pub fn set_clock(&self, clock: impl Fn() -> Time + 'static) {
+        self.console.set_time(clock());
         *self.clock.borrow_mut() = Box::new(clock);
     }
 
@@ -93,6 +94,7 @@ impl Ui {
     fn show(&self, namespace: Option<&str>, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
         let mode = self.mode;
         let now = self.clock.borrow()();
+        self.console.set_time(now);
         // There are only a few of these for each pool, so they can wait for a reader however slow it is.
         let is_kept = matches!(
             event,
@@ -130,7 +132,7 @@ impl Ui {
             };
             match stream {
                 _ if !admits(stream) => {}
-                Stream::Out => self.console.out(&line),
+                Stream::Out => self.console.out_stamped(&line),
                 Stream::Err => self.console.err(&line),
             }
         }

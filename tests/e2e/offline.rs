@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 
 use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::values::time::Time;
 use mcmctl::testkit::sandbox::fleet::built_in;
 use serde_json::json;
 
@@ -17,6 +18,8 @@ pub const TESTS: &[(&str, fn())] = &crate::tests![
     the_sandbox_takes_nodes_pods_and_budgets_from_a_dump,
     as_a_kubectl_plugin_it_says_so,
     wrong_usage_exits_2_and_no_kubeconfig_exits_1,
+    a_misread_word_gets_the_spelling_that_was_meant,
+    timestamps_go_on_lines_of_progress_and_on_no_result,
 ];
 
 fn isolated(program: impl AsRef<OsStr>) -> Command {
@@ -85,11 +88,46 @@ fn as_a_kubectl_plugin_it_says_so() {
     start(&mut isolated(&plugin), "--sandbox rolling-update workers --class quota")
         .exits(3)
         .says("`kubectl mcm --sandbox resume mcd/workers`");
-    assert_eq!(start(&mut isolated(completer), "--sandbox status wo").exits(0).out, "workers\n:4\n");
+    assert_eq!(start(&mut isolated(&completer), "--sandbox status wo").exits(0).out, "workers\n:4\n");
+    assert_eq!(start(&mut isolated(&completer), "rolling-update -f wo").exits(0).out, ":0\n");
 }
 
 fn wrong_usage_exits_2_and_no_kubeconfig_exits_1() {
     start(&mut mcmctl(), "rolling-update workers --class v2 --max-surge=-1").exits(2).says("cannot be negative");
     start(&mut mcmctl(), "get").exits(1).says("there is no kubeconfig");
     start(&mut mcmctl(), "version").exits(0).says(env!("CARGO_PKG_VERSION"));
+}
+
+fn a_misread_word_gets_the_spelling_that_was_meant() {
+    for (words, code, advice) in [
+        ("workers --restart cve-1", 1, "write --restart=cve-1"),
+        ("--restart cve-1 workers", 1, "write --restart=cve-1"),
+        ("mcd/workers mcd/system --restart cve-1", 1, "write --restart=cve-1"),
+        ("workers --restart CVE-1", 2, "write --restart=CVE-1"),
+        ("--all --restart cve-1", 2, "write --restart=cve-1"),
+        ("--restart cve-1 -l zone=a", 2, "write --restart=cve-1"),
+        ("edge --restart cve-1 --dry-run", 0, "write --restart=cve-1"),
+        ("workers system --restart", 1, "write mcd/system"),
+        ("workers edge --class v2", 1, "write mcs/edge"),
+        ("workers sistem --restart=cve-1", 1, "did you mean system?"),
+    ] {
+        let ran = start(&mut mcmctl(), &format!("--sandbox rolling-update {words}")).exits(code).says(advice);
+        assert_eq!(ran.err.contains("--restart="), advice.contains("--restart="), "{words}: {}", ran.err);
+    }
+}
+
+fn timestamps_go_on_lines_of_progress_and_on_no_result() {
+    let time_of = |line: &str| Time::parse(line.split(' ').next().unwrap());
+    let run = |words: &str, code| start(&mut mcmctl(), &format!("--sandbox --timestamps {words}")).exits(code);
+    let ran = run("rolling-update system --class quota --timeout 10m -vv", 3).says("phase=").says("error:");
+    for stream in [&ran.out, &ran.err] {
+        let times: Vec<Time> = stream.lines().map(|line| time_of(line).unwrap_or_else(|| panic!("{line}"))).collect();
+        assert!(times.is_sorted(), "{stream}");
+        // The time is the simulated cluster's.
+        assert!(times[times.len() - 1].since(times[0]).as_secs() >= 9 * 60, "{stream}");
+    }
+    for words in ["get", "scale system --replicas 3 -o name", "scale system --replicas 3 -o json"] {
+        let printed = run(words, 0).out;
+        assert!(!printed.is_empty() && printed.lines().all(|line| time_of(line).is_none()), "{printed}");
+    }
 }

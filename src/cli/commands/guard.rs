@@ -1,6 +1,7 @@
 //! `mcmctl guard`.
 
 use crate::cli::flags::rolling::Rolling;
+use crate::cli::help;
 use crate::driver::guard::{self, Choice, Orders};
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -9,12 +10,24 @@ use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 
+/// Where a guard differs from the other commands that roll.
+const DEFAULTS: &[(&str, &str)] = &[
+    ("max_surge", "what the zone may borrow from its worker pool, or else the deployment's"),
+    ("max_unavailable", "the deployment's"),
+    ("min_ready", "0"),
+    ("canary", "1"),
+    ("drain", "on, where the Pods can be read and evicted"),
+    ("no_drain", ""),
+    ("cleanup", "preserve"),
+];
+
 /// Watch pools, and drive the rollouts that Gardener begins on them through a canary and your gates
 ///
 /// It takes hold of all zones as an update arrives, and rolls them --parallel at a time. The defaults are a canary of 1,
 /// no --min-ready, the surge of the whole worker pool, and --drain wherever the Pods can be read. After a failure it keeps
 /// the pools on their old machines until the Shoot is reverted or mended.
 #[derive(clap::Args)]
+#[command(mut_args = help::with_defaults(DEFAULTS))]
 #[command(after_help = "Examples:
   # See a bad image being caught; it needs no cluster
   mcmctl --sandbox guard -l worker.gardener.cloud/pool=cpu

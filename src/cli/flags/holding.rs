@@ -24,7 +24,7 @@ pub struct Holding {
     #[command(flatten)]
     pub writing: Writing,
     /// Take the pool from another mcmctl at once, or replace its unfinished rollout with a new target
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     take_over: bool,
     /// How many pools to work on at a time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = parallel)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 
 use super::holding::{Holding, run_order};
 use crate::driver::fleet::{Job, Order};
@@ -23,11 +23,11 @@ pub struct Rolling {
     #[command(flatten)]
     pub holding: Holding,
     /// Why, for `mcmctl history`
-    #[arg(long, value_name = "TEXT", value_parser = change_cause)]
+    #[arg(long, value_name = "TEXT", value_parser = change_cause, hide_short_help = true)]
     change_cause: Option<String>,
     /// What becomes of the old sets [default: preserve for a deployment; for a bare set rename, or delete with a new
     /// name]
-    #[arg(long, value_name = "POLICY")]
+    #[arg(long, value_name = "POLICY", hide_short_help = true)]
     cleanup: Option<Cleanup>,
 
     /// How many machines may exist above the desired number: a count or a percentage [default: the deployment's; 1
@@ -53,7 +53,8 @@ pub struct Rolling {
     #[arg(long, value_name = "WHEN", help_heading = "Pace")]
     replace_when: Option<ReplaceWhen>,
 
-    /// Bring up this many new machines first, and go on only when they have passed the gates
+    /// Bring up this many new machines first, and go on only when they have passed the gates [default: 1 with
+    /// --soak, --check or --stop-after-canary, or else none]
     #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, value_parser = canary, help_heading = "Gates")]
     canary: Option<Amount>,
     /// How long the canary must stay healthy
@@ -61,7 +62,7 @@ pub struct Rolling {
     soak: Option<Duration>,
     /// A shell command that must succeed for each batch of newly ready machines. It gets MCMCTL_NAMESPACE, MCMCTL_POOL,
     /// MCMCTL_MACHINES and MCMCTL_NODES, and is never stored
-    #[arg(long, value_name = "CMD", value_parser = check, help_heading = "Gates")]
+    #[arg(long, value_name = "CMD", value_parser = check, value_hint = ValueHint::AnyPath, help_heading = "Gates")]
     check: Option<String>,
     /// The time allowed for one check; 0 is no limit [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Gates")]

@@ -5,10 +5,13 @@ use clap::{Args, ValueEnum};
 #[derive(Args)]
 pub struct Writing {
     /// Show what would happen, and write nothing
+    ///
+    /// As with kubectl, MODE is client, which is the default, or none
     #[arg(long, value_name = "MODE", require_equals = true, num_args = 0..=1, default_missing_value = "client")]
+    #[arg(hide_possible_values = true)]
     dry_run: Option<DryRun>,
     /// Change a pool even though Gardener, Argo CD or Flux manages its spec
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub allow_managed: bool,
 }
 

@@ -17,8 +17,10 @@ use super::invocation::Invocation;
 use super::line::{Line, Tone};
 use super::outlet::Outlet;
 use super::screen::Screen;
+use super::stamps::{Stamps, stamped};
 use crate::manifest::yaml;
 use crate::model::values::text::{inert, inert_json};
+use crate::model::values::time::Time;
 
 /// How far a reader may fall behind before lines of progress are left out.
 const BACKLOG_LIMIT_BYTES: usize = 4 * 1024 * 1024;
@@ -34,6 +36,7 @@ pub struct Console {
     invocation: RefCell<Invocation>,
     live: Option<MultiProgress>,
     sink: Sink,
+    stamps: Option<Stamps>,
     /// How many lines of progress were left out because their reader was too far behind.
     left_out: Arc<AtomicU64>,
 }
@@ -64,14 +67,30 @@ impl Console {
     }
 
     pub(in crate::report) fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
-        Self { invocation: invocation.into(), live: None, sink: Sink::Streams(outlets), left_out: Arc::default() }
+        Self {
+            invocation: invocation.into(),
+            live: None,
+            sink: Sink::Streams(outlets),
+            stamps: None,
+            left_out: Arc::default(),
+        }
     }
 
     /// A console that hands plain text straight to two writers, which must neither block nor fail.
     pub fn direct(out: impl Write + 'static, err: impl Write + 'static) -> Self {
         let invocation = Invocation::bare("mcmctl").into();
         let sink = Sink::Direct(RefCell::new([Box::new(out), Box::new(err)]));
-        Self { invocation, live: None, sink, left_out: Arc::default() }
+        Self { invocation, live: None, sink, stamps: None, left_out: Arc::default() }
+    }
+
+    /// Puts the time in front of the lines of events, and of all that goes to standard error.
+    pub fn with_timestamps(self) -> Self {
+        Self { stamps: Some(Stamps::new()), ..self }
+    }
+
+    /// Tells the timestamps what the cluster's clock says.
+    pub(in crate::report) fn set_time(&self, now: Time) {
+        self.stamps.iter().for_each(|stamps| stamps.set(now));
     }
 
     pub(in crate::report) fn live(&self) -> Option<MultiProgress> {
@@ -109,8 +128,13 @@ impl Console {
         self.write(Stream::Out, &self.styled(line, Style::new().for_stdout()));
     }
 
+    /// A line on standard output that tells of a moment, and is not part of a table or a document.
+    pub fn out_stamped(&self, line: &Line) {
+        self.write(Stream::Out, &stamped(self.stamps.as_ref(), self.styled(line, Style::new().for_stdout())));
+    }
+
     pub fn err(&self, line: &Line) {
-        self.write(Stream::Err, &self.styled(line, Style::new().for_stderr()));
+        self.write(Stream::Err, &stamped(self.stamps.as_ref(), self.styled(line, Style::new().for_stderr())));
     }
 
     pub fn json_line(&self, document: Value) {
@@ -139,7 +163,12 @@ impl Console {
     /// Standard error for the log, which any thread may write to. A console that prints nothing has none.
     pub(super) fn log_stream(&self) -> Option<LogStream> {
         let outlet = self.outlet(Stream::Err)?.clone();
-        Some(LogStream { outlet, live: self.live.clone(), left_out: self.left_out.clone() })
+        Some(LogStream {
+            outlet,
+            live: self.live.clone(),
+            stamps: self.stamps.clone(),
+            left_out: self.left_out.clone(),
+        })
     }
 
     pub(in crate::report) fn backlog_bytes(&self, stream: Stream) -> usize {
@@ -221,13 +250,14 @@ fn admit_or_count(backlog_bytes: usize, left_out: &AtomicU64) -> bool {
 pub struct LogStream {
     outlet: Outlet,
     live: Option<MultiProgress>,
+    stamps: Option<Stamps>,
     left_out: Arc<AtomicU64>,
 }
 
 impl io::Write for LogStream {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if admit_or_count(self.outlet.backlog_bytes(), &self.left_out) {
-            let text = inert(String::from_utf8_lossy(line).trim_end());
+            let text = stamped(self.stamps.as_ref(), inert(String::from_utf8_lossy(line).trim_end()));
             let push = || self.outlet.push(&format!("{}\n", Style::new().for_stderr().dim().apply_to(&text)));
             self.live.as_ref().map_or_else(push, |live| live.suspend(push));
         }
