@@ -50,6 +50,18 @@ fn a_record_of_version_2_opens_whole() {
 }
 
 #[test]
+fn what_replace_stores_opens_whole() {
+    let text = include_str!("../../tests/stored/v2-replace-record.json");
+    let record = record::open(text).unwrap();
+    assert_eq!((parsed(&record.encode()), record.replacing.unwrap().count()), (parsed(text), 2));
+
+    let text = include_str!("../../tests/stored/v1-replaced-names.json");
+    let names = record::open_versioned::<super::stored::replaced::Replaced>(text).unwrap();
+    assert_eq!(parsed(&names.encode()), parsed(text));
+    assert!(names.has("workers-7vckd-4nc96") && !names.has("workers-7vckd-zb44k"));
+}
+
+#[test]
 fn the_hashes_that_clusters_hold_do_not_change() {
     let template =
         Template::from(json!({"metadata": {"labels": {"name": "workers"}}, "spec": {"class": {"name": "v2"}}}));
