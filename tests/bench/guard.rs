@@ -1,4 +1,4 @@
-//! The live heap of a guard after 10 updates and after 1,000, in the sandbox.
+//! The live heap of a guard after 10, 100 and 1,000 updates, in the sandbox.
 //!
 //! The guard and the sandbox share a process. The guard's memory is what is freed when it is killed, and the sandbox's
 //! is what is freed when that goes too. Anything that either had leaked would be left after both.
@@ -87,7 +87,7 @@ async fn guard_through(updates: u32) -> (f64, f64) {
 }
 
 pub fn run() {
-    let [few, many] = [10, 1000].map(|updates| {
+    let [few, _, many] = [10, 100, 1000].map(|updates| {
         let before = live_kib();
         let (with_guard, without_guard) = simulate(guard_through(updates)).unwrap();
         let after = live_kib();

@@ -5,6 +5,7 @@
 
 mod gardener;
 mod judge;
+mod replace;
 mod script;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
