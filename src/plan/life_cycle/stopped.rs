@@ -14,7 +14,7 @@ pub fn effect_on_shoot(view: &PoolView) -> Vec<String> {
         return Vec::new();
     }
     let mut effects = vec!["the Shoot's reconcile will fail until the pool is released".to_owned()];
-    if view.state() == State::Paused && view.is_mid_rollout() {
+    if view.state() == State::Paused && view.is_mid_rollout() && view.split.is_none() {
         effects.push(
             "up to Gardener v1.137 a reconcile lifts the pause, unless the fence policy and --park=held keep the pool"
                 .to_owned(),
