@@ -101,6 +101,10 @@ fn a_shared_flag_states_the_default_of_its_command() {
     for (command, flag, default) in [
         ("rolling-update", "min-ready", "[default: the pool's minReadySeconds]"),
         ("rolling-update", "no-drain", "[default, unless the rollout began with --drain]"),
+        ("replace", "min-ready", "[default: 0]"),
+        ("replace", "canary", "or else none]"),
+        ("replace", "max-surge", "1 with Recreate]"),
+        ("replace", "drain", "can be read and evicted]"),
         ("guard", "min-ready", "[default: 0]"),
         ("guard", "canary", "[default: 1]"),
         ("guard", "max-surge", "or else the deployment's]"),

@@ -66,6 +66,12 @@ fn isolated(shell: &str) -> Command {
     command
 }
 
+/// A terminal's two ends: ours, and the shell's. They are copies, which no child inherits, so the shell ends with the test.
+fn new_terminal() -> (File, File) {
+    let pty = openpty(&Winsize { ws_row: 50, ws_col: 300, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+    (pty.master.try_clone().unwrap().into(), pty.slave.try_clone().unwrap().into())
+}
+
 struct Terminal {
     keyboard: File,
     /// The shell's home and current folder.
@@ -90,11 +96,11 @@ impl Terminal {
         let note = r#"for word; do :; done; printf %s "$word" > draft; mv draft noted"#;
         fs::write(home.path().join("note"), note).unwrap();
 
-        let pty = openpty(&Winsize { ws_row: 50, ws_col: 300, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let (keyboard, device) = new_terminal();
         let mut command = isolated(shell);
         command.args(flags).current_dir(&home).env("HOME", home.path()).env("TERM", "dumb");
         command.env("KUBECONFIG", &site.kubeconfig);
-        command.stdin(pty.slave.try_clone().unwrap()).stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave);
+        command.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
         // SAFETY: the closure makes two system calls, which give the shell its terminal, and both are safe after a fork.
         unsafe {
             command.pre_exec(|| {
@@ -103,7 +109,6 @@ impl Terminal {
             })
         };
         let shell = Process(command.spawn().unwrap());
-        let keyboard = File::from(pty.master);
         // A shell stops when nobody reads what it draws.
         let mut screen = keyboard.try_clone().unwrap();
         std::thread::spawn(move || std::io::copy(&mut screen, &mut std::io::sink()));

@@ -9,6 +9,7 @@ use clap_complete::ArgValueCandidates;
 use crate::cli::completion::candidates;
 use crate::cli::flags::holding::run_order;
 use crate::cli::flags::rolling::Rolling;
+use crate::cli::help;
 use crate::driver::fleet::Job;
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -20,6 +21,16 @@ use crate::model::values::duration;
 use crate::plan::goal::{Goal, Intent, Selection};
 use crate::report::Ui;
 
+/// Where `replace` differs from the other commands that roll.
+const DEFAULTS: &[(&str, &str)] = &[
+    ("max_surge", "what the zone may borrow from its worker pool, or else the deployment's; 1 with Recreate"),
+    ("max_unavailable", "the deployment's; 0 with Recreate"),
+    ("min_ready", "0"),
+    ("drain", "on, where the Pods can be read and evicted"),
+    ("no_drain", ""),
+    ("cleanup", "preserve"),
+];
+
 /// Replace some machines with fresh ones of the same template, building each new one first
 ///
 /// Name the machines, or give pools and --older-than or --unhealthy. It makes no revision, and loses no machine that
@@ -27,6 +38,7 @@ use crate::report::Ui;
 /// and --drain wherever the Pods can be read.
 #[derive(clap::Args)]
 #[command(
+    mut_args = help::with_defaults(DEFAULTS),
     mut_arg("names", as_machines_or_pools),
     after_help = "Examples:
   # Replace one sick Node
