@@ -163,7 +163,7 @@ impl Reporter for Ui {
         if let Some(bars) = &self.bars
             && self.console.backlog_bytes(Stream::Err) < STALLED_TERMINAL_BYTES
         {
-            bars.progress(pool, &progress, false);
+            bars.progress(pool, &progress, self.console.spans_namespaces());
         }
         let now = self.clock.borrow()();
         let none_yet = LastLine { printed: now, ..LastLine::default() };
