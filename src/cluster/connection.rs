@@ -69,7 +69,7 @@ impl Connection {
     }
 
     pub fn backoff(&self) -> Backoff<'_> {
-        Backoff { connection: self, since: None, attempt: 0, conflicts: 0 }
+        Backoff { connection: self, since: None, reported_after: Duration::ZERO, attempt: 0, conflicts: 0 }
     }
 
     /// Repeats a call that is safe to repeat.
@@ -136,6 +136,8 @@ impl Connection {
 pub struct Backoff<'a> {
     connection: &'a Connection,
     since: Option<Instant>,
+    /// How long the series had lasted when a failure was last reported.
+    reported_after: Duration,
     attempt: u32,
     conflicts: u32,
 }
@@ -157,7 +159,10 @@ impl Backoff<'_> {
             return Err(ApiError { message, ..error });
         }
         let delay = self.next_delay() + error.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
-        if connection.answered.get() {
+        // Only a guard gets past the limit. A hibernated shoot keeps it retrying for weeks.
+        let is_news = lasted < OUTAGE_LIMIT || lasted >= self.reported_after + OUTAGE_LIMIT;
+        if connection.answered.get() && is_news {
+            self.reported_after = lasted;
             let delay_seconds = delay.as_millis() as f64 / 1000.0;
             (connection.report)(Event::Retry { message: error.message, attempt: self.attempt, delay_seconds });
         }

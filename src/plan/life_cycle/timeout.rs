@@ -3,8 +3,9 @@
 use crate::model::pool::view::SetView;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
-use crate::plan::diagnose::{diagnose, excused_until};
+use crate::plan::diagnose::{diagnose, excused_until, is_neglected};
 use crate::plan::gates;
+use crate::plan::goal::Intent;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
 use crate::plan::run::recovery::Recovery;
@@ -23,7 +24,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
     let now = rollout.now;
 
     let drains_end = drains_end(rollout).filter(|_| !lacks_pods(rollout, memory));
-    let clock_runs = !wait.is_by_choice && drains_end.is_none();
+    let clock_runs = !wait.is_by_choice && drains_end.is_none() && !sits_out_controller(rollout);
     memory.course.clock.set_running(clock_runs, now);
     let timeout = rollout.rules.timeout.filter(|_| clock_runs);
     let times_out = timeout.map(|timeout| now + timeout.saturating_sub(memory.course.clock.stalled_for(now)));
@@ -45,6 +46,12 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
         memory.fail(explain(rollout, &what, &wait, clock_runs));
     }
     Step::Wait(wait.at_most_until(drains_end).at_most_until(times_out).at_most_until(deadline))
+}
+
+/// A failure would keep a guard from going on until a person comes, and a controller that is down says nothing about
+/// the class. With `--once` someone is waiting for an answer.
+fn sits_out_controller(rollout: &Rollout) -> bool {
+    matches!(rollout.goal.intent, Intent::Guard { once: false }) && rollout.view.sets.iter().copied().any(is_neglected)
 }
 
 fn standing(rollout: &Rollout) -> Standing {

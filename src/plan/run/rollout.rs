@@ -59,7 +59,12 @@ impl<'a> Rollout<'a> {
 
     /// Whether the controller has acted on the current spec of every set that it looks after.
     pub fn controller_has_caught_up(&self) -> bool {
-        controller_has_caught_up(self.view)
+        controller_has_caught_up(self.view) || self.has_been_empty_throughout()
+    }
+
+    /// The controller has nothing to do for such a pool, and Gardener does not run it in a hibernated shoot.
+    fn has_been_empty_throughout(&self) -> bool {
+        self.record.began_empty && self.desired() == 0 && self.view.sets.iter().all(|set| set.is_empty())
     }
 }
 

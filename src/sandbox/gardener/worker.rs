@@ -52,6 +52,15 @@ impl Gardener {
 
     /// Rewrites each zone. MCM sits next to the API server, so it has acted on that before this returns.
     pub fn reconcile(&self) {
+        self.rewrite_zones(|zone| act_at_once(&self.sandbox, &self.namespace, zone));
+    }
+
+    #[cfg(feature = "testkit")]
+    pub fn reconcile_with_mcm_stopped(&self) {
+        self.rewrite_zones(|_| ());
+    }
+
+    fn rewrite_zones(&self, after_each: impl Fn(&str)) {
         let image = self.image.borrow();
         for zone in &self.zones {
             let Some(deployment) = self.deployment(zone) else { continue };
@@ -61,7 +70,7 @@ impl Gardener {
             let spec = zone.reconciled(&deployment["spec"], &image, self.release);
             let patch = Verb::JsonPatch(json!([{"op": "replace", "path": "/spec", "value": spec}]));
             self.sandbox.apply(&Request::new(Kind::Deployment, &self.namespace, &zone.name, patch)).ok();
-            act_at_once(&self.sandbox, &self.namespace, &zone.name);
+            after_each(&zone.name);
         }
     }
 

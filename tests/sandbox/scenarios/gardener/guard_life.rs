@@ -196,3 +196,18 @@ fn take_over_displaces_a_guard_that_stands_by() {
         assert!(shoot.is_guarded());
     });
 }
+
+#[test]
+fn a_long_outage_does_not_flood_the_log() {
+    simulate(async {
+        let shoot = TWO_ZONES.shoot().await;
+        let guard = shoot.guard("-o json").await;
+        guard.network.down_until.set(Instant::now() + secs(3 * 3600));
+        sleep(secs(3 * 3600)).await;
+        let retries = guard.interrupt().await.all("retry");
+        let of_nodes = retries.iter().filter(|retry| retry["message"].as_str().unwrap().contains("watch nodes"));
+        // The watch is tried about 1,800 times.
+        let reported = of_nodes.count();
+        assert!((120..150).contains(&reported), "{reported} retries were reported");
+    });
+}

@@ -4,6 +4,7 @@ mod aborts;
 mod bad_updates;
 mod good_updates;
 mod guard_life;
+mod hibernation;
 mod holding;
 mod policy;
 mod surging;
