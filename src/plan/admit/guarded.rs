@@ -3,7 +3,8 @@
 use super::case::{Case, Ruling, hold, settled};
 use super::refusals::check_is_given;
 use crate::model::event::Verdict;
-use crate::model::stored::record::{Options, Record, Stop};
+use crate::model::pool::view::PoolView;
+use crate::model::stored::record::{Options, Park, Purpose, Record, Stop};
 use crate::model::values::bound::Amount;
 use crate::plan::guard::work;
 
@@ -19,6 +20,9 @@ impl Case<'_> {
             // Gardener has cleared the hold, and the record still knows which gates have passed or failed.
             (Some(_), Some(left)) => left.clone(),
             (None, Some(left)) if view.desired() == 0 => left.clone(),
+            (Some(current), None) if view.record.is_none() && is_going_back(view) => {
+                Record { purpose: Purpose::Abort, ..current.record.clone() }
+            }
             (Some(current), None) => current.record.clone(),
             (None, _) => return hold(self.in_place()),
         };
@@ -31,6 +35,10 @@ impl Case<'_> {
         record.target.change_cause = self.goal.change_cause.clone().or(record.target.change_cause);
         // Up to v1.137 a reconcile lifts a pause. The guard then only puts it back.
         record.resizing = record.stop.filter(|stop| matches!(stop, Stop::Operator | Stop::Canary));
+        if record.resizing.is_some() && self.goal.has_fence_policy {
+            // Paused again, the pool would lose another machine at every reconcile.
+            record.options.park = Some(Park::Held);
+        }
         hold(Record { begun_by_controller: !record.is_abort() || record.begun_by_controller, ..record })
     }
 
@@ -39,4 +47,12 @@ impl Case<'_> {
         options.canary.get_or_insert(Amount::Count(1));
         options
     }
+}
+
+/// Whether the template is one that the pool had never finished leaving: a machine of it has served since before any of
+/// the other sets was there. Such a revert needs no gate, and a failed one would cost the machines that it returns to.
+fn is_going_back(view: &PoolView) -> bool {
+    let left_at = view.old_sets().filter(|old| old.is_live()).map(|old| old.set.meta.created).min();
+    let mut staying = view.target.into_iter().flat_map(|target| target.members.healthy());
+    left_at.is_some_and(|left_at| staying.any(|machine| machine.meta.created < left_at))
 }

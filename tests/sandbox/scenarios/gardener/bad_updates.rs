@@ -122,3 +122,21 @@ fn an_image_on_which_no_pod_starts_costs_a_workload_one_pod() {
         });
     }
 }
+
+#[test]
+fn a_revert_from_before_the_guards_time_puts_no_old_machine_through_a_gate() {
+    simulate(async {
+        let shoot = Setting::ONE_ZONE.shoot().await;
+        shoot.update("v3");
+        shoot.until(|| shoot.old_machines_lost() == 1).await;
+        shoot.stop_reconciling();
+        shoot.controllers.take();
+        shoot.gardener.edit_shoot("v1");
+        shoot.gardener.reconcile_with_mcm_stopped();
+
+        let _guard = shoot.guard("--check fails").await;
+        shoot.start_controllers().await;
+        shoot.assert_content("v1", &[3]).await;
+        assert_eq!(shoot.old_machines_lost(), 1);
+    });
+}

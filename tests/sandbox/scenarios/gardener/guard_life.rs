@@ -198,6 +198,20 @@ fn take_over_displaces_a_guard_that_stands_by() {
 }
 
 #[test]
+fn a_pause_that_a_reconcile_has_lifted_once_is_kept_from_then_on() {
+    simulate(async {
+        let shoot = Setting { zones: &[6], release: CLEARS_PAUSED, ..Setting::WITH_POLICY }.shoot().await;
+        let _guard = in_mid_update(&shoot).await;
+        shoot.run(&format!("pause {Z1}")).await.exits(0);
+        sleep(secs(120)).await;
+        // The controller has had the pool for one moment, in which it can only use the surge.
+        assert!(shoot.old_machines_lost() <= 2, "{} old machines are lost", shoot.old_machines_lost());
+        shoot.run(&format!("resume {Z1}")).await.exits(0);
+        shoot.assert_all_well("v2", &[6]).await;
+    });
+}
+
+#[test]
 fn a_long_outage_does_not_flood_the_log() {
     simulate(async {
         let shoot = TWO_ZONES.shoot().await;
