@@ -22,7 +22,9 @@ use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
-use crate::plan::diagnose::{Cause, LONGEST_SILENCE, PATIENCE, Reason, diagnose, is_neglected};
+use crate::plan::diagnose::{
+    Cause, LONGEST_SILENCE, PATIENCE, Reason, diagnose, is_deployment_neglected, is_neglected,
+};
 use crate::plan::run::rules::Rules;
 use crate::plan::run::surroundings::{Budgets, ClassFaults, Surroundings};
 
@@ -228,7 +230,7 @@ impl Observer {
     /// Whether the controller has left the pool unattended, without a sign of life, for longer than it ever needs.
     fn is_overdue(&self, id: &PoolId) -> bool {
         let signs_of_life = self.pools.view(id, |view| {
-            let unseen = view.deployment.is_some_and(|live| !live.is_held() && !live.is_observed());
+            let unseen = is_deployment_neglected(view);
             let observed = view.sets.iter().filter_map(|set| set.set.status()["observedGeneration"].as_u64());
             (unseen || view.sets.iter().copied().any(is_neglected)).then(|| observed.sum::<u64>())
         });

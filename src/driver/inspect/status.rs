@@ -99,7 +99,9 @@ pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem>
         let summary = summarise(view, &leases, observer.session.control.now());
         let sets = view.sets.iter().rev().map(|set| describe_set(view, *set)).collect();
         let mut waiting_for = observer.causes(id, overdue);
-        let is_standing_by = work::is_held_by_guard(view) && view.sets_in_use() <= 1;
+        let has_not_begun = view.target.is_some_and(|target| target.set.replicas == 0);
+        let is_standing_by = work::awaits_guard(view)
+            || work::is_held_by_guard(view) && (has_not_begun || work::why_stalled(view).is_some());
         let is_meant_to_move = summary.state != State::Paused && !summary.abandoned && !is_standing_by;
         waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
         Status { notes: notes(view, &summary), summary, waiting_for, sets, forecast: None }

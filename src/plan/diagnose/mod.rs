@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 use self::examine::Examiner;
 use self::symptom::Symptom;
 use super::gates::node_template;
+use super::guard::work;
 use super::run::rules::Rules;
 use super::run::surroundings::Surroundings;
 use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::values::time::Time;
 
 pub use self::cause::{Cause, Reason};
@@ -33,8 +34,9 @@ pub fn diagnose(view: &PoolView, rules: &Rules, around: Surroundings, overdue: b
     let mut causes: Vec<Cause> = groups.iter().map(|(symptom, group)| symptom.cause(group, now)).collect();
     causes.extend(view.sets.iter().filter_map(|set| about_set(view, *set, overdue)));
     causes.extend(drains::causes(view, around, overdue, now));
-    let unseen = view.deployment.is_some_and(|live| !live.is_held() && !live.is_observed());
-    if unseen && causes.iter().all(|cause| !matches!(cause.reason, Reason::ControllerDown | Reason::Controller)) {
+    if is_deployment_neglected(view)
+        && causes.iter().all(|cause| !matches!(cause.reason, Reason::ControllerDown | Reason::Controller))
+    {
         causes.push(controller(view.head.name(), overdue));
     }
     let counts = view.counts();
@@ -67,6 +69,12 @@ fn about_set(view: &PoolView, set: SetView, overdue: bool) -> Option<Cause> {
 /// Whether the set waits for something that a running controller does at once.
 pub fn is_neglected(SetView { set, members }: SetView) -> bool {
     !set.is_inert() && (!set.is_observed() || set.meta.deleted.is_some() && members.is_empty())
+}
+
+/// The same for the deployment. A controller that the fence policy denies a write gives up before it writes the status.
+pub fn is_deployment_neglected(view: &PoolView) -> bool {
+    let may_be_denied = view.state() == State::Held || work::awaits_guard(view);
+    view.deployment.is_some_and(|live| !live.is_observed()) && !may_be_denied
 }
 
 fn controller(name: &str, overdue: bool) -> Cause {

@@ -37,6 +37,11 @@ fn controller_is_rolling(view: &PoolView) -> bool {
     view.state() == State::Released && (lacks_target || view.old_sets().any(SetView::is_live))
 }
 
+/// Whether an update has come that the fence policy would leave to the pool's guard to begin.
+pub fn awaits_guard(view: &PoolView) -> bool {
+    view.is_guarded() && view.target.is_none() && !view.sets.is_empty()
+}
+
 pub fn is_held_by_guard(view: &PoolView) -> bool {
     view.state() == State::Held && view.record.is_some_and(|record| record.guarded) && has_any(view)
 }

@@ -91,6 +91,15 @@ pub fn overruled(rollout: &Rollout) -> Option<Overruled> {
         return Some(Overruled::because(format!("someone has deleted {id}")));
     }
     if !deployment.template.same_machines(&record.side_on_deployment().template) {
+        let wanted = &record.side_on_deployment().template;
+        let lacks_only_the_restart = deployment.template.restart_id().is_none()
+            && wanted
+                .restart_id()
+                .is_some_and(|restart| deployment.template.with_restart(restart).same_machines(wanted));
+        if view.is_gardeners() && lacks_only_the_restart {
+            let reason = format!("Gardener has dropped the restart from the template of {id}, as it does up to v1.131");
+            return Some(Overruled::because(reason));
+        }
         let class = deployment.template.class();
         return Some(Overruled::because(format!("someone has changed the template of {id}, to class {class}")));
     }

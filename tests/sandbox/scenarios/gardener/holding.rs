@@ -121,7 +121,7 @@ fn a_release_that_drops_the_restart_ends_the_run_and_keeps_the_old_machines() {
         let shoot = Setting { release: DROPS_ANNOTATIONS, has_policy: true, ..Setting::ONE_ZONE }.shoot().await;
         let client = soaking(&shoot).await;
         shoot.keep_reconciling();
-        client.end().await.exits(5);
+        client.end().await.exits(5).says("Gardener has dropped the restart");
         shoot.assert_all_well("v1", &[3]).await;
         assert_eq!(shoot.old_machines_lost(), 0);
     });

@@ -2,6 +2,7 @@
 
 use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::world::gardener::{PAUSED, Setting, Shoot, Z1, Z2};
@@ -71,5 +72,36 @@ fn a_pool_beside_a_guarded_one_rolls_and_scales_as_before() {
         shoot.scale(Z2, 3);
         sleep(secs(60)).await;
         assert_eq!((shoot.running_on("v1"), shoot.running_on("v3")), (vec![2, 0], vec![0, 3]));
+    });
+}
+
+#[test]
+fn status_blames_neither_the_controller_nor_the_floor_for_what_the_policy_holds_up() {
+    let waits_for =
+        async |shoot: &Shoot| shoot.run(&format!("status {Z1} -o json")).await.exits(0).document()["waitingFor"].take();
+    simulate(async {
+        let shoot = Setting { zones: &[1], ..Setting::WITH_POLICY }.shoot().await;
+        let _guard = shoot.guard("--stop-after-canary --soak 5s").await;
+        shoot.update("v2");
+        sleep(secs(30)).await;
+        let zone = shoot.zone(Z1);
+        assert_ne!(zone["status"]["observedGeneration"], zone["metadata"]["generation"], "MCM is being denied");
+        assert_eq!(waits_for(&shoot).await, json!([]));
+    });
+    simulate(async {
+        let shoot = Setting::WITH_POLICY.shoot().await;
+        shoot.guard("").await.kill();
+        shoot.update("v2");
+        sleep(secs(30)).await;
+        assert_eq!(waits_for(&shoot).await, json!([]));
+    });
+    simulate(async {
+        let shoot = Setting::WITH_POLICY.shoot().await;
+        let _guard = shoot.guard("--check refuses-v3").await;
+        shoot.update("v2");
+        shoot.until(|| shoot.old_machines_lost() == 1).await;
+        shoot.update("v3");
+        sleep(secs(60)).await;
+        assert_eq!(waits_for(&shoot).await, json!([]));
     });
 }
