@@ -25,7 +25,7 @@ use crate::model::request::{Request, Verb};
 use crate::model::values::selector::Selector;
 
 /// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
-const REWATCH_PAUSE: Duration = Duration::from_millis(250);
+pub(super) const REWATCH_PAUSE: Duration = Duration::from_millis(250);
 /// Departures are swept when there are this many, or twice as many as the last sweep left.
 const LEAST_SWEEP: usize = 128;
 

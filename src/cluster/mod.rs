@@ -7,6 +7,7 @@ pub mod error;
 mod horizon;
 pub mod kubeconfig;
 pub mod mirror;
+pub mod namespaces;
 pub mod task;
 
 pub use self::boundary::{Change, Changes, Cluster, Page, Scope};

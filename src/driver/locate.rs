@@ -34,7 +34,27 @@ pub async fn load_machines(mirror: &Mirror, pools: &[PoolId]) -> ApiResult<()> {
     mirror.load(Kind::Machine, selector.unwrap_or_default()).await
 }
 
-pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Result<PoolId, Problem> {
+/// Finds the pool that a user has named, with or without its namespace in front.
+pub fn resolve(snapshot: &Snapshot, namespace: &str, typed: &PoolName) -> Result<PoolId, Problem> {
+    resolve_exactly(snapshot, namespace, &in_full(snapshot, namespace, typed))
+}
+
+/// Puts the namespace in front of the name, as Gardener does, if only that makes it a name that is or was in use.
+pub fn in_full(snapshot: &Snapshot, namespace: &str, typed: &PoolName) -> PoolName {
+    let is_known = |wanted: &PoolName| {
+        let is_deployment = snapshot.deployments.contains_key(&wanted.name);
+        let is_set = PoolView::of(snapshot, &snapshot.place.pool(PoolKind::Bare, &wanted.name)).is_some();
+        match wanted.kind {
+            Some(PoolKind::Deployment) => is_deployment,
+            None if is_deployment => true,
+            _ => is_set || successor(snapshot, wanted).is_some(),
+        }
+    };
+    let long = typed.with_prefix(namespace);
+    if !is_known(typed) && is_known(&long) { long } else { typed.clone() }
+}
+
+pub fn resolve_exactly(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Result<PoolId, Problem> {
     let name = &wanted.name;
     let owner = snapshot.sets.get(name).and_then(|set| set.meta.controller());
     let exists =
@@ -58,9 +78,13 @@ pub fn resolve(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Resul
     if let Some(other) = successor(snapshot, wanted).or_else(|| pools.iter().find(|id| id.name == *name).cloned()) {
         return Err(problem.hint(format!("did you mean {other}?")));
     }
+    // A typo in a short name is nearest to another short name.
+    let prefix = format!("{namespace}-");
+    let is_short = !name.starts_with(&prefix);
+    let known = pools.iter().map(|id| id.name.strip_prefix(&prefix).filter(|_| is_short).unwrap_or(&id.name));
     Err(match pools.is_empty() {
         true => problem.hint("it has no pools at all; see `mcmctl get -A`"),
-        false => problem.suggest(name, pools.iter().map(|id| id.name.as_str())),
+        false => problem.suggest(name, known),
     })
 }
 

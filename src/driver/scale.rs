@@ -15,6 +15,7 @@ use super::rollout::runner::Runner;
 use super::session::Session;
 use crate::cluster::mirror::Mirror;
 use crate::model::event::{Event, Outcome, Report, Verdict};
+use crate::model::objects::kind::Kind;
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
@@ -32,16 +33,26 @@ pub struct Scaling {
 /// Reads only the named objects if that settles what they are, since most of a `scale` is its round trips.
 pub async fn load_named(session: &Session, names: &[PoolName]) -> Result<Rc<Mirror>, Problem> {
     let mirror = Mirror::of_pools(&session.control, session.place());
-    for PoolName { kind, name } in names {
+    // The names as they were typed, or in full.
+    let mut read = Vec::new();
+    for typed in names {
+        let PoolName { kind, name } = typed;
         for other in
             [PoolKind::Deployment, PoolKind::Bare].into_iter().filter(|other| kind.is_none_or(|kind| kind == *other))
         {
             mirror.reread(other.kind(), name).await?;
         }
+        // Without `mcd/`, only a list can show that the name is not that of a bare set which has been replaced.
+        let may_be_short = *kind == Some(PoolKind::Deployment) && !mirror.snapshot().deployments.contains_key(name);
+        let wanted = if may_be_short { typed.with_prefix(&session.namespace) } else { typed.clone() };
+        if may_be_short {
+            mirror.reread(Kind::Deployment, &wanted.name).await?;
+        }
+        read.push(wanted);
     }
     let suffices = {
         let snapshot = mirror.snapshot();
-        names.iter().all(|name| locate::resolve(&snapshot, &session.namespace, name).is_ok())
+        read.iter().all(|name| locate::resolve_exactly(&snapshot, &session.namespace, name).is_ok())
             && snapshot.sets.values().all(|set| set.record.is_none())
             && snapshot.deployments.values().all(|live| live.record.is_none() && !live.is_paused())
     };

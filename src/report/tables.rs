@@ -1,4 +1,4 @@
-//! The results of `get`, `status` and `history`, for people.
+//! The results of `status` and `history`, for people.
 
 use super::forecast;
 use super::output::line::{Line, Tone};
@@ -33,11 +33,11 @@ pub fn diff_lines(diff: &str) -> Vec<Line> {
     diff.lines().map(|line| Line::new(tone(line), line)).collect()
 }
 
-fn or_none(value: Option<impl ToString>) -> String {
+pub(super) fn or_none(value: Option<impl ToString>) -> String {
     value.map_or("<none>".to_owned(), |value| value.to_string())
 }
 
-fn state(summary: &Summary) -> &'static str {
+pub(super) fn state(summary: &Summary) -> &'static str {
     match summary.state {
         State::Held if summary.abandoned => "held (abandoned)",
         State::Released if summary.has_dead_guard() => "released (guard is dead)",
@@ -45,44 +45,6 @@ fn state(summary: &Summary) -> &'static str {
         State::Released if summary.guard.is_some() => "released (guarded)",
         state => state.word(),
     }
-}
-
-pub fn pools(pools: &[Summary], namespaces: bool, wide: bool, now: Time) -> Vec<Line> {
-    let header = [
-        "NAMESPACE",
-        "NAME",
-        "CLASS",
-        "DESIRED",
-        "UPDATED",
-        "AVAILABLE",
-        "REVISION",
-        "STATE",
-        "AGE",
-        "FLOOR",
-        "CEILING",
-        "MANAGED-BY",
-        "DRIVER",
-    ];
-    let shown = usize::from(!namespaces)..if wide { header.len() } else { 9 };
-    let row = |pool: &Summary| {
-        let cells = [
-            pool.namespace.clone(),
-            pool.pool.clone(),
-            pool.class.clone(),
-            pool.counts.desired.to_string(),
-            pool.counts.updated.to_string(),
-            pool.counts.available.to_string(),
-            pool.revision.to_string(),
-            state(pool).to_owned(),
-            duration::age(now.since(pool.created)),
-            or_none(pool.floor),
-            or_none(pool.ceiling),
-            or_none(pool.managed_by),
-            or_none(pool.driver.as_ref()),
-        ];
-        cells[shown.clone()].to_vec()
-    };
-    table(&header[shown.clone()], pools.iter().map(row))
 }
 
 pub fn status(status: &Status, now: Time) -> Vec<Line> {

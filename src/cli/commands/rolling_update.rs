@@ -125,7 +125,9 @@ impl Args {
 
     fn jobs(&self, session: &Session, snapshot: &Snapshot, files: &Files) -> Result<Vec<Job>, Problem> {
         misreadings::check(session, snapshot, &self.rolling.holding.pools.names, self.restart == Some(None))?;
-        let names = self.pools_and_new_set().0;
+        // Only a name that was typed may be short. A manifest's own name is meant as it stands.
+        let in_full = |typed| locate::in_full(snapshot, &session.namespace, typed);
+        let names: &[PoolName] = &self.pools_and_new_set().0.iter().map(in_full).collect::<Vec<_>>();
         if !self.filename.is_empty() {
             let mut jobs = Vec::new();
             for (name, manifest) in files.pair_with(names)? {
@@ -155,6 +157,6 @@ fn job(session: &Session, snapshot: &Snapshot, name: &PoolName, goal: Goal) -> R
         matches!(admission, Some(Ok(Admission::Settled(outcome))) if outcome.verdict == Verdict::Unchanged)
     });
     let replaced = finished.as_ref().map(|id| id.renamed(&name.name));
-    let id = finished.map_or_else(|| locate::resolve(snapshot, &session.namespace, name), Ok)?;
+    let id = finished.map_or_else(|| locate::resolve_exactly(snapshot, &session.namespace, name), Ok)?;
     Ok(Job { id, goal, replaced })
 }

@@ -22,7 +22,7 @@ use crate::plan::diagnose::{Cause, Reason};
 use crate::plan::guard::work;
 
 /// How long `status` gives the controller to act on a change before it doubts that it is running.
-const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
+pub(super) const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

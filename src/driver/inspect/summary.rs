@@ -10,7 +10,7 @@ use crate::model::values::time::Time;
 use crate::plan::run::rules::Rules;
 
 /// One row of `get`, and the head of `status`.
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     #[serde(skip)]
@@ -35,7 +35,7 @@ pub struct Summary {
     pub guard: Option<GuardSummary>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct GuardSummary {
     /// Null if Leases cannot be read.
     pub alive: Option<bool>,
@@ -45,6 +45,11 @@ pub struct GuardSummary {
 impl Summary {
     pub fn has_dead_guard(&self) -> bool {
         self.guard.as_ref().is_some_and(|guard| guard.alive == Some(false))
+    }
+
+    /// Whether it has a Lease that could not be read, so that its run or its guard may be dead unnoticed.
+    pub fn has_unread_lease(&self) -> bool {
+        self.driver.is_none() && !self.abandoned || self.guard.as_ref().is_some_and(|guard| guard.alive.is_none())
     }
 }
 
@@ -62,6 +67,14 @@ impl Leases {
 
     pub async fn read(session: &Session, [driver, guard]: [Option<LeaseId>; 2]) -> Self {
         Self { driver: read_lease(session, driver).await, guard: read_lease(session, guard).await }
+    }
+
+    pub fn driver_renewed(&self) -> Option<Time> {
+        Some(self.driver.as_ref().ok()?.as_ref()?.renewed)
+    }
+
+    pub fn guard_renewed(&self) -> Option<Time> {
+        Some(self.guard.as_ref().ok()?.as_ref()?.renewed)
     }
 }
 

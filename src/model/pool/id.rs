@@ -93,6 +93,13 @@ pub struct PoolName {
     pub name: String,
 }
 
+impl PoolName {
+    /// The name that Gardener gives to a pool of this name in this namespace.
+    pub fn with_prefix(&self, namespace: &str) -> Self {
+        Self { kind: self.kind, name: format!("{namespace}-{}", self.name) }
+    }
+}
+
 impl FromStr for PoolName {
     type Err = String;
 

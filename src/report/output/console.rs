@@ -195,6 +195,18 @@ impl Console {
         outlet.take_failure().filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map_or(Ok(()), Err)
     }
 
+    /// Whether standard output has lost text, as it does once its reader has closed the pipe.
+    pub fn has_lost_output(&self) -> bool {
+        self.outlet(Stream::Out).is_some_and(Outlet::has_failed)
+    }
+
+    /// How many columns standard output has, if it is a terminal.
+    pub fn terminal_width(&self) -> Option<usize> {
+        self.outlet(Stream::Out)?;
+        let terminal = console::Term::stdout();
+        terminal.is_term().then(|| terminal.size().1.into())
+    }
+
     pub fn lines_left_out(&self) -> u64 {
         self.left_out.load(Ordering::Relaxed)
     }

@@ -52,6 +52,10 @@ impl Outlet {
         state.backlog.is_empty()
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.state().failure.is_some()
+    }
+
     pub fn take_failure(&self) -> Option<io::Error> {
         self.state().failure.take()
     }

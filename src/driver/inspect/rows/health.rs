@@ -1,0 +1,150 @@
+//! A pool's state in one word, since when it has been so, and whether that needs someone.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::waits;
+use crate::driver::inspect::summary::{Leases, Summary};
+use crate::model::pool::view::{PoolView, State};
+use crate::model::stored::record::{Record, Stop};
+use crate::model::values::time::Time;
+use crate::plan::admit::check_stored_data;
+use crate::plan::diagnose::{Cause, Reason, diagnose};
+use crate::plan::guard::work;
+use crate::plan::run::rules::Rules;
+use crate::plan::run::surroundings::Surroundings;
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Health {
+    /// Null for a pool that is well and at rest.
+    pub reason: Option<Why>,
+    pub message: Option<String>,
+    /// Null if the objects do not show it.
+    pub since: Option<Time>,
+    /// Whether the pool needs someone.
+    pub problem: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Why {
+    Rollout(Course),
+    Diagnosis(Reason),
+}
+
+/// What has become of a rollout. The diagnosis, which is about machines, has no word for that.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Course {
+    Unreadable,
+    Failed,
+    Approval,
+    Paused,
+    GuardDead,
+    Interrupted,
+    Abandoned,
+    Stalled,
+    Queued,
+    Canary,
+    RollingBack,
+    Rolling,
+}
+
+impl Why {
+    pub fn word(self) -> String {
+        json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+impl Health {
+    /// Whether the fault would be that of the controller that scales the sets, which leaves no times to tell by.
+    pub(super) fn blames_controller(&self) -> bool {
+        matches!(
+            self.reason,
+            Some(Why::Diagnosis(Reason::ControllerDown | Reason::Controller) | Why::Rollout(Course::Stalled))
+        )
+    }
+
+    fn problem(course: Course, message: impl Into<String>, since: Option<Time>) -> Self {
+        Self { problem: true, ..Self::progress(course, message, since) }
+    }
+
+    fn progress(course: Course, message: impl Into<String>, since: Option<Time>) -> Self {
+        Self { reason: Some(Why::Rollout(course)), message: Some(message.into()), since, problem: false }
+    }
+}
+
+/// `has_lasted` says that the pool has been seen like this before, so the controller has had time to act.
+pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: bool, now: Time) -> Health {
+    if let Err(problem) = check_stored_data(view) {
+        return Health::problem(Course::Unreadable, problem.message, None);
+    }
+    let record = view.record.filter(|_| summary.state != State::Released);
+    if let Some(stopped) = why_stopped(view, summary, leases, record) {
+        return stopped;
+    }
+    let rules = match Rules::new(view, record) {
+        Ok(rules) => rules,
+        Err(problem) => return Health::problem(Course::Unreadable, problem.message, None),
+    };
+    let as_health = |cause: Cause| {
+        let since = waits::since(view, &rules, &cause);
+        let problem = waits::needs_someone(cause.reason, since, has_lasted, now);
+        Health { reason: Some(Why::Diagnosis(cause.reason)), message: Some(cause.message), since, problem }
+    };
+    // Every rollout stands at its floor between two steps, so that says nothing.
+    let causes = diagnose(view, &rules, Surroundings::default(), has_lasted, now).into_iter();
+    let causes: Vec<Health> = causes.filter(|cause| cause.reason != Reason::Floor).map(as_health).collect();
+    match causes.iter().find(|cause| cause.problem).or(causes.first()) {
+        Some(gravest) => gravest.clone(),
+        None if !summary.rolling => Health { since: waits::last_change(view), ..Health::default() },
+        None if has_lasted && waits::has_stalled(view, &rules, now) => {
+            Health::problem(Course::Stalled, "the controller's rollout makes no progress", waits::last_change(view))
+        }
+        None => between_steps(view, summary, record),
+    }
+}
+
+/// Why nothing will move, or nothing is guarded, until a person acts.
+fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Option<&Record>) -> Option<Health> {
+    let stop = record.and_then(|record| record.stop);
+    let stopped_at = waits::last_change(view);
+    let is_going_back = record.is_some_and(Record::is_abort) && stop.is_none();
+    let failure = record.and_then(|record| record.failure.as_ref()).filter(|_| !is_going_back);
+    let (course, message, since) = match (failure, stop) {
+        (Some(failure), _) => (Course::Failed, failure.as_str(), stopped_at),
+        (None, Some(Stop::Failed)) => (Course::Failed, "its rollout has failed", stopped_at),
+        (None, Some(Stop::Canary)) => (Course::Approval, "its canary awaits approval", stopped_at),
+        _ if view.is_paused_by_operator() => (Course::Paused, "a person paused it", stopped_at),
+        _ if summary.has_dead_guard() => (Course::GuardDead, "its guard has died", leases.guard_renewed()),
+        (None, Some(Stop::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
+        _ if summary.abandoned => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
+        _ if summary.state == State::Paused => (Course::Paused, "it is paused", stopped_at),
+        _ => return None,
+    };
+    Some(Health::problem(course, message, since))
+}
+
+/// What a rollout is doing while no machine is coming or going.
+fn between_steps(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Health {
+    let (counts, since) = (summary.counts, waits::last_change(view));
+    let of_drain = |reason: Reason, message: &str| Health {
+        reason: Some(Why::Diagnosis(reason)),
+        message: Some(message.to_owned()),
+        since,
+        problem: false,
+    };
+    if counts.evicting > 0 {
+        of_drain(Reason::Evicting, "mcmctl is moving the Pods of a machine")
+    } else if record.is_some_and(Record::is_abort) {
+        Health::progress(Course::RollingBack, "it is going back to its old machines", since)
+    } else if work::is_held_by_guard(view) && view.sets_in_use() <= 1 && counts.updated == 0 {
+        Health::progress(Course::Queued, "its guard holds it until its turn", waits::newest_set(view))
+    } else if record.is_some_and(Record::at_canary) {
+        Health::progress(Course::Canary, "its canary is being checked, or is soaking", since)
+    } else if counts.kept > 0 {
+        of_drain(Reason::Kept, "drained machines are being kept")
+    } else {
+        Health::progress(Course::Rolling, "its rollout is between two steps", since)
+    }
+}

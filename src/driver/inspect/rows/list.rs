@@ -1,0 +1,55 @@
+//! The rows of `get`, once.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::packed;
+use super::row::{Doubts, Query, Row, look_at};
+use crate::driver::inspect::status::CONTROLLER_WAIT;
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::problem::Problem;
+
+/// Before the second look and the third. Most doubts have passed by the second.
+const PAUSES: [Duration; 2] = [Duration::from_millis(250), CONTROLLER_WAIT];
+const NAMESPACES_AT_ONCE: usize = 4;
+
+/// The pools by namespace and name, or in the order in which they were named.
+pub async fn list(session: &Session, query: &Query) -> Result<Vec<Row>, Problem> {
+    let mut doubts = Doubts::new(CONTROLLER_WAIT);
+    let mut rows = look(session, query, query.namespace(session)).await?;
+    let mut doubtful = namespaces_in_doubt(&mut rows, &mut doubts);
+    for pause in PAUSES {
+        if doubtful.is_empty() {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        let looks = stream::iter(&doubtful).map(|namespace| look(session, query, namespace));
+        let mut fresh = looks.buffered(NAMESPACES_AT_ONCE).try_concat().await?;
+        rows.retain(|row| !doubtful.contains(&row.summary.namespace));
+        doubtful = namespaces_in_doubt(&mut fresh, &mut doubts);
+        rows.append(&mut fresh);
+    }
+    if query.names.is_empty() {
+        rows.sort_by(|a, b| (&a.summary.namespace, &a.summary.id).cmp(&(&b.summary.namespace, &b.summary.id)));
+    }
+    Ok(rows)
+}
+
+fn namespaces_in_doubt(rows: &mut [Row], doubts: &mut Doubts) -> BTreeSet<String> {
+    rows.iter_mut().filter_map(|row| (!doubts.settle(row)).then(|| row.summary.namespace.clone())).collect()
+}
+
+async fn look(session: &Session, query: &Query, namespace: &str) -> Result<Vec<Row>, Problem> {
+    if query.names.is_empty() {
+        return Ok(look_at(session, packed::pools(session, namespace, &query.selector).await?).await);
+    }
+    let mirror = locate::load_pools(session).await?;
+    let ids = query.choose(&mirror.snapshot())?;
+    locate::load_machines(&mirror, &ids).await?;
+    let snapshot = Rc::new(mirror.snapshot().clone());
+    Ok(look_at(session, ids.into_iter().map(|id| (snapshot.clone(), id))).await)
+}

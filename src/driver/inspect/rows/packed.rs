@@ -1,0 +1,128 @@
+//! Holds a whole seed in little memory, and hands it out one pool at a time.
+//!
+//! A deployment or a set takes ten times as much memory once it is decoded, so it is kept as text until its turn.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use crate::cluster::Scope;
+use crate::cluster::error::ApiResult;
+use crate::driver::locate;
+use crate::driver::session::Session;
+use crate::model::objects::kind::Kind;
+use crate::model::objects::machine::Machine;
+use crate::model::objects::object::Object;
+use crate::model::objects::workload::Workload;
+use crate::model::pool::id::{Place, PoolId, PoolKind};
+use crate::model::pool::snapshot::Snapshot;
+use crate::model::values::selector::Selector;
+use crate::model::values::time::Time;
+
+/// In place of an owner's UID, this files the sets that are, or may be, part of a bare pool.
+const NO_DEPLOYMENT: &str = "";
+
+#[derive(Default)]
+struct Namespace {
+    deployments: Vec<Packed>,
+    /// Both by the UID of their owner.
+    sets: HashMap<String, Vec<Packed>>,
+    machines: HashMap<String, Vec<Rc<Machine>>>,
+}
+
+struct Packed {
+    uid: String,
+    json: Box<str>,
+}
+
+impl Packed {
+    fn of(workload: &Workload) -> Self {
+        Self { uid: workload.meta.uid.clone(), json: workload.json.to_string().into() }
+    }
+
+    fn unpack_into(&self, snapshot: &mut Snapshot, kind: Kind, now: Time) {
+        let object = Object::decode(kind, &mut serde_json::Deserializer::from_str(&self.json));
+        snapshot.update(kind, object.expect("it was decoded before it was packed"), now);
+    }
+}
+
+/// Lists one namespace, or all for the empty string. Each pool comes with a snapshot that has all of its objects.
+pub async fn pools<'a>(
+    session: &'a Session,
+    namespace: &str,
+    selector: &'a Selector,
+) -> ApiResult<impl Iterator<Item = (Rc<Snapshot>, PoolId)> + use<'a>> {
+    let mut namespaces: BTreeMap<String, Namespace> = BTreeMap::new();
+    for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
+        let take = |is_first_page: bool, objects: Vec<Object>| {
+            if is_first_page {
+                namespaces.values_mut().for_each(|namespace| namespace.clear(kind));
+            }
+            for object in objects {
+                namespaces.entry(object.meta().namespace.clone()).or_default().add(object, selector);
+            }
+        };
+        session.control.list_pages(&Scope::all(kind, namespace), take).await?;
+    }
+    let now = session.control.now();
+    let unpack = move |(name, namespace): (String, Namespace)| {
+        namespace.into_pools(Place::new(&session.server, &name), selector, now)
+    };
+    Ok(namespaces.into_iter().flat_map(unpack))
+}
+
+impl Namespace {
+    fn clear(&mut self, kind: Kind) {
+        match kind {
+            Kind::Deployment => self.deployments.clear(),
+            Kind::Set => self.sets.clear(),
+            _ => self.machines.clear(),
+        }
+    }
+
+    fn add(&mut self, object: Object, selector: &Selector) {
+        let owner = object.meta().controller().map_or(NO_DEPLOYMENT, |owner| &owner.uid).to_owned();
+        match object {
+            Object::Deployment(deployment) if selector.matches(&deployment.meta.labels) => {
+                self.deployments.push(Packed::of(&deployment));
+            }
+            Object::Set(set) => {
+                let is_in_bare_rollout = set.readable_record().is_some_and(|record| record.bare.is_some());
+                let owner = if is_in_bare_rollout { NO_DEPLOYMENT.to_owned() } else { owner };
+                self.sets.entry(owner).or_default().push(Packed::of(&set));
+            }
+            Object::Machine(machine) => self.machines.entry(owner).or_default().push(machine),
+            _ => {}
+        }
+    }
+
+    fn into_pools(
+        mut self,
+        place: Place,
+        selector: &Selector,
+        now: Time,
+    ) -> impl Iterator<Item = (Rc<Snapshot>, PoolId)> + use<> {
+        // A deployment may be about to adopt an ownerless set, so every snapshot has those.
+        let mut shared = Snapshot::at(place);
+        self.unpack_sets_of(NO_DEPLOYMENT, &mut shared, now);
+        let shared = Rc::new(shared);
+        let bare: Vec<_> = locate::select(&shared, selector).into_iter().map(|id| (shared.clone(), id)).collect();
+
+        let deployments = std::mem::take(&mut self.deployments).into_iter().filter_map(move |deployment| {
+            let mut snapshot = Snapshot::clone(&shared);
+            deployment.unpack_into(&mut snapshot, Kind::Deployment, now);
+            self.unpack_sets_of(&deployment.uid, &mut snapshot, now);
+            let id = snapshot.place.pool(PoolKind::Deployment, snapshot.deployments.keys().next()?);
+            Some((Rc::new(snapshot), id))
+        });
+        bare.into_iter().chain(deployments)
+    }
+
+    fn unpack_sets_of(&mut self, owner: &str, snapshot: &mut Snapshot, now: Time) {
+        for set in self.sets.remove(owner).unwrap_or_default() {
+            set.unpack_into(snapshot, Kind::Set, now);
+            for machine in self.machines.remove(&set.uid).unwrap_or_default() {
+                snapshot.update(Kind::Machine, Object::Machine(machine), now);
+            }
+        }
+    }
+}
