@@ -1,6 +1,7 @@
 //! Shorter names for a terminal. Gardener begins the name of a pool with its namespace, and the names of its class, its
 //! sets and its machines with the pool's.
 
+use super::output::line::Line;
 use crate::model::pool::id::PoolId;
 
 /// What to leave out of the front of a name.
@@ -28,4 +29,12 @@ impl Cut {
         let short = if self == Self::Nothing { class.to_owned() } else { Self::Pool.apply(pool, class) };
         if short == class || short.starts_with('…') { short } else { format!("…-{short}") }
     }
+}
+
+/// The table with the least cut that fits the terminal. Whole names can be copied for kubectl, and a pipe gets those.
+pub fn fitted(terminal: Option<usize>, table: impl Fn(Cut) -> Vec<Line>) -> Vec<Line> {
+    let fits = |lines: &Vec<Line>| {
+        terminal.is_none_or(|width| lines.iter().all(|line| console::measure_text_width(&line.text) <= width))
+    };
+    [Cut::Nothing, Cut::Namespace].into_iter().map(&table).find(fits).unwrap_or_else(|| table(Cut::Pool))
 }

@@ -1,8 +1,10 @@
 //! The results of `status` and `history`, for people.
 
 use super::forecast;
+use super::names::{Cut, fitted};
 use super::output::line::{Line, Tone};
 use crate::driver::inspect::{SetStatus, Status, Summary};
+use crate::model::pool::id::PoolId;
 use crate::model::pool::view::State;
 use crate::model::stored::history::Revision;
 use crate::model::values::duration;
@@ -47,7 +49,8 @@ pub(super) fn state(summary: &Summary) -> &'static str {
     }
 }
 
-pub fn status(status: &Status, now: Time) -> Vec<Line> {
+/// `terminal` is the width of the terminal, if the lines go to one.
+pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> {
     let pool = &status.summary;
     let field = |name: &str, value: &str| Line::plain(format!("{name:<10}{value}"));
     let driver = match (pool.state, pool.driver.as_deref()) {
@@ -67,7 +70,9 @@ pub fn status(status: &Status, now: Time) -> Vec<Line> {
     lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
     lines.push(Line::plain(""));
-    lines.extend(table(&["NAME", "STATUS", "AGE", "NODE"], status.sets.iter().flat_map(|set| tree(set, now))));
+    lines.extend(fitted(terminal, |cut| {
+        table(&["NAME", "STATUS", "AGE", "NODE"], status.sets.iter().flat_map(|set| tree(&pool.id, set, cut, now)))
+    }));
     let forecast: Vec<Line> = status.forecast.iter().flat_map(forecast::render).collect();
     if !forecast.is_empty() {
         lines.push(Line::plain(""));
@@ -76,11 +81,11 @@ pub fn status(status: &Status, now: Time) -> Vec<Line> {
     lines
 }
 
-fn tree(set: &SetStatus, now: Time) -> Vec<Vec<String>> {
+fn tree(pool: &PoolId, set: &SetStatus, cut: Cut, now: Time) -> Vec<Vec<String>> {
     let revision = set.revision.map(|revision| format!(", revision {revision}")).unwrap_or_default();
     let role = format!("{}{}", if set.target { "target" } else { "old" }, if set.frozen { ", frozen" } else { "" });
     let head = vec![
-        format!("{} ({}{revision})", set.name, set.class),
+        format!("{} ({}{revision})", cut.apply(pool, &set.name), cut.apply_to_class(pool, &set.class)),
         format!("{role}, {} desired", set.replicas),
         String::new(),
         String::new(),
@@ -89,21 +94,29 @@ fn tree(set: &SetStatus, now: Time) -> Vec<Vec<String>> {
         let branch = if index + 1 == set.machines.len() { "└─" } else { "├─" };
         let age = duration::age(now.since(machine.created));
         let state = machine.drain.map_or_else(|| machine.phase.clone(), |drain| format!("{}, {drain}", machine.phase));
-        vec![format!("{branch} {}", machine.name), state, age, or_none(machine.node.as_ref())]
+        let node = machine.node.as_ref().map(|node| cut.apply(pool, node));
+        vec![format!("{branch} {}", cut.apply(pool, &machine.name)), state, age, or_none(node)]
     });
     [head].into_iter().chain(machines).collect()
 }
 
-pub fn history(revisions: &[Revision], current: Option<u64>, now: Time) -> Vec<Line> {
-    let row = |entry: &Revision| {
+pub fn history(
+    pool: &PoolId,
+    revisions: &[Revision],
+    current: Option<u64>,
+    terminal: Option<usize>,
+    now: Time,
+) -> Vec<Line> {
+    let row = |entry: &Revision, cut: Cut| {
         vec![
             entry.revision.to_string(),
-            entry.machine_set.clone(),
-            entry.template.class().to_owned(),
+            cut.apply(pool, &entry.machine_set),
+            cut.apply_to_class(pool, entry.template.class()),
             duration::age(now.since(entry.created)),
             if Some(entry.revision) == current { "*" } else { "" }.to_owned(),
             or_none(entry.change_cause.as_ref()),
         ]
     };
-    table(&["REVISION", "SET", "CLASS", "AGE", "CURRENT", "CHANGE-CAUSE"], revisions.iter().map(row))
+    let header = ["REVISION", "SET", "CLASS", "AGE", "CURRENT", "CHANGE-CAUSE"];
+    fitted(terminal, |cut| table(&header, revisions.iter().map(|entry| row(entry, cut))))
 }

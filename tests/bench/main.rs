@@ -1,8 +1,9 @@
 //! The benchmark: `cargo bench --bench rollout -- [race] [drains] [scale] [machines] [pools] [all-at-once] [preview]
-//! [pods] [guard] [--chart FILE]`.
+//! [pods] [guard] [seed] [--chart FILE]`.
 //!
 //! `race` needs the real controller (`MCM_BINARY` and `MCM_CRDS`). `drains` needs the real machine controller too
-//! (`MCM_PROVIDER_BINARY`), with kube-scheduler and kube-controller-manager. `scale` needs kubectl. Memory and CPU time
+//! (`MCM_PROVIDER_BINARY`), with kube-scheduler and kube-controller-manager. `scale` and `seed` need kubectl.
+//! `MCMCTL_BINARY` names another build of mcmctl for the parts that start an API server. Memory and CPU time
 //! are read from `/proc`, so it runs on Linux. `docs/performance.md` explains the method.
 
 mod chart;
@@ -11,6 +12,7 @@ mod guard;
 mod pods;
 mod preview;
 mod race;
+mod seed;
 mod size;
 #[path = "../support/mod.rs"]
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
@@ -25,7 +27,7 @@ use self::support::site::{Options, Site, rolling};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let parts = ["race", "drains", "scale", "machines", "pools", "all-at-once", "preview", "pods", "guard"];
+    let parts = ["race", "drains", "scale", "machines", "pools", "all-at-once", "preview", "pods", "guard", "seed"];
     let named = |part: &str| arguments.iter().any(|argument| argument == part);
     let wanted = |part: &str| named(part) || !parts.into_iter().any(named);
     assert!(assets::provide(), "{}", assets::HOW_TO_GET);
@@ -50,6 +52,9 @@ fn main() {
     if wanted("guard") {
         guard::run();
     }
+    if wanted("seed") {
+        seed::run();
+    }
     let sizes = [
         ("machines", [[1, 500, 1], [1, 5000, 1]]),
         ("pools", [[10, 10, 10], [100, 10, 10]]),
@@ -66,6 +71,10 @@ struct Usage {
 
 /// Runs a command to its end, which must be a success.
 fn measure(command: &mut Command) -> Usage {
+    measure_with_exit(command, 0)
+}
+
+fn measure_with_exit(command: &mut Command, code: i32) -> Usage {
     let (started, mut child) =
         (Instant::now(), command.stdout(Stdio::null()).stderr(Stdio::inherit()).spawn().unwrap());
     let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", child.id())).unwrap();
@@ -80,7 +89,7 @@ fn measure(command: &mut Command) -> Usage {
     // Fields 14 and 15 are the user and system time of all threads, in hundredths of a second.
     let ticks: u64 = read("stat").split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
     let cpu = Duration::from_millis(10 * ticks);
-    assert!(child.wait().unwrap().success(), "{command:?}");
+    assert_eq!(child.wait().unwrap().code(), Some(code), "{command:?}");
     Usage { took: started.elapsed(), cpu, peak_mib: peak_kib / 1024.0 }
 }
 

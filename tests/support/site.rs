@@ -54,6 +54,11 @@ pub struct Site<'a> {
     _cloud: Box<dyn Any>,
 }
 
+/// The mcmctl that cargo has built, unless `MCMCTL_BINARY` names another.
+pub fn binary() -> PathBuf {
+    std::env::var_os("MCMCTL_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_mcmctl").into(), PathBuf::from)
+}
+
 pub fn pool_spec(name: &str, replicas: usize, class: &str) -> Value {
     let template =
         json!({"metadata": {"labels": {"name": name}}, "spec": {"class": {"kind": "MachineClass", "name": class}}});
@@ -161,7 +166,7 @@ impl<'a> Site<'a> {
 
     /// mcmctl, with an environment from which it can reach nothing but this site.
     pub fn mcmctl(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcmctl"));
+        let mut command = Command::new(binary());
         command.env_clear().env("PATH", "/usr/bin:/bin").env("KUBECONFIG", &self.kubeconfig).stdin(Stdio::null());
         command
     }

@@ -59,7 +59,9 @@ impl Args {
         };
         let Some(number) = self.revision.filter(|number| *number > 0) else {
             let entries: Vec<Value> = revisions.iter().map(|revision| entry(revision, current)).collect();
-            print(ui, output, &json!({"revisions": entries}), || tables::history(&revisions, current, now));
+            print(ui, output, &json!({"revisions": entries}), || {
+                tables::history(&id, &revisions, current, ui.console.terminal_width(), now)
+            });
             return Ok(Exit::Done);
         };
         let shown = history::find(&revisions, number)?;
@@ -71,7 +73,8 @@ impl Args {
         let mut document = entry(shown, current);
         document["diff"] = json!(diff);
         print(ui, output, &json!({"revisions": [document]}), || {
-            let mut lines = tables::history(std::slice::from_ref(shown), current, now);
+            let mut lines =
+                tables::history(&id, std::slice::from_ref(shown), current, ui.console.terminal_width(), now);
             lines.extend([Line::plain(""), Line::new(Tone::Heading, "Template:")]);
             lines.extend(yaml::print(&shown.template.readable()).lines().map(|line| Line::plain(format!("  {line}"))));
             let heading =

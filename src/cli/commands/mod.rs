@@ -141,7 +141,7 @@ impl Command {
 
     /// Whether the command may work in other namespaces than the session's, and so opens theirs itself.
     fn opens_its_own_namespaces(&self) -> bool {
-        matches!(self, Self::RollingUpdate(_) | Self::Get(_))
+        matches!(self, Self::RollingUpdate(_) | Self::Get(_) | Self::Status(_))
     }
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {

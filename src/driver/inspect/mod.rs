@@ -2,9 +2,10 @@
 
 mod notes;
 pub mod rows;
+pub mod selection;
 mod status;
 mod summary;
 pub mod watch;
 
-pub use self::status::{SetStatus, Status, load_surroundings, open, status};
+pub use self::status::{SetStatus, Status, load_surroundings, statuses};
 pub use self::summary::Summary;

@@ -1,20 +1,18 @@
 //! One pool in full, for `status`: its sets, its machines and what it waits for.
 
-use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::notes::notes;
 use super::summary::{Leases, Summary, summarise};
 use crate::driver::forecaster::Forecaster;
-use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::driver::session::Session;
 use crate::model::forecast::Forecast;
 use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
 use crate::model::values::time::Time;
@@ -60,30 +58,35 @@ pub struct MachineStatus {
     pub created: Time,
 }
 
-/// Loads one pool with its Machines.
-pub async fn open(session: &Session, name: &PoolName) -> Result<(Rc<Observer>, PoolId), Problem> {
-    let observer = Observer::new(session, locate::load_pools(session).await?);
-    let id = locate::resolve(&observer.pools.snapshot(), &session.namespace, name)?;
-    locate::load_machines(&observer.pools, std::slice::from_ref(&id)).await?;
-    Ok((observer, id))
-}
-
 /// Reads what helps to explain a wait. The diagnosis does without whatever cannot be read.
-pub async fn load_surroundings(observer: &Observer, id: &PoolId) {
-    let options = observer.pools.view(id, |view| Some(view.record?.options.clone())).flatten().unwrap_or_default();
-    if observer.causes(id, false).is_empty() && !options.check && !options.drains() {
-        return;
-    }
-    if observer.load_nodes(std::slice::from_ref(id)).await.is_ok() {
+pub async fn load_surroundings(observer: &Observer, ids: &[PoolId]) {
+    let options = |id| observer.pools.view(id, |view| Some(view.record?.options.clone())).flatten().unwrap_or_default();
+    let is_waiting = |id| !observer.causes(id, false).is_empty() || options(id).check || options(id).drains();
+    let waiting: Vec<&PoolId> = ids.iter().filter(|id| is_waiting(id)).collect();
+    if !waiting.is_empty() && observer.load_nodes(ids).await.is_ok() {
         observer.load_budgets().await;
-        if options.drains() {
+        if waiting.iter().any(|id| options(id).drains()) {
             observer.load_pods().await.ok();
         }
     }
-    observer.look_into_machine_controller(id).await;
+    for id in waiting {
+        observer.look_into_machine_controller(id).await;
+    }
 }
 
-pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
+/// The pools share one reading of the Nodes and the Pods, and one wait for the controller.
+pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>, Problem> {
+    let mut statuses = try_join_all(ids.iter().map(|id| status(observer, id))).await?;
+    if observer.load_nodes(ids).await.is_ok() {
+        let forecaster = Forecaster::default();
+        for (id, status) in ids.iter().zip(&mut statuses) {
+            status.forecast = forecast(&forecaster, observer, id).await;
+        }
+    }
+    Ok(statuses)
+}
+
+async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
     let silent = || observer.causes(id, true).iter().any(|cause| cause.reason == Reason::ControllerDown);
     let limit = Instant::now() + CONTROLLER_WAIT;
     let mut overdue = silent();
@@ -106,17 +109,13 @@ pub async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem>
         waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
         Status { notes: notes(view, &summary), summary, waiting_for, sets, forecast: None }
     });
-    let status = status.ok_or_else(|| Problem::deleted(id))?;
-    Ok(Status { forecast: forecast(observer, id).await, ..status })
+    status.ok_or_else(|| Problem::deleted(id))
 }
 
 /// What the rest of the pool's rollout would cost, or the next one if none is under way.
-async fn forecast(observer: &Observer, id: &PoolId) -> Option<Forecast> {
-    if observer.nodes().is_none() {
-        observer.load_nodes(std::slice::from_ref(id)).await.ok()?;
-    }
+async fn forecast(forecaster: &Forecaster, observer: &Observer, id: &PoolId) -> Option<Forecast> {
     let record = observer.pools.view(id, |view| view.record.filter(|_| view.state() != State::Released).cloned())?;
-    Forecaster::default().forecast(observer, id, record.as_ref()).await
+    forecaster.forecast(observer, id, record.as_ref()).await
 }
 
 fn describe_set(view: &PoolView, set: SetView) -> SetStatus {

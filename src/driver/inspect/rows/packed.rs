@@ -18,8 +18,8 @@ use crate::model::pool::snapshot::Snapshot;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
 
-/// In place of an owner's UID, this files the sets that are, or may be, part of a bare pool.
-const NO_DEPLOYMENT: &str = "";
+/// In place of an owner's UID, this files what has no owner, and the sets of a bare rollout even if they have one.
+const NO_OWNER: &str = "";
 
 #[derive(Default)]
 struct Namespace {
@@ -80,14 +80,14 @@ impl Namespace {
     }
 
     fn add(&mut self, object: Object, selector: &Selector) {
-        let owner = object.meta().controller().map_or(NO_DEPLOYMENT, |owner| &owner.uid).to_owned();
+        let owner = object.meta().controller().map_or(NO_OWNER, |owner| &owner.uid).to_owned();
         match object {
             Object::Deployment(deployment) if selector.matches(&deployment.meta.labels) => {
                 self.deployments.push(Packed::of(&deployment));
             }
             Object::Set(set) => {
                 let is_in_bare_rollout = set.readable_record().is_some_and(|record| record.bare.is_some());
-                let owner = if is_in_bare_rollout { NO_DEPLOYMENT.to_owned() } else { owner };
+                let owner = if is_in_bare_rollout { NO_OWNER.to_owned() } else { owner };
                 self.sets.entry(owner).or_default().push(Packed::of(&set));
             }
             Object::Machine(machine) => self.machines.entry(owner).or_default().push(machine),
@@ -101,9 +101,10 @@ impl Namespace {
         selector: &Selector,
         now: Time,
     ) -> impl Iterator<Item = (Rc<Snapshot>, PoolId)> + use<> {
-        // A deployment may be about to adopt an ownerless set, so every snapshot has those.
+        // Any pool may be about to adopt what has no owner, so every snapshot has that.
         let mut shared = Snapshot::at(place);
-        self.unpack_sets_of(NO_DEPLOYMENT, &mut shared, now);
+        self.unpack_sets_of(NO_OWNER, &mut shared, now);
+        self.move_machines_of(NO_OWNER, &mut shared, now);
         let shared = Rc::new(shared);
         let bare: Vec<_> = locate::select(&shared, selector).into_iter().map(|id| (shared.clone(), id)).collect();
 
@@ -120,9 +121,13 @@ impl Namespace {
     fn unpack_sets_of(&mut self, owner: &str, snapshot: &mut Snapshot, now: Time) {
         for set in self.sets.remove(owner).unwrap_or_default() {
             set.unpack_into(snapshot, Kind::Set, now);
-            for machine in self.machines.remove(&set.uid).unwrap_or_default() {
-                snapshot.update(Kind::Machine, Object::Machine(machine), now);
-            }
+            self.move_machines_of(&set.uid, snapshot, now);
+        }
+    }
+
+    fn move_machines_of(&mut self, owner: &str, snapshot: &mut Snapshot, now: Time) {
+        for machine in self.machines.remove(owner).unwrap_or_default() {
+            snapshot.update(Kind::Machine, Object::Machine(machine), now);
         }
     }
 }

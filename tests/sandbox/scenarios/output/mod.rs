@@ -2,4 +2,7 @@
 
 mod commands;
 mod diagnoses;
+mod morning_check;
+mod names;
 mod previews;
+mod statuses;
