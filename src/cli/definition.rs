@@ -14,7 +14,7 @@ const EXIT_CODES: &str = "Exit codes:
   0  done, nothing to do, or stopped where --stop-after-canary asked
   1  refused, or an error
   2  wrong usage
-  3  timed out or failed a gate; the pool is paused
+  3  timed out or failed a gate; the pool is paused. For get --problems: a pool needs someone
   4  failed and was rolled back
   5  someone else paused the pool, or changed its strategy or template
   6  another mcmctl is driving the pool
@@ -30,7 +30,7 @@ Examples:
 /// Replace the machines of Gardener machine-controller-manager pools, within bounds and with a way back
 ///
 /// A POOL is mcd/NAME (a MachineDeployment), mcs/NAME (a MachineSet that no deployment owns), or just NAME when only
-/// one of the two kinds has it.
+/// one of the two kinds has it. A NAME that begins with its namespace can be given without that.
 #[derive(Parser)]
 #[command(name = "mcmctl", version, after_help = EXIT_CODES, max_term_width = 110)]
 pub struct Cli {

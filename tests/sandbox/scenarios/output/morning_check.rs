@@ -156,9 +156,9 @@ fn a_list_of_all_namespaces_has_the_rows_that_each_pool_has_by_name() {
         assert_eq!(there.len(), 7);
         for (listed, copy) in here.iter().zip(there) {
             assert_eq!(*listed, row(&world, text(&listed["pool"])).await);
-            let mut expected = listed.clone();
-            (expected["namespace"], expected["managedBy"]) = (json!("other"), copy["managedBy"].clone());
-            assert_eq!(*copy, expected);
+            for field in ["pool", "state", "updated", "available", "reason", "unhealthy"] {
+                assert_eq!(copy[field], listed[field], "{field} of {copy}");
+            }
         }
     });
 }

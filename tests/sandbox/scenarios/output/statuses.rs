@@ -1,24 +1,32 @@
 //! `status` for several pools, for every namespace, and for the pool of a machine.
 
+use std::collections::BTreeMap;
+
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::objects::meta::{items, text};
+use mcmctl::testkit::model::request::{Request, Verb};
 use mcmctl::testkit::sandbox::fleet::built_in;
 use serde_json::{Value, json};
 
 use crate::world::{World, epoch, simulate};
-use mcmctl::testkit::cluster::Cluster;
 
 /// Gives another namespace the same pools. No controller works on them there.
 pub fn copy_to_namespace(world: &World, namespace: &str) {
+    let mut new_uids: BTreeMap<String, Value> = BTreeMap::new();
     for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
         for mut object in world.all(kind) {
-            let meta = &mut object["metadata"];
-            meta["namespace"] = json!(namespace);
-            meta["uid"] = json!(format!("{namespace}-{}", text(&meta["uid"])));
-            if let Some(uid) = meta.pointer_mut("/ownerReferences/0/uid") {
-                *uid = json!(format!("{namespace}-{}", text(uid)));
+            let (meta, status) = (object["metadata"].clone(), json!({"status": object["status"]}));
+            json_patch::merge(
+                &mut object["metadata"],
+                &json!({"namespace": namespace, "uid": null, "resourceVersion": null}),
+            );
+            if let Some(owner) = object.pointer_mut("/metadata/ownerReferences/0/uid") {
+                *owner = new_uids[text(owner)].clone();
             }
-            world.sandbox.store_mut().load(kind, object, world.sandbox.now());
+            let copy = world.sandbox.apply(&Request::create(kind, namespace, object)).unwrap();
+            new_uids.insert(text(&meta["uid"]).to_owned(), copy["metadata"]["uid"].clone());
+            let report = Request::new(kind, namespace, text(&meta["name"]), Verb::MergePatch(status));
+            world.sandbox.apply(&report.to("status")).unwrap();
         }
     }
 }
