@@ -116,6 +116,8 @@ pub fn select(snapshot: &Snapshot, selector: &Selector) -> Vec<PoolId> {
 }
 
 /// The Machine that has this name, or whose Node has it, with its pool. The Machines have to be loaded.
+///
+/// As with a pool, the name may lack the namespace in front.
 pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(PoolId, &'a Machine), Problem> {
     let (name, namespace) = (wanted.name.as_str(), &snapshot.place.namespace);
     let may_be = |kind| wanted.kind.is_none_or(|asked| asked == kind);
@@ -124,7 +126,11 @@ pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(Pool
         own.into_iter().chain(machine.node().filter(|_| may_be(Kind::Node)))
     };
     let all = || snapshot.machines.values().map(Rc::as_ref);
-    let mut found: Vec<&Machine> = all().filter(|machine| names_of(machine).any(|own| own == name)).collect();
+    let called = |name: &str| all().filter(|machine| names_of(machine).any(|own| own == name)).collect::<Vec<_>>();
+    let mut found = called(name);
+    if found.is_empty() {
+        found = called(&format!("{namespace}-{name}"));
+    }
     // A cloud may give a new Node the name of one that is on its way out.
     if found.iter().any(|machine| !machine.is_leaving()) {
         found.retain(|machine| !machine.is_leaving());

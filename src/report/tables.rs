@@ -67,6 +67,13 @@ pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> 
     ];
     lines.extend(pool.managed_by.map(|manager| field("Managed:", &format!("by {manager}"))));
     lines.extend(pool.guard.as_ref().and_then(|guard| guard.holder.as_ref()).map(|holder| field("Guard:", holder)));
+    for set in &status.sets {
+        for machine in set.machines.iter().filter(|machine| machine.named) {
+            let (name, phase, node) = (&machine.name, &machine.phase, or_none(machine.node.as_ref()));
+            let age = duration::age(now.since(machine.created));
+            lines.push(field("Machine:", &format!("{name} is {phase}, {age} old, class {}, Node {node}", set.class)));
+        }
+    }
     lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
     lines.push(Line::plain(""));

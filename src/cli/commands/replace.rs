@@ -138,6 +138,8 @@ fn needs_criteria() -> Problem {
 /// The pool in which an earlier run was given this Machine or Node.
 fn pool_that_had(snapshot: &Snapshot, name: &str) -> Option<PoolId> {
     let mut deployments = snapshot.deployments.values();
-    let found = deployments.find(|pool| Replaced::of(&pool.meta).is_some_and(|replaced| replaced.has(name)))?;
+    let in_full = format!("{}-{name}", snapshot.place.namespace);
+    let has_it = |replaced: Replaced| replaced.has(name) || replaced.has(&in_full);
+    let found = deployments.find(|pool| Replaced::of(&pool.meta).is_some_and(has_it))?;
     Some(snapshot.place.pool(PoolKind::Deployment, found.name()))
 }

@@ -10,12 +10,12 @@ use serde_json::json;
 
 use crate::cli::completion::candidates;
 use crate::cli::output::{Format, print};
-use crate::driver::inspect::selection::{self, Selection};
+use crate::driver::inspect::Status;
+use crate::driver::inspect::selection::{self, Selection, Subject};
 use crate::driver::inspect::watch::{self, Watched};
-use crate::driver::inspect::{self, Status};
 use crate::driver::session::Session;
 use crate::model::event::{Event, Outcome, Report};
-use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::duration;
 use crate::model::values::selector::Selector;
@@ -42,8 +42,8 @@ const NAMESPACES_AT_ONCE: usize = 8;
 pub struct Args {
     /// mcd/NAME, mcs/NAME or NAME; or node/NAME or mc/NAME, for the pool of that machine
     #[arg(value_name = "POOL", group = "which", conflicts_with_all = ["selector", "all", "all_namespaces"])]
-    #[arg(add = ArgValueCandidates::new(candidates::pools))]
-    subjects: Vec<PoolName>,
+    #[arg(add = ArgValueCandidates::new(candidates::pools_or_named_kind))]
+    subjects: Vec<Subject>,
     /// The pools whose labels match, such as zone=a,tier!=gpu
     #[arg(short = 'l', long, value_name = "SELECTOR", group = "which", conflicts_with = "all")]
     selector: Option<Selector>,
@@ -149,7 +149,7 @@ impl Args {
             findings.endings = self.watch_to_the_end(&mut selection).await;
         }
         if !self.watches() || output.is_some() {
-            findings.statuses = inspect::statuses(&selection.observer, &selection.ids).await?;
+            findings.statuses = selection.statuses().await?;
         }
         Ok(findings)
     }

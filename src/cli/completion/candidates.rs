@@ -98,6 +98,12 @@ pub fn pools() -> Vec<CompletionCandidate> {
     })
 }
 
+/// What `status` takes: pools, and Machines or Nodes once their kind has been typed.
+pub fn pools_or_named_kind() -> Vec<CompletionCandidate> {
+    let names_a_machine = typed().last().is_some_and(|word| word.starts_with("node/") || word.starts_with("mc/"));
+    if names_a_machine { machines_or_pools() } else { pools() }
+}
+
 /// What `replace` takes: pools once a flag says how to choose in them, and otherwise Machines and their Nodes.
 pub fn machines_or_pools() -> Vec<CompletionCandidate> {
     if typed().iter().any(|word| word == "--unhealthy" || word.starts_with("--older-than")) {

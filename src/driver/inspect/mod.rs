@@ -7,5 +7,5 @@ mod status;
 mod summary;
 pub mod watch;
 
-pub use self::status::{SetStatus, Status, load_surroundings, statuses};
+pub use self::status::{SetStatus, Status};
 pub use self::summary::Summary;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::str::FromStr;
 
-use super::status::load_surroundings;
+use super::status::{Status, load_surroundings, statuses};
 use crate::cluster::Scope;
 use crate::cluster::error::ApiResult;
 use crate::driver::locate;
@@ -11,30 +12,67 @@ use crate::driver::observer::Observer;
 use crate::driver::session::Session;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;
-use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::id::{MachineName, PoolId, PoolName};
 use crate::model::problem::Problem;
+use crate::model::values::names::parse_name;
 use crate::model::values::selector::Selector;
+
+/// What `status` is asked about: a pool, or the pool that a machine is in.
+#[derive(Clone)]
+pub enum Subject {
+    Pool(PoolName),
+    Machine(MachineName),
+}
+
+impl FromStr for Subject {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some((kind, name)) = text.split_once('/') {
+            parse_name(name)?;
+            let subject = text.parse().map(Self::Pool).or_else(|_| text.parse().map(Self::Machine));
+            return subject.map_err(|_| format!("{kind:?} is not a kind of pool or machine; use mcd, mcs, node or mc"));
+        }
+        text.parse().map(Self::Pool)
+    }
+}
 
 /// Some pools of one namespace, loaded with their Machines and with what explains their waits.
 pub struct Selection {
     pub observer: Rc<Observer>,
     pub ids: Vec<PoolId>,
+    /// The names of the Machines that were asked about.
+    machines: BTreeSet<String>,
 }
 
 impl Selection {
     /// The pools in the order in which they were named, each once.
-    pub async fn named(session: &Session, subjects: &[PoolName]) -> Result<Self, Problem> {
+    pub async fn named(session: &Session, subjects: &[Subject]) -> Result<Self, Problem> {
         let observer = Observer::new(session, locate::load_pools(session).await?);
-        let mut ids = Vec::new();
-        for name in subjects {
-            let id = locate::resolve(&observer.pools.snapshot(), &session.namespace, name)?;
+        let names_a_machine = subjects.iter().any(|subject| matches!(subject, Subject::Machine(_)));
+        if names_a_machine {
+            locate::load_machines(&observer.pools, &[]).await?;
+        }
+        let (mut ids, mut machines) = (Vec::new(), BTreeSet::new());
+        for subject in subjects {
+            let snapshot = observer.pools.snapshot();
+            let id = match subject {
+                Subject::Pool(name) => locate::resolve(&snapshot, &session.namespace, name)?,
+                Subject::Machine(name) => {
+                    let (id, machine) = locate::machine(&snapshot, name)?;
+                    machines.insert(machine.name().to_owned());
+                    id
+                }
+            };
             if !ids.contains(&id) {
                 ids.push(id);
             }
         }
-        locate::load_machines(&observer.pools, &ids).await?;
+        if !names_a_machine {
+            locate::load_machines(&observer.pools, &ids).await?;
+        }
         load_surroundings(&observer, &ids).await;
-        Ok(Self { observer, ids })
+        Ok(Self { observer, ids, machines })
     }
 
     pub async fn matching(session: &Session, selector: &Selector) -> Result<Self, Problem> {
@@ -42,7 +80,15 @@ impl Selection {
         let ids = locate::select(&observer.pools.snapshot(), selector);
         locate::load_machines(&observer.pools, &ids).await?;
         load_surroundings(&observer, &ids).await;
-        Ok(Self { observer, ids })
+        Ok(Self { observer, ids, machines: BTreeSet::new() })
+    }
+
+    pub async fn statuses(&self) -> Result<Vec<Status>, Problem> {
+        let mut statuses = statuses(&self.observer, &self.ids).await?;
+        for machine in statuses.iter_mut().flat_map(|status| &mut status.sets).flat_map(|set| &mut set.machines) {
+            machine.named = self.machines.contains(&machine.name);
+        }
+        Ok(statuses)
     }
 }
 

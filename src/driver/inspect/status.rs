@@ -56,6 +56,9 @@ pub struct MachineStatus {
     pub drain: Option<&'static str>,
     pub node: Option<String>,
     pub created: Time,
+    /// Set if the command named this machine or its Node.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub named: bool,
 }
 
 /// Reads what helps to explain a wait. The diagnosis does without whatever cannot be read.
@@ -133,6 +136,7 @@ fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
         }),
         node: machine.node().map(str::to_owned),
         created: machine.meta.created,
+        named: false,
     };
     let mut machines: Vec<MachineStatus> = set.members.all().map(describe).collect();
     machines.sort_by(|a, b| a.name.cmp(&b.name));

@@ -43,6 +43,7 @@ pub enum Course {
     GuardDead,
     Interrupted,
     Abandoned,
+    Detached,
     Stalled,
     Queued,
     Canary,
@@ -120,6 +121,9 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
         (None, Some(Stop::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
         _ if summary.abandoned => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
         _ if summary.state == State::Paused => (Course::Paused, "it is paused", stopped_at),
+        _ if view.split.is_none() && summary.state == State::Released && view.detached().next().is_some() => {
+            (Course::Detached, "a replacement has left machines outside their set", None)
+        }
         _ => return None,
     };
     Some(Health::problem(course, message, since))

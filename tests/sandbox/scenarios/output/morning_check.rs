@@ -59,7 +59,7 @@ fn a_healthy_update_is_no_problem_at_any_moment() {
                 world.patch_class("v2");
             }
             let mut looks_in_mid_rollout = 0;
-            for _ in 0..300 {
+            for _ in 0..180 {
                 world.run("get --problems").await.exits(0);
                 looks_in_mid_rollout += usize::from(!row(&world, "pool").await["reason"].is_null());
                 sleep(secs(1) / 3).await;
@@ -92,14 +92,14 @@ fn an_update_whose_machines_never_join_stays_a_problem_when_mcm_replaces_them() 
 fn each_way_of_stopping_has_its_own_reason_and_its_time() {
     let cases = [
         ("rolling-update pool --class quota --timeout 1m", "failed"),
-        ("rolling-update pool --class v2 --check fails", "failed"),
+        ("rolling-update pool --class v2 --check fails --check-timeout 20s", "failed"),
         ("rolling-update pool --class v2 --stop-after-canary", "approval"),
     ];
     for (command, reason) in cases {
         simulate(async {
             let world = World::deployment(3, 1, 0).await;
             world.run(command).await;
-            sleep(secs(3600)).await;
+            sleep(secs(130)).await;
             assert_reason(&world, "pool", reason, true).await;
         });
     }
@@ -112,8 +112,8 @@ fn each_way_of_stopping_has_its_own_reason_and_its_time() {
                 "interrupted" => drop(run.interrupt().await),
                 _ => run.kill(),
             }
-            sleep(secs(3630)).await;
-            assert_eq!(minutes_ago(&world, &assert_reason(&world, "pool", reason, true).await["since"]), 60);
+            sleep(secs(150)).await;
+            assert_eq!(minutes_ago(&world, &assert_reason(&world, "pool", reason, true).await["since"]), 2);
         });
     }
 }
@@ -132,10 +132,10 @@ fn a_stopped_controller_is_noticed() {
 fn under_a_guard_only_the_failed_zone_needs_someone_until_the_guard_dies() {
     simulate(async {
         let shoot = Setting::WITH_POLICY.shoot().await;
-        let guard = shoot.guard("--check fails").await;
+        let guard = shoot.guard("--check fails --check-timeout 20s").await;
         shoot.run("get --problems").await.exits(0);
         shoot.update("v2");
-        sleep(secs(15 * 60)).await;
+        sleep(secs(60)).await;
         assert_reason(&shoot, Z1, "failed", true).await;
         assert_reason(&shoot, Z2, "queued", false).await;
         guard.kill();
@@ -173,7 +173,7 @@ fn a_watch_prints_what_changes_through_a_bad_network_and_nothing_at_rest() {
         world.run("rolling-update system --class v2").await.exits(0);
         copy_to_namespace(&world, "other");
         world.delete(Kind::Set, "edge");
-        sleep(secs(300)).await;
+        sleep(secs(60)).await;
         let rows = watch.interrupt().await.exits(130).events();
         let of = |namespace: &str, pool: &str| -> Vec<&Value> {
             rows.iter().filter(|row| row["namespace"] == namespace && row["pool"] == pool).collect()

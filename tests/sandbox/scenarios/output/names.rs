@@ -5,7 +5,6 @@ use std::rc::Rc;
 use mcmctl::testkit::cli::connect::session_on;
 use mcmctl::testkit::driver::inspect::rows::{self, Query};
 use mcmctl::testkit::driver::inspect::selection::Selection;
-use mcmctl::testkit::driver::inspect::statuses;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::report::pool_table::{Layout, PoolTable};
 use mcmctl::testkit::report::{Console, Line, Mode, Ui, tables};
@@ -37,6 +36,11 @@ fn every_command_takes_a_name_without_its_namespace() {
             world.run(command).await.exits(0).says("mcd/default-cpu");
         }
         world.run("history cpu").await.exits(0).says("v2");
+        let machine = world.names(Kind::Machine).remove(0);
+        let replace = format!("replace mc/{}", machine.strip_prefix("default-").unwrap());
+        world.run(&replace).await.exits(0);
+        world.run_idle(&replace).await.exits(0);
+        assert!(world.find(Kind::Machine, &machine).is_none());
         world.assert_settled("v1", 3).await;
         world.run_idle("status cpx").await.exits(1).says("there is no pool cpx").says("did you mean cpu?");
         world.run_idle("scale mcd/cpx --replicas 1").await.exits(1).says("there is no pool mcd/cpx");
@@ -80,7 +84,7 @@ fn tables_drop_the_common_prefix_on_a_terminal_only() {
         let names = vec!["cpu-z1".parse().unwrap(), "gpu".parse().unwrap()];
         let rows = rows::list(&session, &Query { names, ..Query::default() }).await.unwrap();
         let zone = Selection::named(&session, &["cpu-z1".parse().unwrap()]).await.unwrap();
-        let status = statuses(&zone.observer, &zone.ids).await.unwrap().remove(0);
+        let status = zone.statuses().await.unwrap().remove(0);
 
         let mut shown = String::new();
         let mut show = |title: String, lines: &[Line]| {
@@ -93,7 +97,7 @@ fn tables_drop_the_common_prefix_on_a_terminal_only() {
         }
         for terminal in [None, Some(90), Some(70)] {
             let lines = tables::status(&status, terminal, epoch());
-            show(format!("status, width {terminal:?}"), &lines[lines.len() - 4..]);
+            show(format!("status, width {terminal:?}"), lines.split(|line| line.text.is_empty()).nth(1).unwrap());
         }
         insta::assert_snapshot!(shown);
     });

@@ -76,3 +76,20 @@ fn across_namespaces_each_suggestion_names_its_own() {
         world.run_idle("status -A -l name=none").await.exits(1).says("no namespace has a pool");
     });
 }
+
+#[test]
+fn a_node_or_a_machine_leads_to_its_pool_and_is_pointed_out() {
+    simulate(async {
+        let world = World::of(built_in(epoch()), 1).await;
+        let machine = world.names(Kind::Machine).into_iter().rfind(|name| name.starts_with("system")).unwrap();
+        world.patch(Kind::Machine, &machine, json!({"metadata": {"labels": {"node": "ip-10-0-0-1"}}}));
+        for subject in ["node/ip-10-0-0-1".to_owned(), format!("mc/{machine}")] {
+            let status = world.run_idle(&format!("status {subject} -o json")).await.exits(0).document();
+            let named = items(&status["sets"][0]["machines"]).iter().filter(|machine| machine["named"] == true);
+            assert_eq!(status["pool"], "mcd/system");
+            assert_eq!(named.map(|machine| text(&machine["name"])).collect::<Vec<_>>(), [&machine]);
+        }
+        world.run_idle("status node/ip-10-0-0-1 gpu").await.exits(0).says(&format!("Machine:  {machine} is Running"));
+        world.run_idle("status mc/ip-10-0-0-1").await.exits(1).says("there is no Machine ip-10-0-0-1");
+    });
+}
