@@ -79,9 +79,8 @@ pub fn resolve_exactly(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) 
         return Err(problem.hint(format!("did you mean {other}?")));
     }
     // A typo in a short name is nearest to another short name.
-    let prefix = format!("{namespace}-");
-    let is_short = !name.starts_with(&prefix);
-    let known = pools.iter().map(|id| id.name.strip_prefix(&prefix).filter(|_| is_short).unwrap_or(&id.name));
+    let is_short = !name.starts_with(&format!("{namespace}-"));
+    let known = pools.iter().map(|id| if is_short { id.short_name() } else { &id.name });
     Err(match pools.is_empty() {
         true => problem.hint("it has no pools at all; see `mcmctl get -A`"),
         false => problem.suggest(name, known),

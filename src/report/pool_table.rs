@@ -120,7 +120,7 @@ impl PoolTable {
     fn cells(&self, row: &Row, now: Time) -> [String; COLUMNS.len()] {
         let (pool, id) = (&row.summary, &row.summary.id);
         let cut = if self.layout.terminal.is_some() { Cut::Namespace } else { Cut::Nothing };
-        let short_id = id.renamed(&cut.apply(id, &id.name));
+        let short_id = id.renamed(if cut == Cut::Nothing { &id.name } else { id.short_name() });
         let age = |time: Time| duration::age(now.since(time));
         let cells = [
             pool.namespace.clone(),

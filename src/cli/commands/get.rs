@@ -16,7 +16,7 @@ use crate::report::{Line, Stream, Tone, Ui};
 /// List pools, one row each
 ///
 /// REASON says why a pool is not at rest, and FOR how long that has been so. UNHEALTHY counts the machines that have
-/// failed, are ill or are late, and OLDEST is the age of the oldest machine.
+/// failed or are ill, and OLDEST is the age of the oldest machine.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # The morning check: which pools of the seed need someone?

@@ -94,7 +94,11 @@ fn contexts() -> Vec<CompletionCandidate> {
 pub fn pools() -> Vec<CompletionCandidate> {
     from_cluster(async |session| {
         let pools = all_pools(&locate::load_pools(session).await?.snapshot());
-        Ok(pools.iter().map(|id| id.name.clone()).chain(pools.iter().map(ToString::to_string)).collect())
+        // Names without their namespace would only repeat the list, until a letter has been typed.
+        let has_begun = typed().last().is_some_and(|word| !word.is_empty());
+        let short = pools.iter().filter(|id| has_begun && id.short_name() != id.name);
+        let names = pools.iter().map(|id| id.name.as_str()).chain(short.map(|id| id.short_name()));
+        Ok(names.map(str::to_owned).chain(pools.iter().map(ToString::to_string)).collect())
     })
 }
 

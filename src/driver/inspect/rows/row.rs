@@ -9,7 +9,6 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::health::{self, Health};
-use super::waits;
 use crate::driver::inspect::summary::{Leases, Summary, summarise};
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -53,6 +52,7 @@ pub struct Row {
     pub summary: Summary,
     #[serde(flatten)]
     pub health: Health,
+    /// The machines that have failed or are ill, and are not being deleted yet.
     pub unhealthy: usize,
     /// Null if every machine is on its way out, or there is none.
     pub oldest_machine: Option<OldestMachine>,
@@ -104,7 +104,7 @@ fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
     Row {
         summary,
         health,
-        unhealthy: view.machines().filter(|machine| waits::is_unhealthy(machine, now)).count(),
+        unhealthy: view.machines().filter(|machine| machine.is_failing() && machine.meta.deleted.is_none()).count(),
         oldest_machine: oldest
             .map(|oldest| OldestMachine { name: oldest.name().to_owned(), created: oldest.meta.created }),
         deleted: false,

@@ -71,9 +71,3 @@ pub fn has_stalled(view: &PoolView, rules: &Rules, now: Time) -> bool {
     let is_long_ago = |change: Time| now.since(change) >= LONGEST_STEP + rules.min_ready;
     view.state() == State::Released && last_change(view).is_some_and(is_long_ago)
 }
-
-/// Whether it has failed or is ill, or should have been running long ago. One that is being deleted is neither.
-pub fn is_unhealthy(machine: &Machine, now: Time) -> bool {
-    let is_late = matches!(machine.phase.as_str(), "" | "Pending") && now.since(machine.meta.created) >= LONGEST_BOOT;
-    machine.meta.deleted.is_none() && (machine.is_failing() || is_late)
-}

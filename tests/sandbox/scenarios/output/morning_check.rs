@@ -80,7 +80,7 @@ fn an_update_whose_machines_never_join_stays_a_problem_when_mcm_replaces_them() 
         sleep(secs(60)).await;
         assert_reason(&world, "pool", "not-joined", false).await;
         sleep(secs(10 * 60)).await;
-        assert_eq!(assert_reason(&world, "pool", "not-joined", true).await["unhealthy"], 1);
+        assert_reason(&world, "pool", "not-joined", true).await;
 
         world.delete(Kind::Machine, world.names(Kind::Machine).iter().find(|name| !old.contains(name)).unwrap());
         sleep(secs(60)).await;
