@@ -1,4 +1,5 @@
 # The least rights for each way of using mcmctl. Replace the namespace `machines` with that of your pools.
+# rbac-seed-wide.yaml has the roles for -A.
 #
 # mcmctl-reader: get, status, history and --dry-run.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -124,11 +124,11 @@ async fn open_sandbox(
     let kubernetes = pods::start(&cluster, namespace, &climate);
     let session = Session { signals, ..session_on(Rc::new(cluster.for_mcmctl()), namespace, ui, fastrand::u64(..)) };
     let connection = &Connection::new(Rc::new(cluster.clone()), 0, drop);
-    let mut simulation = vec![
-        cloud::start(connection, connection, namespace, climate).await?,
-        controllers::start(connection, namespace, CONTROLLER_DELAY).await?,
-    ];
-    simulation.extend(kubernetes);
+    let mut simulation = Vec::from_iter(kubernetes);
+    for namespace in &namespaces {
+        simulation.push(cloud::start(connection, connection, namespace, climate.clone()).await?);
+        simulation.push(controllers::start(connection, namespace, CONTROLLER_DELAY).await?);
+    }
     if dump.is_none() {
         cluster.install_fence_policy();
     }

@@ -7,7 +7,7 @@ use clap::{Arg, Command};
 const MOST_USED: [(&str, &str); 11] = [
     ("selector", "The pools whose labels match"),
     ("all", "Every pool of the namespace"),
-    ("all_namespaces", "Look in every namespace"),
+    ("all_namespaces", "The pools of every namespace"),
     ("max_surge", "How many extra machines may exist"),
     ("max_unavailable", "How many machines may be unavailable"),
     ("canary", "Prove this many new machines first"),

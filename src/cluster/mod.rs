@@ -8,6 +8,7 @@ mod horizon;
 pub mod kubeconfig;
 pub mod mirror;
 pub mod namespaces;
+pub mod out_of_reach;
 pub mod task;
 
 pub use self::boundary::{Change, Changes, Cluster, Page, Scope};

@@ -1,13 +1,15 @@
 //! Finds the pools that a command names.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::session::Session;
+use crate::cluster::Scope;
 use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
-use crate::model::pool::id::{MachineName, PoolId, PoolKind, PoolName};
+use crate::model::pool::id::{MachineName, Place, PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView, all_pools};
 use crate::model::problem::Problem;
@@ -20,6 +22,19 @@ pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
     mirror.load(Kind::Deployment, Selector::default()).await?;
     mirror.load(Kind::Set, Selector::default()).await?;
     Ok(mirror)
+}
+
+/// Lists the deployments and sets of every namespace that has some, in the order of their names.
+pub async fn load_pools_everywhere(session: &Session) -> ApiResult<Vec<Snapshot>> {
+    let empty = |namespace: &String| Snapshot::at(Place::new(&session.server, namespace));
+    let mut snapshots = BTreeMap::new();
+    for kind in [Kind::Deployment, Kind::Set] {
+        for object in session.control.list(&Scope::all(kind, "")).await? {
+            let snapshot = snapshots.entry(object.meta().namespace.clone()).or_insert_with_key(empty);
+            snapshot.update(kind, object, session.control.now());
+        }
+    }
+    Ok(snapshots.into_values().collect())
 }
 
 /// Lists the Machines, once: one pool's by its selector, or the namespace's for several pools to share.

@@ -44,6 +44,8 @@ pub struct Observer {
     nodes_were_unreadable: Cell<bool>,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
+    /// That warning holds for every pool of the run, and is given once.
+    pub has_warned_of_empty_canary: Cell<bool>,
     /// How many pools this run is driving at the moment.
     pub pools_in_progress: Cell<u32>,
     budgets: RefCell<Budgets>,
@@ -67,6 +69,7 @@ impl Observer {
             nodes_are_stale: Cell::new(false),
             nodes_were_unreadable: Cell::new(false),
             marks_nodes: Cell::new(false),
+            has_warned_of_empty_canary: Cell::new(false),
             pools_in_progress: Cell::new(0),
             budgets: RefCell::default(),
             budgets_read: Cell::new(None),

@@ -9,7 +9,7 @@ use super::check::Checker;
 use super::run_ids::RunIds;
 use super::signals::Signals;
 use crate::cluster::connection::Connection;
-use crate::model::event::Event;
+use crate::model::event::{Event, Finding};
 use crate::model::pool::id::{Place, PoolId};
 use crate::model::pool::view::Counts;
 use crate::model::problem::Problem;
@@ -22,6 +22,13 @@ pub trait Reporter {
     /// An event that is about a namespace, and about no one pool of it.
     fn namespace_event(&self, _namespace: &str, event: Event) {
         self.event(None, event);
+    }
+
+    /// What preflight has found in the pools of one namespace, of which it has examined `pool_count`.
+    fn findings(&self, findings: Vec<(PoolId, Finding)>, _pool_count: usize) {
+        for (pool, finding) in findings {
+            self.event(Some(&pool), Event::Finding(finding));
+        }
     }
 
     /// Called every [`Self::heartbeat`] while a pool is waited for.

@@ -67,6 +67,11 @@ impl Signals {
         self.wait_for(|received| received.first.is_some()).await
     }
 
+    /// The same signals, for a part of the command that [`Self::fatal`] may end apart from the rest.
+    pub fn with_own_guards(&self) -> Self {
+        Self { received: self.received.clone(), guards: Rc::default() }
+    }
+
     pub fn guard(&self) -> Guard {
         self.guards.set(self.guards.get() + 1);
         Guard(self.guards.clone())

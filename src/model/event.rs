@@ -6,6 +6,7 @@ use super::forecast::Forecast;
 use super::pool::id::PoolId;
 use super::pool::view::{Counts, State};
 use super::problem::{Exit, Problem};
+use super::values::approval::Approval;
 use super::values::bound::Bounds;
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,10 +65,7 @@ pub enum Event {
         message: String,
     },
     Result(Box<Report>),
-    Summary {
-        exit_code: u8,
-        pools: Vec<PoolSummary>,
-    },
+    Summary(Box<Summary>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -84,10 +82,11 @@ impl Event {
     pub fn summary(exit: Exit, pools: &[PoolId], results: impl IntoIterator<Item = Option<(Verdict, Exit)>>) -> Self {
         let entry = |(pool, ended): (&PoolId, Option<(Verdict, Exit)>)| {
             let (result, exit) = ended.unzip();
-            PoolSummary { pool: pool.to_string(), result, exit_code: exit.map(Exit::code) }
+            PoolSummary { pool: pool.to_string(), result, exit_code: exit.map(Exit::code), ..PoolSummary::default() }
         };
         let results = results.into_iter().chain(std::iter::repeat(None));
-        Self::Summary { exit_code: exit.code(), pools: pools.iter().zip(results).map(entry).collect() }
+        let pools = pools.iter().zip(results).map(entry).collect();
+        Self::Summary(Box::new(Summary { exit_code: exit.code(), pools, ..Summary::default() }))
     }
 }
 
@@ -181,6 +180,9 @@ pub struct Report {
     /// The size that `scale` set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
+    /// What `resume --approval` takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
     #[serde(flatten)]
     pub preview: Option<Preview>,
 }
@@ -199,6 +201,7 @@ impl Report {
             hints,
             dry_run: false,
             replicas: None,
+            approval: None,
             preview: None,
         }
     }
@@ -214,6 +217,7 @@ pub struct Preview {
     /// The scaling steps again, with the waits and the other steps between them.
     pub timeline: Vec<PreviewStep>,
     pub first_to_go: Vec<String>,
+    pub machines_to_replace: usize,
     /// Null if no machine of the pool shows how long it took to boot.
     pub estimated_seconds: Option<u64>,
     /// The same if the Pods are slow to stop and to start.
@@ -242,17 +246,66 @@ pub enum PreviewStep {
 }
 
 impl Preview {
+    /// Whether anything would happen. A machine can be replaced without a set being scaled.
+    pub fn has_steps(&self) -> bool {
+        !self.steps.is_empty() || !self.first_to_go.is_empty()
+    }
+
     /// The figures of a pool in which nothing has moved.
     pub fn at_rest(counts: Counts) -> Self {
         Self { peak_machines: counts.total(), min_available: counts.available, ..Self::default() }
     }
 }
 
+/// The last event of a run over several pools.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub exit_code: u8,
+    pub pools: Vec<PoolSummary>,
+    /// How the namespaces of a run with `-A` have fared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<NamespaceCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Total>,
+    /// One approval for all the pools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NamespaceCounts {
+    pub done: usize,
+    pub failed: usize,
+    /// Those that were left untouched because the cluster with their Nodes could not be reached.
+    pub unreachable: usize,
+    pub not_started: usize,
+}
+
+/// What the dry runs of several pools come to.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+pub struct Total {
+    /// The pools in which a step would be taken.
+    pub pools: usize,
+    pub machines_to_replace: usize,
+    /// With the `--parallel` that was given. Null if one of the pools has no estimate.
+    pub estimated_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PoolSummary {
+    /// In a run with `-A`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     pub pool: String,
     /// Null for a pool that was never started.
     pub result: Option<Verdict>,
     pub exit_code: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }

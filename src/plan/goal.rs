@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
 use crate::model::stored::record::Options;
+use crate::model::values::approval::Approval;
 use crate::model::values::time::Time;
 
 #[derive(Clone, Debug)]
@@ -62,6 +63,7 @@ pub enum Intent {
     Abort,
     Resume {
         revision: Option<u64>,
+        approval: Option<Approval>,
     },
     /// `stale` tidies up after a dead run, and does not count as a person's pause.
     Pause {

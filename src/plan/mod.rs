@@ -3,6 +3,7 @@
 //! Start with `life_cycle/phase.rs` and `life_cycle/planner.rs`. `docs/architecture.md` is the map.
 
 pub mod admit;
+pub mod approval;
 mod capacity;
 pub mod diagnose;
 pub mod displaced;

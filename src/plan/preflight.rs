@@ -47,7 +47,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
     if view.is_gardeners() {
         findings.extend(gardener::findings::of(goal, view, record));
     } else if let Some((manager, _)) = view.manager() {
-        let message = format!("{manager} manages {id}, and may restore its spec in mid-rollout");
+        let message = format!("{manager} manages the pool, and may restore its spec in mid-rollout");
         findings.push(Finding::warning("managed", message, "mcmctl then gives way and exits 5"));
     }
 

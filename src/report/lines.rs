@@ -1,9 +1,8 @@
 //! The words for each event.
 
 use super::output::line::{Line, Tone};
-use super::tables::table;
-use super::{preview, steps};
-use crate::model::event::{Event, Finding, PoolSummary, Report, Verdict};
+use super::{findings, preview, steps, summary};
+use crate::model::event::{Event, Finding, Report, Verdict};
 use crate::model::problem::list_some;
 use crate::model::values::bound::Bounds;
 
@@ -12,6 +11,8 @@ pub struct Style {
     pub simulated: bool,
     /// Whether each scaling step gets a line. With bars it does not.
     pub steps: bool,
+    /// Whether each preview gets its pool's name above it.
+    pub headings: bool,
 }
 
 pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
@@ -24,9 +25,8 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
             one(Tone::Aside, format!("context {context}, server {server}, namespace {namespace}"))
         }
         Event::Finding(Finding { ends_run: true, .. }) => Vec::new(),
-        Event::Finding(Finding { stops, message, hint, .. }) => {
-            let effect = if *stops { "a real run stops here" } else { "the run goes on" };
-            vec![about(Tone::Warning, &format!("{message} ({effect})")), Line::new(Tone::Hint, hint)]
+        Event::Finding(finding) => {
+            vec![about(Tone::Warning, &findings::sentence(finding)), Line::new(Tone::Hint, &finding.hint)]
         }
         Event::Start { machine_set, created, from_class, to_class, revision, bounds, replacing } => {
             let Bounds { desired, floor, ceiling } = bounds;
@@ -58,14 +58,15 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
         }
         Event::Warning { message } => one(Tone::Warning, message.clone()),
         Event::Result(report) => result(pool, report, style),
-        Event::Summary { pools, .. } => summary(pools),
+        Event::Summary(all) => summary::render(all),
     }
 }
 
 /// Puts the namespace in front, unless the line has a name that begins with it, as Gardener's names do. A hint belongs
 /// to the line above it.
 pub fn with_namespace(namespace: Option<&str>, line: Line) -> Line {
-    let is_missing = |namespace: &&str| line.tone != Tone::Hint && !line.text.contains(&format!("/{namespace}-"));
+    let needs_none = line.tone == Tone::Hint || line.text.is_empty();
+    let is_missing = |namespace: &&str| !needs_none && !line.text.contains(&format!("/{namespace}-"));
     match namespace.filter(is_missing) {
         Some(namespace) => Line::new(line.tone, format!("[{namespace}] {}", line.text)),
         None => line,
@@ -73,9 +74,12 @@ pub fn with_namespace(namespace: Option<&str>, line: Line) -> Line {
 }
 
 fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
-    let preview =
-        report.preview.as_ref().filter(|preview| !preview.steps.is_empty() || !preview.first_to_go.is_empty());
-    let mut lines = preview.map(preview::render).unwrap_or_default();
+    let preview = report.preview.as_ref().filter(|preview| preview.has_steps());
+    let mut lines = Vec::new();
+    if let Some(pool) = pool.filter(|_| style.headings && preview.is_some()) {
+        lines.extend([Line::plain(""), Line::new(Tone::Heading, format!("== {pool} =="))]);
+    }
+    lines.extend(preview.map(preview::render).unwrap_or_default());
     let message = &report.message;
     let names_a_pool = message.contains("mcd/") || message.contains("mcs/");
     let mut text = match pool {
@@ -95,15 +99,4 @@ fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
     lines.push(Line::new(if report.exit_code == 0 { Tone::Good } else { Tone::Error }, text));
     lines.extend(report.hints.iter().map(|hint| Line::new(Tone::Hint, hint)));
     lines
-}
-
-fn summary(pools: &[PoolSummary]) -> Vec<Line> {
-    if pools.is_empty() {
-        return vec![Line::plain("no pool needed anything")];
-    }
-    let row = |entry: &PoolSummary| {
-        let result = serde_json::json!(entry.result).as_str().unwrap_or("not started, untouched").to_owned();
-        vec![entry.pool.clone(), result, entry.exit_code.map_or("-".to_owned(), |code| code.to_string())]
-    };
-    [Line::plain("")].into_iter().chain(table(&["POOL", "RESULT", "EXIT"], pools.iter().map(row))).collect()
 }

@@ -4,6 +4,7 @@
 
 mod bar_labels;
 mod bars;
+mod findings;
 mod forecast;
 mod lines;
 mod names;
@@ -11,6 +12,7 @@ mod output;
 pub mod pool_table;
 mod preview;
 mod steps;
+mod summary;
 pub mod tables;
 #[cfg(test)]
 mod tests;

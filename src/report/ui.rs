@@ -1,17 +1,17 @@
 //! Sends each event to where the mode wants it: the bars, a line on either stream, or JSON.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::bars::Bars;
-use super::lines;
 use super::output::console::{Console, Stream};
 use super::output::line::{Line, Tone};
+use super::{findings, lines};
 use crate::driver::session::{Progress, Reporter};
-use crate::model::event::{Event, Outcome, Report};
+use crate::model::event::{Event, Finding, Outcome, Report};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::values::time::Time;
@@ -38,6 +38,7 @@ pub struct Ui {
     mode: Mode,
     simulated: bool,
     bars: Option<Bars>,
+    has_several_pools: Cell<bool>,
     clock: RefCell<Box<dyn Fn() -> Time>>,
     /// For each pool that has no result yet.
     last_lines: RefCell<BTreeMap<PoolId, LastLine>>,
@@ -56,7 +57,8 @@ impl Ui {
     pub fn new(console: Console, mode: Mode, simulated: bool) -> Self {
         let bars = console.live().filter(|_| mode != Mode::Json).map(Bars::new);
         let clock: Box<dyn Fn() -> Time> = Box::new(|| std::time::SystemTime::now().into());
-        Self { console, mode, simulated, bars, clock: RefCell::new(clock), last_lines: RefCell::default() }
+        let (has_several_pools, clock) = (Cell::new(false), RefCell::new(clock));
+        Self { console, mode, simulated, bars, has_several_pools, clock, last_lines: RefCell::default() }
     }
 
     /// Events carry the cluster's time.
@@ -69,8 +71,9 @@ impl Ui {
         self.bars.is_some()
     }
 
-    /// With several pools, each gets one bar.
+    /// With several pools, each gets one bar, and its preview gets a heading.
     pub fn expect_pools(&self, count: usize) {
+        self.has_several_pools.set(count > 1);
         self.bars.iter().for_each(|bars| bars.set_compact(count > 1));
     }
 
@@ -83,12 +86,29 @@ impl Ui {
 
     /// Shows an event of one namespace, and names that if the run is about several.
     fn show_in(&self, namespace: &str, pool: Option<&PoolId>, event: &Event) {
-        let label = pool.map(PoolId::to_string);
+        self.within(namespace, |named| self.show(named, pool.map(PoolId::to_string), pool, event));
+    }
+
+    /// `print` gets the namespace if the run is about several, and its suggestions then name it too.
+    fn within(&self, namespace: &str, print: impl FnOnce(Option<&str>)) {
         if self.console.spans_namespaces() {
-            self.console.in_namespace(namespace, || self.show(Some(namespace), label, pool, event));
+            self.console.in_namespace(namespace, || print(Some(namespace)));
         } else {
-            self.show(None, label, pool, event);
+            print(None);
         }
+    }
+
+    fn print_json(&self, namespace: Option<&str>, label: Option<&str>, event: &Event) {
+        let mut object = json!(event);
+        object["time"] = json!(self.clock.borrow()().with_millis());
+        object["pool"] = json!(label);
+        if let Some(namespace) = namespace {
+            object["namespace"] = json!(namespace);
+        }
+        if self.simulated {
+            object["simulated"] = json!(true);
+        }
+        self.console.json_line(object);
     }
 
     fn show(&self, namespace: Option<&str>, label: Option<String>, pool: Option<&PoolId>, event: &Event) {
@@ -102,16 +122,7 @@ impl Ui {
         );
         let admits = |stream| is_kept || self.console.admits_progress(stream);
         if mode == Mode::Json && admits(Stream::Out) {
-            let mut object = json!(event);
-            object["time"] = json!(now.with_millis());
-            object["pool"] = json!(label);
-            if let Some(namespace) = namespace {
-                object["namespace"] = json!(namespace);
-            }
-            if self.simulated {
-                object["simulated"] = json!(true);
-            }
-            self.console.json_line(object);
+            self.print_json(namespace, label.as_deref(), event);
         }
         if let (Mode::Names, Some(pool), Event::Result(report)) = (mode, pool, event)
             && report.exit_code == 0
@@ -121,7 +132,8 @@ impl Ui {
         if let (Some(bars), Some(pool)) = (&self.bars, pool) {
             bars.event(pool, event);
         }
-        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none() };
+        let headings = self.has_several_pools.get();
+        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none(), headings };
         for line in lines::render(label.as_deref(), event, style) {
             let line = lines::with_namespace(namespace, line);
             let stream = match mode {
@@ -157,6 +169,20 @@ impl Reporter for Ui {
 
     fn namespace_event(&self, namespace: &str, event: Event) {
         self.show_in(namespace, None, &event);
+    }
+
+    /// JSON has each pool's findings. People get each of them once.
+    fn findings(&self, found: Vec<(PoolId, Finding)>, pool_count: usize) {
+        let Some((first, _)) = found.first() else { return };
+        self.console.set_time(self.clock.borrow()());
+        self.within(&first.place.namespace, |namespace| {
+            for (pool, finding) in found.iter().filter(|_| self.mode == Mode::Json) {
+                self.print_json(namespace, Some(&pool.to_string()), &Event::Finding(finding.clone()));
+            }
+            for line in findings::render(&found, pool_count) {
+                self.console.err(&lines::with_namespace(namespace, line));
+            }
+        });
     }
 
     fn progress(&self, pool: &PoolId, progress: Progress) {

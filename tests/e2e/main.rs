@@ -12,9 +12,11 @@ mod kubeconfigs;
 mod network;
 mod offline;
 mod output;
+mod pipelines;
 mod proxy;
 mod rollouts;
 mod run;
+mod seed;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -56,12 +58,22 @@ fn main() -> ExitCode {
         let server = server.clone();
         trial(name, Box::new(move || test(server.get_or_init(Server::start)))).with_ignored_flag(missing)
     };
-    let mut trials: Vec<Trial> =
-        [network::TESTS, rollouts::TESTS, access::TESTS, connecting::TESTS, kubeconfigs::TESTS, output::TESTS]
-            .concat()
-            .into_iter()
-            .map(on_server)
-            .collect();
+    let mut trials: Vec<Trial> = [
+        seed::TESTS,
+        network::TESTS,
+        rollouts::TESTS,
+        access::TESTS,
+        connecting::TESTS,
+        kubeconfigs::TESTS,
+        output::TESTS,
+    ]
+    .concat()
+    .into_iter()
+    .map(on_server)
+    .collect();
+    let lacks_jq = !arguments.list && !pipelines::has_jq();
+    assert!(!lacks_jq || std::env::var("CI").as_deref() != Ok("true"), "the tests of the pipelines need jq");
+    trials.extend(pipelines::TESTS.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_jq)));
     for (shell, tests) in completion::TESTS {
         let lacks_shell = !arguments.list && !completion::is_installed(shell);
         assert!(!lacks_shell || std::env::var("CI").as_deref() != Ok("true"), "{shell} is not installed");

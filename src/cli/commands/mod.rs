@@ -114,10 +114,11 @@ impl Command {
             return Err(Problem::usage("--as-group needs --as"));
         }
         match self {
-            Self::RollingUpdate(args) => args.check_usage(),
-            Self::Pause(args) if args.stale => Ok(()),
+            Self::RollingUpdate(args) => args.check_usage(global),
+            Self::Pause(args) => args.check_usage(global),
+            Self::Resume(args) => args.check_usage(global),
             Self::Scale(args) => args.check_usage(),
-            Self::Replace(args) => args.check_usage(),
+            Self::Replace(args) => args.check_usage(global),
             _ => self.holding().map_or(Ok(()), |holding| holding.pools.require()),
         }
     }
@@ -141,7 +142,13 @@ impl Command {
 
     /// Whether the command may work in other namespaces than the session's, and so opens theirs itself.
     fn opens_its_own_namespaces(&self) -> bool {
-        matches!(self, Self::RollingUpdate(_) | Self::Get(_) | Self::Status(_))
+        match self {
+            Self::RollingUpdate(_) | Self::Get(_) | Self::Status(_) => true,
+            Self::Pause(args) => args.everywhere.all_namespaces,
+            Self::Replace(args) => args.everywhere.all_namespaces,
+            Self::Resume(args) => args.everywhere.all_namespaces,
+            _ => false,
+        }
     }
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {

@@ -1,9 +1,13 @@
 //! `mcmctl pause`.
 
+use crate::cli::flags::everywhere::{Everywhere, run_in_each};
 use crate::cli::flags::holding::{Holding, run_order};
+use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::Park;
@@ -19,7 +23,10 @@ use crate::report::Ui;
   mcmctl pause workers
 
   # Let every pool whose mcmctl has died follow its replicas again
-  mcmctl pause --stale")]
+  mcmctl pause --stale
+
+  # The same in every namespace
+  mcmctl pause --stale -A --all")]
 pub struct Args {
     /// Pause the abandoned rollouts of the namespace. Their commands can still be run again
     #[arg(long, conflicts_with = "take_over")]
@@ -29,28 +36,48 @@ pub struct Args {
     park: Option<Park>,
     #[command(flatten)]
     pub holding: Holding,
+    #[command(flatten)]
+    pub everywhere: Everywhere,
 }
 
 impl Args {
+    pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
+        if self.everywhere.all_namespaces && !self.stale {
+            return Err(Problem::usage("pause takes -A only with --stale"));
+        }
+        self.everywhere.check_usage(global, self.holding.pools.by_labels())?;
+        if self.stale { Ok(()) } else { self.holding.pools.require() }
+    }
+
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let mut goal = self.holding.goal(Intent::Pause { stale: self.stale });
         goal.options.park = self.park;
         if !self.stale {
             return self.holding.run_on_each_pool(session, ui, &goal).await;
         }
-        let (pools, chosen) = (locate::load_pools(session).await?, &self.holding.pools);
-        let mut ids = match chosen.names.is_empty() {
-            true => locate::select(&pools.snapshot(), &chosen.selector.clone().unwrap_or_default()),
+        let chosen = &self.holding.pools;
+        let order_among = |mut ids: Vec<PoolId>, snapshot: &Snapshot| {
+            ids.retain(|id| PoolView::of(snapshot, id).is_some_and(|view| may_be_stale(&view)));
+            Order { summarise: true, ..self.holding.order(Job::for_each(ids, &goal)) }
+        };
+        if self.everywhere.all_namespaces {
+            let snapshots = locate::load_pools_everywhere(session).await?;
+            let order_for = |snapshot: &Snapshot| order_among(chosen.matching(snapshot), snapshot);
+            // One damaged pool must not keep a CronJob from all the namespaces that come after it.
+            let max_failures = self.everywhere.max_failures.unwrap_or(u64::MAX);
+            return Ok(run_in_each(session, ui, snapshots, &order_for, max_failures).await);
+        }
+        let pools = locate::load_pools(session).await?;
+        let ids = match chosen.names.is_empty() {
+            true => chosen.matching(&pools.snapshot()),
             false => chosen.resolve(&pools.snapshot(), &session.namespace)?,
         };
-        // A run that stopped and left the pool held meant to, and a hold with no record is not ours.
-        let may_be_stale = |view: &PoolView| {
-            view.state() == State::Held
-                && view.head.record.is_some()
-                && view.record.is_none_or(|record| record.stop.is_none())
-        };
-        ids.retain(|id| pools.view(id, may_be_stale) == Some(true));
-        let jobs = ids.into_iter().map(|id| Job::new(id, &goal)).collect();
-        run_order(session, ui, pools, Order { summarise: true, ..self.holding.order(jobs) }).await
+        let order = order_among(ids, &pools.snapshot());
+        run_order(session, ui, pools, order).await
     }
+}
+
+/// A run that stopped and left the pool held meant to, and a hold with no record is not ours.
+fn may_be_stale(view: &PoolView) -> bool {
+    view.state() == State::Held && view.head.record.is_some() && view.record.is_none_or(|record| record.stop.is_none())
 }

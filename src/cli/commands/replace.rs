@@ -7,8 +7,10 @@ use clap::Arg;
 use clap_complete::ArgValueCandidates;
 
 use crate::cli::completion::candidates;
+use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::holding::run_order;
 use crate::cli::flags::rolling::Rolling;
+use crate::cli::global::Global;
 use crate::cli::help;
 use crate::driver::fleet::Job;
 use crate::driver::locate;
@@ -48,7 +50,10 @@ const DEFAULTS: &[(&str, &str)] = &[
   mcmctl replace workers --unhealthy
 
   # See which machines of a namespace are older than 30 days, and what replacing them would cost
-  mcmctl replace --all --older-than 30d --dry-run"
+  mcmctl replace --all --older-than 30d --dry-run
+
+  # Replace them in every shoot of a seed
+  mcmctl replace -A --all --older-than 30d --target-context {namespace}"
 )]
 pub struct Args {
     /// Choose the pools' machines that were created longer ago than this
@@ -59,6 +64,8 @@ pub struct Args {
     unhealthy: bool,
     #[command(flatten)]
     pub rolling: Rolling,
+    #[command(flatten)]
+    pub everywhere: Everywhere,
 }
 
 fn as_machines_or_pools(names: Arg) -> Arg {
@@ -78,8 +85,9 @@ impl Args {
         (older_than.is_some() || unhealthy).then_some(Selection::Matching { older_than, unhealthy })
     }
 
-    pub fn check_usage(&self) -> Result<(), Problem> {
+    pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
         let pools = &self.rolling.holding.pools;
+        self.everywhere.check_usage(global, pools.by_labels())?;
         if self.criteria().is_some() {
             return match pools.names.iter().find(|typed| typed.name.contains('/')) {
                 Some(machine) => {
@@ -99,7 +107,11 @@ impl Args {
 
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         if let Some(criteria) = self.criteria() {
-            return self.rolling.run_on_each_pool(session, ui, &self.goal(criteria)).await;
+            let goal = self.goal(criteria);
+            return match self.everywhere.all_namespaces {
+                true => self.everywhere.roll_each_pool(session, ui, &self.rolling, &goal).await,
+                false => self.rolling.run_on_each_pool(session, ui, &goal).await,
+            };
         }
         let pools = locate::load_pools(session).await?;
         locate::load_machines(&pools, &[]).await?;

@@ -6,6 +6,7 @@ use clap::ArgGroup;
 use clap_complete::ArgValueCandidates;
 
 use crate::cli::completion::candidates;
+use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::files::Files;
 use crate::cli::flags::holding::run_order;
 use crate::cli::flags::misreadings;
@@ -47,6 +48,9 @@ use crate::report::Ui;
   # Replace every machine of a worker pool, one zone at a time
   mcmctl rolling-update -l worker.gardener.cloud/pool=cpu --restart=cve-2026-1
 
+  # The same in every shoot of a seed, five at a time
+  mcmctl rolling-update -A --all --restart=cve-2026-1 --parallel 5 --target-context {namespace}
+
   # Replace the bare set `blue` with one named `green`
   mcmctl rolling-update mcs/blue green --class v2
 
@@ -79,6 +83,8 @@ pub struct Args {
     deployment_label_key: Option<String>,
     #[command(flatten)]
     pub rolling: Rolling,
+    #[command(flatten)]
+    everywhere: Everywhere,
 }
 
 fn no_image(_: &str) -> Result<String, String> {
@@ -91,7 +97,19 @@ fn restart_id(id: &str) -> Result<String, String> {
 }
 
 impl Args {
-    pub fn check_usage(&self) -> Result<(), Problem> {
+    pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
+        match &self.restart {
+            None if self.everywhere.all_namespaces => {
+                return Err(Problem::usage("rolling-update takes -A only with --restart=ID"));
+            }
+            Some(None) if self.everywhere.all_namespaces => {
+                return Err(Problem::usage(
+                    "with -A a restart needs an ID, so that a rerun skips the pools that are done",
+                )
+                .hint("name it, as in --restart=cve-2026-1"));
+            }
+            _ => self.everywhere.check_usage(global, self.rolling.holding.pools.by_labels())?,
+        }
         if self.filename.is_empty() { self.rolling.holding.pools.require() } else { Ok(()) }
     }
 
@@ -112,6 +130,10 @@ impl Args {
     }
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
+        if let Some(id) = self.restart.as_ref().filter(|_| self.everywhere.all_namespaces) {
+            let goal = self.goal(Intent::Restart(id.clone()));
+            return self.everywhere.roll_each_pool(session, ui, &self.rolling, &goal).await;
+        }
         let files = Files::read(&self.filename, global.namespace.as_deref())?;
         if let Some(namespace) = &files.namespace {
             ui.console.suggest_namespace(namespace);

@@ -49,8 +49,7 @@ impl Holding {
 
     /// The same goal for each pool that the flags name.
     pub fn jobs(&self, session: &Session, snapshot: &Snapshot, goal: &Goal) -> Result<Vec<Job>, Problem> {
-        let ids = self.pools.resolve(snapshot, &session.namespace)?;
-        Ok(ids.into_iter().map(|id| Job::new(id, goal)).collect())
+        Ok(Job::for_each(self.pools.resolve(snapshot, &session.namespace)?, goal))
     }
 
     /// Brings each pool that the flags name to the goal.

@@ -1,5 +1,6 @@
 //! The flags that choose pools and say what to do with them. Most are shared by several commands.
 
+pub mod everywhere;
 pub mod files;
 pub mod holding;
 pub mod misreadings;

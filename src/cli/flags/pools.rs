@@ -37,11 +37,16 @@ impl Pools {
         }
     }
 
+    /// The pools that `-l` chooses, or all of them.
+    pub fn matching(&self, snapshot: &Snapshot) -> Vec<PoolId> {
+        locate::select(snapshot, &self.selector.clone().unwrap_or_default())
+    }
+
     pub fn resolve(&self, snapshot: &Snapshot, namespace: &str) -> Result<Vec<PoolId>, Problem> {
         if !self.by_labels() {
             return self.names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
         }
-        let pools = locate::select(snapshot, &self.selector.clone().unwrap_or_default());
+        let pools = self.matching(snapshot);
         let which = self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
         if pools.is_empty() {
             Err(Problem::new(format!("the namespace {namespace} has no pool{which}")))

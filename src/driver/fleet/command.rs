@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::job::{Job, Order};
 use super::results::{PoolResult, Results};
 use super::rollouts::Rollouts;
+use super::summary::{self, Entry, Manner};
 use super::validation::{Ready, validate_all};
 use crate::cluster::mirror::Mirror;
 use crate::driver::locate;
@@ -21,6 +22,17 @@ use crate::plan::admit::{Admission, admit};
 use crate::plan::goal::Intent;
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
+    let (exit, entries) = run_pools(session, pools, &mut order).await?;
+    if order.summarise || entries.len() > 1 {
+        let turns: Vec<&[Entry]> = entries.chunks(1).collect();
+        let summary = summary::of(exit, &turns, &Manner::of(&order));
+        session.reporter.event(None, Event::Summary(Box::new(summary)));
+    }
+    Ok(exit)
+}
+
+/// Everything but the summary. Returns the exit code, and what became of each pool.
+pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) -> Result<(Exit, Vec<Entry>), Problem> {
     order.jobs.sort_by(|a, b| a.id.cmp(&b.id));
     let ids: Vec<PoolId> = order.jobs.iter().map(|job| job.id.clone()).collect();
     check_each_is_named_once(&pools, &ids)?;
@@ -34,28 +46,24 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Resu
     }
     locate::load_machines(&pools, &ids).await?;
     let observer = Observer::new(session, pools);
-    drain_where_possible(&observer, &mut order.jobs).await;
+    drain_where_possible(&observer, order).await;
     let new_classes = classes::missing(session, &order.classes).await?;
-    let validated = validate_all(&observer, &order, &new_classes).await;
+    let validated = validate_all(&observer, order, &new_classes).await;
 
     let results = Results::new(&observer, order.dry_run);
     let ended = if order.stops_at_first_failure() && validated.iter().any(Result::is_err) {
         report_refusals(&results, &order.jobs, validated)
     } else {
         create_classes(session, &new_classes, order.dry_run).await?;
-        let rollouts =
-            Rollouts { observer: &observer, order: &order, results: &results, previews: Previews::default() };
+        let rollouts = Rollouts { observer: &observer, order, results: &results, previews: Previews::default() };
         rollouts.run_all(validated).await
     };
-
-    if order.summarise || ids.len() > 1 {
-        session.reporter.event(None, Event::summary(results.exit(), &ids, ended));
-    }
-    Ok(results.exit())
+    Ok((results.exit(), ids.into_iter().zip(ended).map(|(id, result)| Entry { id, result }).collect()))
 }
 
 /// `replace` drains unless it is told not to, or cannot. The Pods are read only if a machine is about to be chosen.
-async fn drain_where_possible(observer: &Observer, jobs: &mut [Job]) {
+async fn drain_where_possible(observer: &Observer, order: &mut Order) {
+    let Order { jobs, needs_nodes, .. } = order;
     let begins_replace = |job: &Job| {
         let begins = |view: &PoolView| {
             view.split.is_none()
@@ -65,7 +73,12 @@ async fn drain_where_possible(observer: &Observer, jobs: &mut [Job]) {
         is_undecided && (job.goal.options.drain_timeout.is_some() || observer.pools.view(&job.id, begins) == Some(true))
     };
     let pools: Vec<PoolId> = jobs.iter().filter(|job| begins_replace(job)).map(|job| job.id.clone()).collect();
-    if !pools.is_empty() && drains::turn_on_if_possible(observer, &pools).await {
+    if pools.is_empty() {
+        return;
+    }
+    // A run that needs the Nodes does not fall back on MCM's drains for lack of them. Preflight refuses it.
+    let lacks_needed_nodes = *needs_nodes && !observer.load_nodes(&pools).await.unwrap_or(false);
+    if lacks_needed_nodes || drains::turn_on_if_possible(observer, &pools).await {
         jobs.iter_mut().for_each(|job| job.goal.can_drain = true);
     }
 }

@@ -18,6 +18,10 @@ impl Job {
         Self { id, goal: goal.clone(), replaced: None }
     }
 
+    pub fn for_each(ids: Vec<PoolId>, goal: &Goal) -> Vec<Self> {
+        ids.into_iter().map(|id| Self::new(id, goal)).collect()
+    }
+
     /// The name that the pool's Lease goes by.
     pub(super) fn identity(&self, pools: &Mirror) -> PoolId {
         match &self.replaced {
@@ -43,6 +47,8 @@ pub struct Order {
     pub dry_run: bool,
     /// Whether to end with a summary even if there is one pool or none.
     pub summarise: bool,
+    /// Whether to refuse a rollout whose Nodes cannot be read, rather than go on without them.
+    pub needs_nodes: bool,
 }
 
 impl Order {

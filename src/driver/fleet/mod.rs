@@ -1,11 +1,14 @@
 //! Runs a command that holds pools: validates them all, then takes them in name order, a few at a time.
+//! With `-A`, it does so in one namespace after another.
 
 mod command;
 mod guarded;
 mod job;
+pub mod namespaces;
 pub mod preflight;
 mod results;
 mod rollouts;
+mod summary;
 mod validation;
 
 pub use self::command::run;

@@ -78,14 +78,33 @@ pub async fn run(
         report(None, nodes, false)?;
     }
 
+    let mut warnings = Vec::new();
     for pool in pools.iter().filter(|pool| pool.rolls()) {
         let none = Budgets::new();
         let found = observer.look(pool.id, |view, around| {
             Some(findings(pool.goal, view?, pool.record, around.budgets.unwrap_or(&none)))
         });
-        report(Some(pool.id), found.unwrap_or_default(), true)?;
+        let (stopping, others): (Vec<_>, Vec<_>) = found.into_iter().flatten().partition(|finding| finding.stops);
+        report(Some(pool.id), stopping, true)?;
+        warnings.extend(others.into_iter().map(|finding| (pool.id.clone(), finding)));
     }
+    session.reporter.findings(warnings, pools.len());
     Ok(())
+}
+
+/// Refuses to replace machines whose Nodes cannot be read. A hibernated shoot has no machines, and needs none.
+pub async fn require_nodes(observer: &Observer, pools: &[Candidate<'_>]) -> Result<(), (PoolId, Problem)> {
+    let has_machines = |id: &PoolId| observer.pools.view(id, |view| view.counts().total() > 0) == Some(true);
+    let ids: Vec<PoolId> = pools.iter().filter(|pool| pool.rolls()).map(|pool| pool.id.clone()).collect();
+    let Some(first) = ids.iter().find(|id| has_machines(id)) else { return Ok(()) };
+    let why = match observer.load_nodes(&ids).await {
+        Ok(true) => return Ok(()),
+        Ok(false) => "no Node of the target cluster matches a Machine's name and providerID".to_owned(),
+        Err(error) => error.message,
+    };
+    let problem = Problem::new(format!("the namespace is left untouched: {why}"))
+        .hint("with -A, a target cluster that is named has to be used; without -A, the run can go on without it");
+    Err((first.clone(), problem))
 }
 
 /// Loads the Pods if the run drains. Neither that nor putting a machine back can do without the Nodes.

@@ -4,11 +4,12 @@ use std::cell::Cell;
 
 use super::job::Job;
 use crate::driver::observer::Observer;
-use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
+use crate::model::event::{Event, Outcome, Preview, Report};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
+use crate::plan::approval;
 
-pub type PoolResult = (Verdict, Exit);
+pub type PoolResult = Report;
 
 pub struct Results<'a> {
     observer: &'a Observer,
@@ -43,15 +44,16 @@ impl<'a> Results<'a> {
         let mut report = Report::new(outcome, state, revision);
         if self.dry_run && exit == Exit::Done {
             report.preview = Some(Preview::at_rest(pools.view(id, |view| view.counts()).unwrap_or_default()));
+        } else if exit == Exit::Done {
+            report.approval = pools.view(id, |view| approval::for_result(&job.goal, view)).flatten();
         }
         self.report(job, report, exit)
     }
 
     pub fn report(&self, job: &Job, report: Report, exit: Exit) -> PoolResult {
         self.note_exit(exit);
-        let verdict = report.result;
         let report = Report { dry_run: self.dry_run, ..report };
-        self.observer.session.reporter.event(Some(&job.id), Event::Result(Box::new(report)));
-        (verdict, exit)
+        self.observer.session.reporter.event(Some(&job.id), Event::Result(Box::new(report.clone())));
+        report
     }
 }

@@ -67,6 +67,7 @@ impl Gauge {
     pub fn finish(&self) -> Readings {
         let mut readings = self.0.take();
         readings.close_wait();
+        readings.preview.machines_to_replace = readings.removed.len();
         readings.preview.first_to_go = readings.removed.iter().take(FIRST_SHOWN).cloned().collect();
         readings
     }

@@ -110,7 +110,7 @@ impl State {
         let displaced = first.pods.map(|pods| Displaced::from_nodes(&self.old_nodes, &pods));
         let Some(displaced) = displaced.filter(|displaced| !displaced.is_empty()) else { return };
         self.displaced.get_or_init(|| displaced);
-        if has_canary {
+        if has_canary && !self.observer.has_warned_of_empty_canary.replace(true) {
             session.warn(Some(&self.label), EMPTY_CANARY.to_owned());
         }
         loop {

@@ -1,5 +1,6 @@
 //! Small values, and how people and objects spell them.
 
+pub mod approval;
 pub mod bound;
 pub mod duration;
 pub mod names;

@@ -8,6 +8,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Cleanup, Options, Park, Record, Stop};
+use crate::plan::approval;
 use crate::plan::gates::{self, empty_pool};
 use crate::plan::goal::Resize;
 use crate::plan::life_cycle::stopped;
@@ -30,7 +31,7 @@ impl Case<'_> {
         let id = self.view.id;
         let mut outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
         outcome.hints = stopped::notes(self.view);
-        Ok(Admission::Settled(outcome.hint(format!("to go on: `mcmctl resume {id}`"))))
+        Ok(Admission::Settled(outcome.hint(approval::how_to_go_on(self.goal, self.view))))
     }
 
     pub fn continued(&self, mut record: Record) -> Ruling {

@@ -8,7 +8,7 @@ use crate::model::values::bound::{Amount, MAX_REPLICAS};
 use crate::plan::gardener::surge;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::run::rules::{BARE_SURGE, Rules};
-use crate::plan::{pools, strategy};
+use crate::plan::{approval, pools, strategy};
 
 pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
     match view.manager() {
@@ -111,7 +111,10 @@ pub fn check_is_given(goal: &Goal, view: &PoolView, record: &Record) -> Result<(
 
 /// Refuses to resume a pool that is going somewhere else than the operator has approved.
 pub fn check_expected_target(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
-    let Intent::Resume { revision } = &goal.intent else { return Ok(()) };
+    let Intent::Resume { revision, approval: given } = &goal.intent else { return Ok(()) };
+    if let Some(given) = given {
+        approval::check(given, goal, view)?;
+    }
     let (id, going_to) = (view.id, view.revision());
     // The target gets a new number when it is taken up again after the pool was parked on its source.
     let earlier = view.target.map(|target| target.set.earlier_revisions()).unwrap_or_default();

@@ -15,7 +15,7 @@ use crate::plan::run::reversal::given_up;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
 use crate::plan::step::{Closing, Step};
-use crate::plan::{pools, strategy};
+use crate::plan::{approval, pools, strategy};
 
 /// The record keeps this many characters of a failure's text.
 const LONGEST_FAILURE: usize = 1000;
@@ -121,8 +121,7 @@ pub fn outcome(rollout: &Rollout, memory: &Memory, stop: Stop) -> Outcome {
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     }
     outcome.hints.extend(stopped::notes(view));
-    let check = if record.options.check { " --check CMD" } else { "" };
-    outcome = outcome.hint(format!("to go on: `mcmctl resume {id}{check}`"));
+    outcome = outcome.hint(approval::how_to_go_on(rollout.goal, view));
     outcome.hints.extend(stopped::way_back(view));
     outcome
 }

@@ -69,6 +69,9 @@ impl Invocation {
             _ => return command.to_owned(),
         };
         let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
+        if self.spans_namespaces {
+            return format!("{program}{flags} {rest}");
+        }
         let namespace = self.namespace.as_ref().unwrap_or(&self.default_namespace);
         format!("{program}{} {rest}", fill_in_namespace(&flags, namespace))
     }

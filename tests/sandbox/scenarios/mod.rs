@@ -1,6 +1,7 @@
 //! One situation a test, written out by hand.
 
 mod drains;
+mod fleet;
 mod gardener;
 mod gates;
 mod output;

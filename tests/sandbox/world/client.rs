@@ -60,6 +60,7 @@ impl World {
         self.clients.set(self.clients.get() + 1);
         let session = Session {
             simulated: false,
+            targets: self.targets.borrow().clone(),
             checker: Some(Rc::new(TestChecker(self.sandbox.clone()))),
             ..session_on(network.clone(), NAMESPACE, &ui, self.clients.get())
         };

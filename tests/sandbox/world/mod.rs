@@ -12,6 +12,7 @@ pub mod pod_referee;
 mod pools;
 pub mod referee;
 pub mod replacing;
+pub mod seed;
 mod supervision;
 
 use std::cell::{Cell, RefCell};
@@ -21,6 +22,7 @@ use std::time::Duration;
 use mcmctl::testkit::cluster::connection::Connection;
 use mcmctl::testkit::cluster::error::ApiError;
 use mcmctl::testkit::cluster::task::Task;
+use mcmctl::testkit::driver::session::Targets;
 use mcmctl::testkit::model::request::Request;
 use mcmctl::testkit::model::values::time::Time;
 use mcmctl::testkit::sandbox::cloud::{self, Climate};
@@ -76,6 +78,8 @@ pub struct World {
     pub controllers: RefCell<Option<Task>>,
     connection: Rc<Connection>,
     clients: Cell<u64>,
+    /// What `--target-kubeconfig` would lead to.
+    targets: RefCell<Option<Rc<dyn Targets>>>,
     /// Taking it stops the machine controller.
     pub cloud: RefCell<Option<Task>>,
 }
@@ -123,6 +127,7 @@ impl World {
             writes: RefCell::default(),
             refuse: RefCell::default(),
             clients: Cell::new(0),
+            targets: RefCell::default(),
         });
         world.start_controllers().await;
         world

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::UnknownFields;
 use crate::model::objects::machine::Machine;
+use crate::model::objects::template::stable_hash;
 use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,11 @@ impl Replacing {
     /// How many machines were chosen.
     pub fn count(&self) -> usize {
         self.chosen.len()
+    }
+
+    /// Tells this choice from another in the same pool.
+    pub fn hash(&self) -> u32 {
+        stable_hash(&Vec::from_iter(self.chosen.iter().map(String::as_str)))
     }
 
     pub fn is_chosen(&self, machine: &Machine) -> bool {

@@ -1,0 +1,23 @@
+# The CronJob of jobs.yaml for every namespace at once. It uses the service account of rbac-seed-wide.yaml, and an image
+# of yours that has mcmctl as its entry point.
+#
+# It needs no shoot's kubeconfig, unless a killed run with --drain has left Nodes cordoned. Such a pool stays held. To
+# lift those cordons too, mount the kubeconfigs and add --target-kubeconfig=/shoots/{namespace}.yaml.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: pause-stale-rollouts
+  namespace: mcmctl-system
+spec:
+  schedule: "*/5 * * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      template:
+        spec:
+          serviceAccountName: mcmctl
+          restartPolicy: Never
+          containers:
+          - name: mcmctl
+            image: mcmctl:0.1.0
+            args: [pause, --stale, --all-namespaces, --all, --parallel=10, --output=json]

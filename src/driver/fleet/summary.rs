@@ -1,0 +1,89 @@
+//! Adds up the results of a command's pools.
+
+use super::job::Order;
+use crate::model::event::{PoolSummary, Preview, Report, Summary, Total, Verdict};
+use crate::model::pool::id::PoolId;
+use crate::model::problem::Exit;
+use crate::model::values::approval::Approval;
+
+/// A pool of the command. One that was never started has no result.
+pub struct Entry {
+    pub id: PoolId,
+    pub result: Option<Report>,
+}
+
+/// How the command went about its pools.
+#[derive(Default)]
+pub struct Manner {
+    pub parallel: usize,
+    pub dry_run: bool,
+    pub has_check: bool,
+    pub spans_namespaces: bool,
+}
+
+impl Manner {
+    pub fn of(order: &Order) -> Self {
+        let Order { parallel, dry_run, .. } = *order;
+        Self { parallel, dry_run, has_check: order.check.is_some(), spans_namespaces: false }
+    }
+}
+
+/// A turn is what `--parallel` counts: one pool, or the pools of one namespace.
+pub fn of(exit: Exit, turns: &[&[Entry]], manner: &Manner) -> Summary {
+    let entries = || turns.iter().copied().flatten();
+    let results = || entries().filter_map(|entry| entry.result.as_ref());
+    let row = |Entry { id, result }: &Entry| PoolSummary {
+        namespace: manner.spans_namespaces.then(|| id.place.namespace.to_string()),
+        pool: id.to_string(),
+        result: result.as_ref().map(|report| report.result),
+        exit_code: result.as_ref().map(|report| report.exit_code),
+        reason: result.as_ref().and_then(|report| report.reason.clone()),
+    };
+    // One failed canary speaks against all the others, which have the same image.
+    let approval = Some(Approval::of_all(results().filter_map(|report| report.approval.as_ref())))
+        .filter(|approval| exit == Exit::Done && approval.pool_count() > 0);
+    let is_any_waiting = results().any(|report| report.result == Verdict::Paused);
+    let hint = approval.as_ref().filter(|_| is_any_waiting).map(|approval| how_to_go_on(approval, manner));
+    Summary {
+        exit_code: exit.code(),
+        pools: entries().map(row).collect(),
+        namespaces: None,
+        total: manner.dry_run.then(|| total(turns, manner.parallel)).filter(|total| total.pools > 0),
+        approval,
+        hints: Vec::from_iter(hint),
+    }
+}
+
+fn how_to_go_on(approval: &Approval, manner: &Manner) -> String {
+    let everywhere = if manner.spans_namespaces { " -A" } else { "" };
+    let check = if manner.has_check { " --check CMD" } else { "" };
+    format!("to go on with them all: `mcmctl resume{everywhere} --approval {approval}{check}`")
+}
+
+/// The previews in which something happens.
+fn previews(turn: &[Entry]) -> impl Iterator<Item = &Preview> {
+    let all = turn.iter().filter_map(|entry| entry.result.as_ref()?.preview.as_ref());
+    all.filter(|preview| preview.has_steps())
+}
+
+fn total(turns: &[&[Entry]], parallel: usize) -> Total {
+    let all = || turns.iter().flat_map(|turn| previews(turn));
+    let seconds_of = |turn: &&[Entry]| previews(turn).map(|preview| preview.estimated_seconds).sum::<Option<u64>>();
+    let durations: Option<Vec<u64>> = turns.iter().map(seconds_of).collect();
+    Total {
+        pools: all().count(),
+        machines_to_replace: all().map(|preview| preview.machines_to_replace).sum(),
+        estimated_seconds: durations.map(|durations| time_for_all(&durations, parallel)),
+    }
+}
+
+/// Each turn begins when a slot is free. With 2 slots, turns of 5, 2 and 4 take 6: the third follows the second.
+fn time_for_all(durations: &[u64], parallel: usize) -> u64 {
+    let mut busy_until = vec![0; parallel.min(durations.len()).max(1)];
+    for duration in durations {
+        if let Some(first_free) = busy_until.iter_mut().min() {
+            *first_free += duration;
+        }
+    }
+    busy_until.into_iter().max().unwrap_or(0)
+}

@@ -1,0 +1,68 @@
+//! The approval that a pool's canary asks for, and whether one that is given still fits the pool.
+
+use super::goal::Goal;
+use super::pools;
+use crate::model::objects::template::stable_hash;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::model::stored::record::{Replacing, Stop};
+use crate::model::values::approval::{Approval, Target};
+
+/// The server's URL is left out, since two jobs of a pipeline may reach the cluster in different ways.
+fn hash_of_pool(view: &PoolView) -> u32 {
+    stable_hash(&[view.namespace(), "/", &view.identity().to_string()])
+}
+
+/// It goes by the template, because the number of a revision changes when a stop parks the pool on its source.
+fn target(goal: &Goal, view: &PoolView) -> Target {
+    let template = pools::of(view).plain_template(goal, view, view.template()).hash("");
+    Target { template, choice: view.record.and_then(|record| record.replacing.as_ref()).map(Replacing::hash) }
+}
+
+fn of(goal: &Goal, view: &PoolView) -> Approval {
+    Approval::of_one(hash_of_pool(view), target(goal, view))
+}
+
+/// The approval in the result of a run that went well.
+///
+/// A pool that had no canary to stop at gets one too, so that a pipeline's next job needs no special case.
+pub fn for_result(goal: &Goal, view: &PoolView) -> Option<Approval> {
+    let is_at_canary = view.record.is_some_and(|record| record.stop == Some(Stop::Canary));
+    let was_asked_to_stop = goal.options.stop_after_canary && !goal.intent.is_guard();
+    (goal.intent.rolls() && (is_at_canary || was_asked_to_stop)).then(|| of(goal, view))
+}
+
+/// The hint for a pool that has stopped. At a canary, its command approves that target and no other.
+pub fn how_to_go_on(goal: &Goal, view: &PoolView) -> String {
+    let mut command = format!("mcmctl resume {}", view.id);
+    if view.record.is_some_and(|record| record.stop == Some(Stop::Canary)) {
+        command = format!("{command} --approval {}", of(goal, view));
+    }
+    if view.record.is_some_and(|record| record.options.check) {
+        command.push_str(" --check CMD");
+    }
+    format!("to go on: `{command}`")
+}
+
+pub fn is_about(approval: &Approval, view: &PoolView) -> bool {
+    approval.target_of(hash_of_pool(view)).is_some()
+}
+
+pub fn check(approval: &Approval, goal: &Goal, view: &PoolView) -> Result<(), Problem> {
+    let (id, class, revision) = (view.id, view.template().class(), view.revision());
+    let current = target(goal, view);
+    match approval.target_of(hash_of_pool(view)) {
+        Some(approved) if approved.template != current.template => {
+            let message = format!("{id} has another target than the approved one: revision {revision}, class {class}");
+            Err(Problem::new(message).hint(format!("see what changed: `mcmctl history {id}`")))
+        }
+        // A `replace` that has ended leaves no choice behind, and nothing to resume.
+        Some(approved) if current.choice.is_some() && approved.choice != current.choice => {
+            Err(Problem::new(format!("{id} is replacing other machines than the approved ones"))
+                .hint(format!("see which: `mcmctl status {id}`")))
+        }
+        Some(_) => Ok(()),
+        None => Err(Problem::new(format!("the approval is not for {id}"))
+            .hint("with no POOL, -l or --all, the approval itself chooses its pools")),
+    }
+}

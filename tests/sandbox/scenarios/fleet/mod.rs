@@ -1,0 +1,5 @@
+//! Commands over several pools, and over several namespaces.
+
+mod approvals;
+mod namespaces;
+mod wording;
