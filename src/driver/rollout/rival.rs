@@ -52,7 +52,8 @@ async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()
     let ask = |view: &PoolView| {
         let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
         let options = goal.options.over(&record.options);
-        storage::with_record(view, &Record { pause_asked: true, options, ..record.clone() }).request()
+        let stopped_at = Some(pools.connection.now());
+        storage::with_record(view, &Record { pause_asked: true, options, stopped_at, ..record.clone() }).request()
     };
     pools.write_until_settled(id, ask).await
 }

@@ -86,6 +86,10 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     record.parked_revision = record.parked_revision.filter(|_| stays_stopped);
     let keeps_the_stop = matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_) | Intent::Guard { .. });
     record.resizing = record.resizing.filter(|_| keeps_the_stop);
+    let guard_stands_by = goal.intent.is_guard() && record.failure.is_some() && !record.is_abort();
+    if !(record.pause_asked || record.resizing.is_some() || guard_stands_by) {
+        record.stopped_at = None;
+    }
 }
 
 fn decide(case: &Case, now: Time) -> Ruling {

@@ -52,6 +52,9 @@ fn can_be_reshaped(rollout: &Rollout) -> bool {
 fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt, stop: Stop) -> Record {
     let mut record = Record { stop: Some(stop), resizing: None, ..rollout.record.clone() };
     record.pause_asked |= rollout.view.is_paused_by_operator();
+    if rollout.record.resizing.is_none() {
+        record.stopped_at.get_or_insert(rollout.now);
+    }
     record.drain_blocked |= has_undrainable_machine(rollout, memory);
     // An abort keeps the failure that it was begun for.
     if halt.stop == Stop::Failed && !record.is_abort() {

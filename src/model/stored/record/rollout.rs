@@ -13,6 +13,7 @@ use super::replacing::Replacing;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
 use crate::model::pods::owner::WorkloadId;
+use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +49,9 @@ pub struct Record {
     /// Set when the run has handed the pool over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop: Option<Stop>,
+    /// When the rollout stopped, or a person last asked for its pause. It outlasts a hold that leaves it stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_at: Option<Time>,
     /// Why the rollout failed. An abort that has one was started by `--on-failure=rollback`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
@@ -141,6 +145,7 @@ impl Record {
             checked: BTreeSet::new(),
             pause_asked: false,
             stop: None,
+            stopped_at: None,
             failure: None,
             began_empty: false,
             parked_revision: None,
