@@ -17,3 +17,4 @@ pub mod session;
 pub mod signals;
 #[cfg(test)]
 mod tests;
+pub mod user;

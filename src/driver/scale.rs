@@ -104,7 +104,8 @@ async fn resize_in_turn(
         let done = if to == from {
             Outcome::ok(Verdict::Unchanged, format!("{id} has {to} replicas already"))
         } else {
-            Outcome::ok(Verdict::Succeeded, format!("{id} scaled from {from} to {to}"))
+            let scaled = if scaling.dry_run { "would be scaled" } else { "scaled" };
+            Outcome::ok(Verdict::Succeeded, format!("{id} {scaled} from {from} to {to}"))
         };
         let outcome = match written {
             Ok(hints) => Outcome { hints, ..done },

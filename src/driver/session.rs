@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::check::Checker;
 use super::run_ids::RunIds;
 use super::signals::Signals;
+use super::user::User;
 use crate::cluster::connection::Connection;
 use crate::model::event::{Event, Finding};
 use crate::model::pool::id::{Place, PoolId};
@@ -74,6 +75,7 @@ pub struct Session {
     pub reporter: Rc<dyn Reporter>,
     pub signals: Signals,
     pub run_ids: RunIds,
+    pub user: User,
     pub simulated: bool,
     /// A simulation has none, since the operator's check must not run for machines that do not exist.
     pub checker: Option<Rc<dyn Checker>>,

@@ -69,6 +69,7 @@ async fn in_session(sandbox: &Sandbox, work: impl AsyncFnOnce(&Session)) {
         server: "sandbox".to_owned(),
         namespace: NAMESPACE.to_owned(),
         reporter: Rc::new(Silent),
+        user: Default::default(),
         signals: Signals::default(),
         run_ids: RunIds::default(),
         simulated: true,

@@ -24,8 +24,10 @@ pub enum Event {
         machine_set: String,
         /// Whether this run created the target set.
         created: bool,
-        from_class: String,
-        to_class: String,
+        from_class: Box<str>,
+        to_class: Box<str>,
+        /// What the rollout changes, in words.
+        change: Box<str>,
         revision: u64,
         #[serde(flatten)]
         bounds: Bounds,

@@ -14,6 +14,7 @@ use super::pool::id::{PoolId, PoolKind, PoolName};
 use super::pool::snapshot::Snapshot;
 use super::stored::history::History;
 use super::stored::record::{self, Options, Record, Unreadable};
+use super::stored::runs::{Run, Runs};
 use super::values::bound::{Amount, Bounds, parse_replicas};
 use super::values::duration;
 use super::values::selector::Selector;
@@ -26,6 +27,7 @@ const BARE_RECORD: &str = include_str!("../../tests/stored/v1-bare-record.json")
 const HISTORY: &str = include_str!("../../tests/stored/v1-history.json");
 /// The same for format version 2, which a rollout with `--drain` has.
 const DRAIN_RECORD: &str = include_str!("../../tests/stored/v2-deployment-record.json");
+const RUNS: &str = include_str!("../../tests/stored/runs-v1.json");
 
 fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -59,6 +61,28 @@ fn what_replace_stores_opens_whole() {
     let names = record::open_versioned::<super::stored::replaced::Replaced>(text).unwrap();
     assert_eq!(parsed(&names.encode()), parsed(text));
     assert!(names.has("workers-7vckd-4nc96") && !names.has("workers-7vckd-zb44k"));
+}
+
+#[test]
+fn a_list_of_runs_opens_whole() {
+    let list = Runs::open(RUNS).unwrap();
+    assert!(list.unknown.is_empty() && list.runs.iter().all(|run| run.unknown.is_empty()));
+    assert_eq!(parsed(&list.encode()), parsed(RUNS));
+}
+
+#[test]
+fn a_list_of_runs_fits_an_annotation_whatever_its_texts() {
+    for (letter, fewest_kept) in [("x", 10), ("\u{1}", 3)] {
+        let (mut list, long) = (Runs::default(), letter.repeat(300_000));
+        for id in 0..12 {
+            let (user, change_cause, message) = (Some(long.clone()), Some(long.clone()), Some(long.clone()));
+            list.put(Run { id: id.to_string(), command: long.clone(), user, change_cause, message, ..Run::default() });
+        }
+        let text = list.encode();
+        let kept = Runs::open(&text).unwrap().runs;
+        assert!(text.len() <= 128 * 1024 && (fewest_kept..=10).contains(&kept.len()));
+        assert_eq!(kept.last().unwrap().id, "11");
+    }
 }
 
 #[test]

@@ -31,6 +31,8 @@ pub struct Goal {
     pub is_one_at_a_time: bool,
     /// Whether the Pods can be read, for a command that drains wherever it can.
     pub can_drain: bool,
+    /// Whether the run takes place on a copy of the pool, for a dry run. It changes only the words of the result.
+    pub is_rehearsal: bool,
 }
 
 impl Goal {
@@ -48,7 +50,13 @@ impl Goal {
             has_fence_policy: false,
             is_one_at_a_time: true,
             can_drain: false,
+            is_rehearsal: false,
         }
+    }
+
+    /// The words for what has happened, or in a dry run those for what would.
+    pub fn tense(&self, real: &'static str, rehearsed: &'static str) -> &'static str {
+        if self.is_rehearsal { rehearsed } else { real }
     }
 }
 

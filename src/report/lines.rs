@@ -28,10 +28,10 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
         Event::Finding(finding) => {
             vec![about(Tone::Warning, &findings::sentence(finding)), Line::new(Tone::Hint, &finding.hint)]
         }
-        Event::Start { machine_set, created, from_class, to_class, revision, bounds, replacing } => {
+        Event::Start { machine_set, created, change, revision, bounds, replacing, .. } => {
             let Bounds { desired, floor, ceiling } = bounds;
             let set = if *created { "created" } else { "continuing with" };
-            let rolling = format!("class {from_class} -> {to_class}, revision {revision}; {set} the set {machine_set}");
+            let rolling = format!("{change}, revision {revision}; {set} the set {machine_set}");
             let rolling = match replacing.as_deref() {
                 Some([]) => "no machine is left to remove".to_owned(),
                 Some(names) => format!("to go: {}", list_some(names.iter().map(String::as_str), 5)),
@@ -88,7 +88,7 @@ fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
     };
     let touched = !matches!(report.result, Verdict::Refused | Verdict::Succeeded | Verdict::Unchanged);
     if let Some(state) = report.state.filter(|_| touched && report.replicas.is_none()) {
-        text = format!("{text}; the pool is {}", state.word());
+        text = format!("{text}; the pool {} {}", if report.dry_run { "would be" } else { "is" }, state.word());
     }
     if report.dry_run {
         text.push_str(" (dry run)");

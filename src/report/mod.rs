@@ -11,6 +11,7 @@ mod names;
 mod output;
 pub mod pool_table;
 mod preview;
+pub mod runs;
 mod steps;
 mod summary;
 pub mod tables;

@@ -1,8 +1,8 @@
 //! The results of `status` and `history`, for people.
 
-use super::forecast;
 use super::names::{Cut, fitted};
 use super::output::line::{Line, Tone};
+use super::{forecast, runs};
 use crate::driver::inspect::{SetStatus, Status, Summary};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::State;
@@ -74,6 +74,7 @@ pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> 
             lines.push(field("Machine:", &format!("{name} is {phase}, {age} old, class {}, Node {node}", set.class)));
         }
     }
+    lines.extend(status.stopped.iter().map(|stop| runs::stop(stop, now)).map(|(name, text)| field(name, &text)));
     lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
     lines.push(Line::plain(""));

@@ -122,6 +122,13 @@ fn the_operator_rules_suffice_for_every_command(server: &Server) {
             ran.err
         );
     }
+    let listed = start(&mut acting(&site, &login(&site, "mcmctl-reader")), "history pool --runs -o json").exits(0);
+    let runs = serde_json::from_str::<Value>(&listed.out).unwrap()["runs"].take();
+    assert_eq!((&runs[0]["result"], &runs[4]["command"]), (&json!("paused"), &json!("release --finish")), "{runs}");
+    let names_users =
+        site.api.try_get("/apis/authentication.k8s.io/v1").unwrap().to_string().contains("selfsubjectreviews");
+    let account = names_users.then(|| format!("system:serviceaccount:{}:mcmctl", site.namespace));
+    assert_eq!(runs[0]["user"], json!(account));
     for words in ["status pool --watch", "history pool", "get"] {
         start(&mut acting(&site, &operator), words).exits(0);
     }

@@ -175,7 +175,7 @@ fn the_documented_guard_catches_a_bad_update_and_rolls_a_good_one(server: &Serve
     assert_eq!(site.settled("v2", 2), [3, 2, 2, 2]);
     assert_eq!(shoot.count_zones_with("mcmctl/guard"), 0);
     let leases = site.api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", site.namespace));
-    assert_eq!(leases["items"], json!([]));
+    assert!(!leases.to_string().contains("holderIdentity"), "{leases}");
     let events = ran.events();
     assert_eq!(events.iter().filter(|event| event["event"] == "result" && event["exitCode"] == 3).count(), 1);
     assert!(events.iter().any(|event| event["event"] == "drain"), "the shoot's Pods can be read:\n{}", ran.out);

@@ -5,24 +5,27 @@ use serde_json::{Value, json};
 
 use crate::cli::completion::candidates;
 use crate::cli::output::{Format, print};
-use crate::driver::locate;
 use crate::driver::session::Session;
+use crate::driver::{inspect, locate};
 use crate::manifest::yaml;
 use crate::model::pool::id::PoolName;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::history::{self, Revision};
 use crate::model::values::bound::parse_unsigned;
-use crate::report::{Line, Tone, Ui, tables};
+use crate::report::{Line, Tone, Ui, runs, tables};
 
-/// List a pool's revisions, or show one
+/// List a pool's revisions or its last runs, or show one revision
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # List the revisions
   mcmctl history workers
 
   # Show revision 3's template, and how it differs from the current one
-  mcmctl history workers --revision 3")]
+  mcmctl history workers --revision 3
+
+  # See who ran what last night, and how it ended
+  mcmctl history workers --runs")]
 pub struct Args {
     /// mcd/NAME, mcs/NAME or NAME
     #[arg(add = ArgValueCandidates::new(candidates::pools))]
@@ -30,6 +33,9 @@ pub struct Args {
     /// The revision to show
     #[arg(long, value_name = "N", value_parser = parse_unsigned, add = ArgValueCandidates::new(candidates::revisions))]
     revision: Option<u64>,
+    /// List the last ten runs: when, who, what was asked, and how each ended
+    #[arg(long, conflicts_with = "revision")]
+    runs: bool,
 }
 
 fn entry(revision: &Revision, current: Option<u64>) -> Value {
@@ -49,8 +55,14 @@ fn entry(revision: &Revision, current: Option<u64>) -> Value {
 impl Args {
     pub async fn run(&self, output: Option<Format>, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let pools = locate::load_pools(session).await?;
+        let id = locate::resolve(&pools.snapshot(), &session.namespace, &self.pool)?;
+        if self.runs {
+            let found = inspect::runs(session, &pools, &id).await?;
+            let none = || vec![Line::plain(format!("no run of mcmctl is recorded for {id}"))];
+            print(ui, output, &json!({"runs": found}), || if found.is_empty() { none() } else { runs::list(&found) });
+            return Ok(Exit::Done);
+        }
         let snapshot = pools.snapshot();
-        let id = locate::resolve(&snapshot, &session.namespace, &self.pool)?;
         let view = PoolView::of(&snapshot, &id).ok_or_else(|| Problem::deleted(&id))?;
         let (revisions, now) = (view.revisions()?, session.control.now());
         let current = match view.deployment {

@@ -3,6 +3,7 @@
 use super::job::Job;
 use crate::driver::inspect::watch;
 use crate::driver::observer::Observer;
+use crate::driver::rollout::journal;
 use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
@@ -68,6 +69,7 @@ pub async fn hand_back(observer: &Observer, job: &Job) -> Result<(), Problem> {
     };
     observer.pools.write_until_settled(&job.id, hand_back).await?;
     let message = "its guard goes on with the rollout; stopping this command does not stop that".to_owned();
+    journal::note_hand_back(observer, &job.id, &job.goal).await;
     observer.session.reporter.event(Some(&job.id), Event::Step { message });
     Ok(())
 }

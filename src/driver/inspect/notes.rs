@@ -38,6 +38,8 @@ pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
 
 fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
     let words = match record.and_then(|record| record.stop) {
+        // The line for the stop says who did.
+        _ if view.is_paused_by_operator() && record.is_some_and(|record| record.stopped_at.is_some()) => return None,
         _ if view.is_paused_by_operator() => "a person paused it",
         Some(Stop::Canary) => "it stopped after its canary, as asked",
         Some(Stop::Interrupted) => "its run was interrupted",

@@ -7,6 +7,7 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::notes::notes;
+use super::runs::StopSummary;
 use super::summary::{Leases, Summary, summarise};
 use crate::driver::forecaster::Forecaster;
 use crate::driver::observer::Observer;
@@ -29,6 +30,8 @@ pub struct Status {
     pub summary: Summary,
     /// Why the pool is paused or held, and what to do.
     pub notes: Vec<String>,
+    /// Null unless a run has stopped the rollout.
+    pub stopped: Option<StopSummary>,
     pub waiting_for: Vec<Cause>,
     pub sets: Vec<SetStatus>,
     /// Missing if the Pods cannot be read.
@@ -110,7 +113,14 @@ async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
             || work::is_held_by_guard(view) && (has_not_begun || work::why_stalled(view).is_some());
         let is_meant_to_move = summary.state != State::Paused && !summary.abandoned && !is_standing_by;
         waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
-        Status { notes: notes(view, &summary), summary, waiting_for, sets, forecast: None }
+        Status {
+            notes: notes(view, &summary),
+            stopped: StopSummary::of(view),
+            summary,
+            waiting_for,
+            sets,
+            forecast: None,
+        }
     });
     status.ok_or_else(|| Problem::deleted(id))
 }

@@ -124,7 +124,8 @@ impl Input {
         let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
-        Self { objects, has_nodes: false, id: id.clone(), goal: goal.clone(), boot, teardown, now }
+        let goal = Goal { is_rehearsal: true, ..goal.clone() };
+        Self { objects, has_nodes: false, id: id.clone(), goal, boot, teardown, now }
     }
 }
 
@@ -182,6 +183,7 @@ async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
         run_ids: RunIds::default(),
         simulated: true,
         checker: None,
+        user: Default::default(),
     };
     let observer = Observer::new(&session, locate::load_pools(&session).await?);
     locate::load_machines(&observer.pools, &[]).await?;

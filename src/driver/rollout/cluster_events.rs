@@ -1,4 +1,4 @@
-//! The Kubernetes Events that MCM would have recorded. Like any Event, one may be lost.
+//! Records Kubernetes Events, and words those that MCM would have recorded. Like any Event, one may be lost.
 
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ pub async fn not_rolled_back(
     record(observer, id, "Warning", reason, message).await;
 }
 
-async fn record(observer: &Observer, id: &PoolId, severity: &str, reason: &str, message: &str) {
+pub async fn record(observer: &Observer, id: &PoolId, severity: &str, reason: &str, message: &str) {
     let Session { control, namespace, .. } = &observer.session;
     let event = |Workload { kind, meta, .. }: &Workload| {
         let about = json!({

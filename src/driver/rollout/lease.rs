@@ -14,6 +14,7 @@ use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::task::Task;
 use crate::driver::prerequisites::rights::Right;
 use crate::driver::session::Session;
+use crate::driver::user;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{Meta, text};
 use crate::model::objects::template::{hashed_name, stable_hash};
@@ -55,13 +56,18 @@ impl LeaseId {
 
     fn name(&self) -> String {
         let role = if self.is_guards { "guard" } else { self.pool.kind.short() };
-        let name = format!("mcmctl-{role}-{}", self.pool.name);
-        if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
+        name_for(role, &self.pool)
     }
 
     fn read_request(&self) -> Request {
         Request::get(Kind::Lease, &self.pool.place.namespace, &self.name())
     }
+}
+
+/// The name of the Lease that has this role for the pool.
+pub fn name_for(role: &str, pool: &PoolId) -> String {
+    let name = format!("mcmctl-{role}-{}", pool.name);
+    if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
 }
 
 /// A Lease as it was read.
@@ -163,7 +169,9 @@ pub struct Lease {
 pub struct LeaseState {
     session: Session,
     id: LeaseId,
-    holder: String,
+    pub holder: String,
+    /// The Lease of the run that this one has taken the place of, until a journal has noted that.
+    pub replaced: Cell<Option<SeenLease>>,
     meta: RefCell<Option<Box<Meta>>>,
     /// When the last renewal was sent. The wall clock notices a suspended computer, which the other may not.
     renewed: Cell<(Instant, SystemTime)>,
@@ -182,12 +190,11 @@ impl Lease {
         replaces: Option<SeenLease>,
         take_over: bool,
     ) -> Result<Self, Problem> {
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        let user = std::env::var("USER").map(|user| format!("{user}@")).unwrap_or_default();
         let state = Rc::new(LeaseState {
             session: session.clone(),
             id: id.clone(),
-            holder: format!("{user}{}, pid {}, run {run}", host.display(), std::process::id()),
+            holder: user::holder(run),
+            replaced: Cell::new(replaces.clone()),
             meta: RefCell::new(replaces.map(|seen| seen.meta)),
             renewed: Cell::new((Instant::now(), SystemTime::now())),
             lapses: Cell::new(0),

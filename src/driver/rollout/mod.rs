@@ -5,6 +5,7 @@ mod checks;
 pub mod cluster_events;
 mod decision_log;
 mod evictions;
+pub mod journal;
 pub mod lease;
 pub mod lookout;
 mod pace;

@@ -6,7 +6,6 @@ use tokio::time::Instant;
 
 use super::lease::{self, LeaseId, Standing};
 use crate::cluster::error::ApiResult;
-use crate::cluster::mirror::Mirror;
 use crate::driver::observer::Observer;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
@@ -30,7 +29,8 @@ pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal:
     };
     let (pausing, began) = (matches!(goal.intent, Intent::Pause { stale: false }), Instant::now());
     if pausing {
-        ask_for_pause(pools, id, goal).await?;
+        session.user.ask(&session.control).await;
+        ask_for_pause(observer, id, goal).await?;
     }
     let Some(seen) = seen else { return Ok(Standing::Free) };
     let seconds = lease::DURATION.as_secs();
@@ -43,17 +43,19 @@ pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal:
             return Ok(standing);
         }
         // The run may have written its record only now.
-        ask_for_pause(pools, id, goal).await?;
+        ask_for_pause(observer, id, goal).await?;
     }
 }
 
 /// Notes the pause in the record, where a live run sees it and a later one finds it.
-async fn ask_for_pause(pools: &Mirror, id: &PoolId, goal: &Goal) -> ApiResult<()> {
+async fn ask_for_pause(observer: &Observer, id: &PoolId, goal: &Goal) -> ApiResult<()> {
+    let Observer { session, pools, .. } = observer;
     let ask = |view: &PoolView| {
         let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
         let options = goal.options.over(&record.options);
-        let stopped_at = Some(pools.connection.now());
-        storage::with_record(view, &Record { pause_asked: true, options, stopped_at, ..record.clone() }).request()
+        let (stopped_at, stopped_by) = (Some(session.control.now()), Some(session.user.name()));
+        storage::with_record(view, &Record { pause_asked: true, options, stopped_at, stopped_by, ..record.clone() })
+            .request()
     };
     pools.write_until_settled(id, ask).await
 }

@@ -12,6 +12,7 @@ use super::checks::Checks;
 use super::cluster_events;
 use super::decision_log::DecisionLog;
 use super::evictions;
+use super::journal::Journal;
 use super::lease::LeaseState;
 use super::pace::Pace;
 use super::writer::Writer;
@@ -50,9 +51,10 @@ pub struct Runner<'a> {
     observer: &'a Rc<Observer>,
     goal: &'a Goal,
     checks: Checks<'a>,
-    /// A dry run has neither.
+    /// A dry run has none of these three.
     lease_state: Option<Rc<LeaseState>>,
     background: Option<BackgroundWriter>,
+    journal: Option<Journal<'a>>,
     /// The pool as it was named, and where it is to be found now.
     label: PoolId,
     id: PoolId,
@@ -87,6 +89,7 @@ impl<'a> Runner<'a> {
             goal,
             checks: Checks::new(&observer.session, check),
             background: lease_state.as_ref().map(|state| BackgroundWriter::new(observer, state, id)),
+            journal: lease_state.as_ref().and_then(|state| Journal::new(observer, state, id, goal)),
             lapses: lease_state.as_ref().map_or(0, |state| state.lapses()),
             lease_state,
             label: id.clone(),
@@ -115,9 +118,12 @@ impl<'a> Runner<'a> {
     /// Drives the pool until the run ends. Returns how it did, and the name that the pool has then.
     pub async fn run(mut self) -> (Outcome, PoolId) {
         let signals = self.observer.session.signals.clone();
+        let mut must_end_by = None;
         let outcome = loop {
             if let Some(signal) = signals.first() {
-                break self.stop_for_signal(signal).await;
+                let limit = if self.in_doubt { SIGNAL_LIMIT - SIGNAL_SLACK } else { SIGNAL_LIMIT };
+                must_end_by = Some(Instant::now() + limit);
+                break self.stop_for_signal(signal, limit).await;
             }
             let slack_is_over = async {
                 signals.wait().await;
@@ -131,6 +137,9 @@ impl<'a> Runner<'a> {
                 () = slack_is_over => self.in_doubt = true,
             }
         };
+        if let Some(journal) = self.journal.take() {
+            journal.close(&outcome, must_end_by).await;
+        }
         if let Some(mut event) = self.rollback_event.take().filter(|_| signals.first().is_none()) {
             event.join().await;
         }
@@ -138,8 +147,7 @@ impl<'a> Runner<'a> {
     }
 
     /// What happens on Ctrl-C: the planner is told to stop, and has a few seconds to pause the pool.
-    async fn stop_for_signal(&mut self, signal: u8) -> Outcome {
-        let limit = if self.in_doubt { SIGNAL_LIMIT - SIGNAL_SLACK } else { SIGNAL_LIMIT };
+    async fn stop_for_signal(&mut self, signal: u8, limit: Duration) -> Outcome {
         self.memory.interrupt(signal);
         self.checks.cancel();
         let steps = async {
@@ -211,6 +219,9 @@ impl<'a> Runner<'a> {
         let now = self.observer.session.control.now();
         self.changes.mark_unchanged();
         self.pod_changes.iter_mut().for_each(watch::Receiver::mark_unchanged);
+        if !self.memory.is_rolling() {
+            self.memory.user = Some(self.observer.session.user.name());
+        }
         let began = Instant::now();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
             if let Some((take_turn, view)) = self.take_turn.zip(view) {
@@ -218,6 +229,9 @@ impl<'a> Runner<'a> {
             }
             let decision = plan(self.goal, view, around, &mut self.memory, now);
             self.decision_log.note(&self.label, &decision, || figures(self.goal, view?, &self.memory, now));
+            if let Some((journal, view)) = self.journal.as_mut().zip(view) {
+                journal.observe(view, &self.memory);
+            }
             (decision.next, view.map(|view| view.lasting_id()))
         });
         self.rests_until = Instant::now() + began.elapsed() * REST_AFTER_PLAN;
@@ -274,7 +288,10 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn report(&self, event: Event) {
+    fn report(&mut self, event: Event) {
+        if let Some(journal) = &mut self.journal {
+            journal.hear(&event);
+        }
         if let (Event::Scale(step), Some(background)) = (&event, &self.background) {
             background.scaled(step);
         }

@@ -41,6 +41,8 @@ pub const HELD: &str = "mcmctl/held";
 /// On a deployment that `guard` watches. MCM copies it to a set that it creates, which the fence policy then denies.
 pub const GUARD: &str = "mcmctl/guard";
 pub const HISTORY: &str = "mcmctl/history";
+/// On a Lease of its own: the last runs of a pool.
+pub const RUNS: &str = "mcmctl/runs";
 pub const RESTART: &str = "mcmctl/restart";
 /// On a set: the revision number that a rollback gave it.
 pub const ROLLBACK_REVISION: &str = "mcmctl/rollback-revision";

@@ -20,6 +20,8 @@ pub enum Kind {
     Secret,
     Namespace,
     AccessReview,
+    /// Asks the server for the name that it knows the caller by.
+    UserReview,
 }
 
 impl Kind {
@@ -41,6 +43,7 @@ impl Kind {
             Self::Secret => ("", "v1", "secrets", "Secret"),
             Self::Namespace => ("", "v1", "namespaces", "Namespace"),
             Self::AccessReview => ("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"),
+            Self::UserReview => ("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview"),
         }
     }
 
@@ -63,7 +66,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::AccessReview)
+        !matches!(self, Self::Node | Self::Namespace | Self::AccessReview | Self::UserReview)
     }
 
     pub fn api_version(self) -> String {

@@ -3,3 +3,4 @@
 pub mod history;
 pub mod record;
 pub mod replaced;
+pub mod runs;

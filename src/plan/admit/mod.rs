@@ -88,7 +88,7 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     record.resizing = record.resizing.filter(|_| keeps_the_stop);
     let guard_stands_by = goal.intent.is_guard() && record.failure.is_some() && !record.is_abort();
     if !(record.pause_asked || record.resizing.is_some() || guard_stands_by) {
-        record.stopped_at = None;
+        (record.stopped_at, record.stopped_by) = (None, None);
     }
 }
 

@@ -38,6 +38,7 @@ impl Case<'_> {
         let (id, from, to) = (self.view.id, record.source.template.class(), record.target.template.class());
         let what = match &record.replacing {
             Some(replacing) => format!("replacement of {}", machines(replacing.count())),
+            None if from == to => format!("rollout ({})", record.describe_change()),
             None => format!("rollout from class {from} to class {to}"),
         };
         let mut refusal =

@@ -161,7 +161,7 @@ impl Case<'_> {
             return at_once(record.clone());
         }
         let message = match is_complete {
-            true => format!("class {} has not passed the gates of {id}", record.target.template.class()),
+            true => format!("{} has not passed the gates of {id}", record.describe_target()),
             false => format!("{id} is in mid-rollout, and the controller would finish it with no gates"),
         };
         Err(ways_out(Problem::new(message)).hint(format!("to release it all the same: `mcmctl release {id} --finish`")))

@@ -15,7 +15,9 @@ impl Gate for Approval {
         if !awaits_approval {
             return Judgement::Pass;
         }
-        let message = format!("{} stopped after its canary, at revision {}", rollout.view.id, rollout.view.revision());
+        let stopped = rollout.goal.tense("stopped", "would stop");
+        let message =
+            format!("{} {stopped} after its canary, at revision {}", rollout.view.id, rollout.view.revision());
         Judgement::Stop(Halt { stop: Stop::Canary, outcome: Outcome::ok(Verdict::Paused, message) })
     }
 }

@@ -70,7 +70,7 @@ pub fn hand_back(view: &PoolView) -> Option<Request> {
     let was_paused = record.stop.take().is_some();
     record.holds_paused |= was_paused;
     record.pause_asked = false;
-    record.stopped_at = None;
+    (record.stopped_at, record.stopped_by) = (None, None);
     record.failure = record.failure.filter(|_| record.purpose == Purpose::Abort);
     record.options.stop_after_canary &= !record.canary_passed;
     storage::with_record(view, &record).request()

@@ -159,7 +159,8 @@ impl Phase {
 
 /// The stop that this command is for, or that a person has asked of it from elsewhere.
 fn stop_asked_for(goal: &Goal, view: &PoolView) -> Option<Halt> {
-    let as_asked = || Outcome::ok(Verdict::Paused, format!("the rollout of {} has stopped", view.id));
+    let has_stopped = goal.tense("has stopped", "would stop");
+    let as_asked = || Outcome::ok(Verdict::Paused, format!("the rollout of {} {has_stopped}", view.id));
     match goal.intent {
         Intent::Pause { stale: false } => Some(Halt { stop: Stop::Operator, outcome: as_asked() }),
         Intent::Pause { stale: true } | Intent::Scale(_) => Some(Halt { stop: Stop::Interrupted, outcome: as_asked() }),

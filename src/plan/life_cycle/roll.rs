@@ -49,8 +49,9 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
     let event = Event::Start {
         machine_set: target.set.name().to_owned(),
         created: before == Start::CreatedTarget,
-        from_class: rollout.record.source.template.class().to_owned(),
-        to_class: rollout.record.target.template.class().to_owned(),
+        from_class: rollout.record.source.template.class().into(),
+        to_class: rollout.record.target.template.class().into(),
+        change: rollout.record.describe_change().into(),
         revision: rollout.view.revision(),
         bounds: rollout.rules.bounds,
         replacing: rollout.view.split.map(|split| split.old.survivors().map(|old| old.name().to_owned()).collect()),
@@ -114,8 +115,9 @@ fn end_undoing(rollout: &Rollout, memory: &mut Memory) -> Step {
     let Rollout { goal, view, record, .. } = *rollout;
     let (size, class) = (machines(rollout.desired() as usize), record.target.template.class());
     let state = format!(
-        "{} is back on {size} of class {class}, and the Shoot still asks for {}",
+        "{} {} back on {size} of class {class}, and the Shoot still asks for {}",
         view.id,
+        goal.tense("is", "would be"),
         record.source.template.class()
     );
     let outcome = match &record.failure {
@@ -141,10 +143,11 @@ pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
 
 fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {
     let Rollout { goal, view, record, .. } = *rollout;
-    let given_up = format!("the replacement in {} is given up, and the machines that were left stay", view.id);
+    let (is, replaced) = (goal.tense("is", "would be"), goal.tense("replaced", "would replace"));
+    let given_up = format!("the replacement in {} {is} given up, and the machines that were left stay", view.id);
     match &record.failure {
         _ if !record.is_abort() => {
-            Outcome::ok(Verdict::Succeeded, format!("replaced {} of {}", machines(chosen), view.id))
+            Outcome::ok(Verdict::Succeeded, format!("{replaced} {} of {}", machines(chosen), view.id))
         }
         Some(reason) if !was_asked_back(goal) => {
             Outcome::of(Verdict::RolledBack, Problem::new(format!("{reason}; {given_up}")).exit(Exit::RolledBack))
@@ -156,12 +159,13 @@ fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {
 fn outcome(rollout: &Rollout) -> Outcome {
     let Rollout { goal, view, record, .. } = *rollout;
     let (pool, class) = (pools::of(view), record.target.template.class());
+    let is = goal.tense("is", "would be");
     if pool.leaves_the_rest_to_the_controller(goal, view) {
         let how = match record.is_abort() {
             true => format!(", on its old class {class}"),
-            false => "; the controller finishes the rollout".to_owned(),
+            false => format!("; the controller {} the rollout", goal.tense("finishes", "would finish")),
         };
-        return Outcome::ok(Verdict::Succeeded, format!("{} is released{how}", view.id));
+        return Outcome::ok(Verdict::Succeeded, format!("{} {is} released{how}", view.id));
     }
     if let Some(replacing) = &record.replacing {
         return outcome_of_replace(rollout, replacing.count());
@@ -171,14 +175,15 @@ fn outcome(rollout: &Rollout) -> Outcome {
     let succeeded = |message: String| Outcome::ok(Verdict::Succeeded, message);
     let mut outcome = match (&record.failure, record.purpose) {
         (Some(reason), Purpose::Abort) if !was_asked_back(goal) => {
-            let problem = Problem::new(format!("{reason}; {name} is rolled back to {state}")).exit(Exit::RolledBack);
+            let problem = Problem::new(format!("{reason}; {name} {is} rolled back to {state}")).exit(Exit::RolledBack);
             Outcome::of(Verdict::RolledBack, problem)
         }
-        (_, Purpose::Abort | Purpose::Rollback) => succeeded(format!("{name} is rolled back: {state}")),
+        (_, Purpose::Abort | Purpose::Rollback) => succeeded(format!("{name} {is} rolled back: {state}")),
         _ if record.began_empty && record.replaces_machines() => {
-            succeeded(format!("{name} is rolled out: {state}; the pool is empty, so no gate ran"))
+            let ran = goal.tense("ran", "would run");
+            succeeded(format!("{name} {is} rolled out: {state}; the pool is empty, so no gate {ran}"))
         }
-        _ => succeeded(format!("{name} is rolled out: {state}")),
+        _ => succeeded(format!("{name} {is} rolled out: {state}")),
     };
     let still_draining = view.old_sets().filter(|old| old.leaving() > 0);
     outcome.hints.extend(still_draining.map(|old| pool.hint_about_draining_set(old)));

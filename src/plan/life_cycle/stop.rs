@@ -52,8 +52,11 @@ fn can_be_reshaped(rollout: &Rollout) -> bool {
 fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt, stop: Stop) -> Record {
     let mut record = Record { stop: Some(stop), resizing: None, ..rollout.record.clone() };
     record.pause_asked |= rollout.view.is_paused_by_operator();
-    if rollout.record.resizing.is_none() {
-        record.stopped_at.get_or_insert(rollout.now);
+    if rollout.record.resizing.is_none() && record.stopped_at.is_none() {
+        // Someone else has paused the pool, and `mcmctl pause` would have left their name.
+        let is_paused_by_hand = rollout.view.is_paused_by_operator() && rollout.goal.intent.rolls();
+        record.stopped_at = Some(rollout.now);
+        record.stopped_by = memory.user.clone().filter(|_| !is_paused_by_hand);
     }
     record.drain_blocked |= has_undrainable_machine(rollout, memory);
     // An abort keeps the failure that it was begun for.

@@ -64,7 +64,7 @@ fn about_growth(view: &PoolView) -> Vec<String> {
     if !record.replaces_machines() || !record.target.template.same_machines(view.template()) {
         return Vec::new();
     }
-    let (id, source, target) = (view.id, record.source.template.class(), record.target.template.class());
+    let (id, source, target) = (view.id, record.source.template.class(), record.describe_target());
     if view.is_parked_on_source() {
         return vec![format!("the pool has its old template back for now, and grows on class {source}")];
     }
@@ -76,10 +76,8 @@ fn about_growth(view: &PoolView) -> Vec<String> {
     }
     let prevent = format!("to prevent that: `mcmctl pause {id} --park=held`");
     notes.push(match replicas {
-        0 => format!("if the paused pool is scaled to 0 and up again, it wakes on class {target}; {prevent}"),
-        _ => format!(
-            "if the autoscaler grows the paused pool, it gets machines of class {target} with no gate; {prevent}"
-        ),
+        0 => format!("if the paused pool is scaled to 0 and up again, it wakes on {target}; {prevent}"),
+        _ => format!("if the autoscaler grows the paused pool, it gets machines of {target} with no gate; {prevent}"),
     });
     notes
 }

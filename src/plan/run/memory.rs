@@ -31,6 +31,8 @@ pub struct Memory {
     pub was_reconciled: bool,
     /// Why a guard's rollout may not replace machines yet, as the driver sees it.
     pub awaits_turn: Option<String>,
+    /// Whose run this is, once the driver has found out.
+    pub user: Option<String>,
 }
 
 /// The part of the memory that starts anew when the rollout is reversed.

@@ -150,6 +150,7 @@ impl Cluster for Sandbox {
         tokio::task::consume_budget().await;
         match request.kind {
             Kind::AccessReview => Ok(json!({"status": {"allowed": true}})),
+            Kind::UserReview => Ok(json!({"status": {"userInfo": {"username": "sandbox-user"}}})),
             _ => self.apply(request),
         }
     }

@@ -220,19 +220,26 @@ fn rollouts_finish_within_bounds_whatever_goes_wrong() {
             }
             false => run,
         };
-        run.exits(0);
+        let run = run.exits(0);
         // This comes before any rerun, which would finish the work of a run that had ended too soon.
         let leftovers = [Kind::Deployment, Kind::Set, Kind::Machine].into_iter().flat_map(|kind| world.all(kind));
         for object in leftovers {
             let is_old = class(&object) != "v2" && object["kind"] != "MachineSet";
             assert!(!is_old && annotation(&object, keys::RECORD).is_none(), "exit 0 left {object}");
         }
+        // A resize that came just after the release is the controller's to carry out, and a rerun would join in.
+        if !run.out.contains(&format!("rolled out: {} machine", case.size)) {
+            world.until(|| world.running("v2") >= case.size as usize).await;
+        }
         // A Lease whose deletion failed expires by itself, and the next run removes it.
         let before = world.writes.borrow().len();
-        world.run(&case.command).await.exits(0);
+        let rerun = world.run(&case.command).await.exits(0);
         assert!(
             world.writes.borrow()[before..].iter().all(|write| write.kind == Kind::Lease),
-            "the rerun had work to do"
+            "the rerun had work to do:\n{}\nafter:\n{}{}",
+            rerun.out,
+            run.out,
+            run.err
         );
         sleep(secs(60)).await;
         world.assert_settled("v2", case.size as usize).await;

@@ -196,7 +196,7 @@ impl Shoot {
     }
 
     pub fn assert_no_mark_of_a_guard(&self) {
-        assert_eq!(self.names(Kind::Lease), [""; 0]);
+        assert_eq!(self.held_leases(), [""; 0]);
         for zone in self.all(Kind::Deployment) {
             assert_eq!(annotation(&zone, "mcmctl/guard"), None, "on {}", name(&zone));
         }

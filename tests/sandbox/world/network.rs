@@ -13,7 +13,7 @@ use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::request::{Request, Verb};
 use mcmctl::testkit::model::values::time::Time;
 use mcmctl::testkit::sandbox::Sandbox;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
@@ -78,6 +78,8 @@ pub struct Faulty {
     pub writes: Cell<u32>,
     pub troubles: Cell<u32>,
     pub crashed: Notify,
+    /// The server's name for the client. With none, it is a server that cannot say.
+    pub user: Cell<Option<&'static str>>,
     /// The lists and watches that have been asked for, by their verb, and those that the client has no right to.
     pub reads: RefCell<Vec<(&'static str, Kind)>>,
     pub forbidden: RefCell<Vec<(&'static str, Kind)>>,
@@ -99,6 +101,7 @@ impl Faulty {
             writes: Cell::new(0),
             troubles: Cell::new(0),
             crashed: Notify::new(),
+            user: Cell::new(Some("operator")),
             reads: RefCell::default(),
             forbidden: RefCell::default(),
         }
@@ -158,6 +161,10 @@ impl Cluster for Faulty {
 
     async fn send(&self, request: &Request) -> ApiResult<Value> {
         let trouble = self.meet_as_request().await?;
+        if request.kind == Kind::UserReview {
+            let review = self.user.get().map(|name| json!({"status": {"userInfo": {"username": name}}}));
+            return review.ok_or_else(|| ApiError::from_status(404, &Value::Null));
+        }
         if matches!(request.verb, Verb::Get | Verb::Probe(_)) || request.kind == Kind::AccessReview {
             return self.sandbox.send(request).await;
         }

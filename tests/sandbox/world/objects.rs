@@ -47,6 +47,11 @@ impl World {
         objects(&self.sandbox.store(), kind).map(name).collect()
     }
 
+    /// The Leases that have a holder, unlike those that keep a pool's runs.
+    pub fn held_leases(&self) -> Vec<String> {
+        self.all(Kind::Lease).iter().filter(|lease| !lease["spec"]["holderIdentity"].is_null()).map(name).collect()
+    }
+
     pub fn running(&self, wanted: &str) -> usize {
         objects(&self.sandbox.store(), Kind::Machine)
             .filter(|machine| is_running(machine) && class(machine) == wanted)
@@ -92,7 +97,7 @@ impl World {
         assert_eq!(self.sizes_of_sets_in_use(), sizes_before, "the controller moved the sets");
         assert_eq!(self.running(wanted), size, "Running machines of {wanted}");
         assert_eq!(self.all(Kind::Machine).len(), size, "machines in all");
-        assert_eq!(self.names(Kind::Lease), [""; 0]);
+        assert_eq!(self.held_leases(), [""; 0]);
         self.assert_no_mark_of_a_rollout();
     }
 

@@ -106,7 +106,7 @@ impl Watched {
         let machines = self.all(Kind::Machine);
         assert_eq!(machines.len() as i64, self.all(Kind::Deployment).iter().map(replicas).sum::<i64>());
         assert!(machines.iter().all(|machine| machine["metadata"]["ownerReferences"][0]["controller"] == true));
-        assert_eq!((revisions(self), self.names(Kind::Lease)), (self.revisions.clone(), Vec::new()));
+        assert_eq!((revisions(self), self.held_leases()), (self.revisions.clone(), Vec::new()));
         self.assert_no_mark_of_a_rollout();
     }
 }

@@ -52,6 +52,9 @@ pub struct Record {
     /// When the rollout stopped, or a person last asked for its pause. It outlasts a hold that leaves it stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped_at: Option<Time>,
+    /// Who asked for the pause, or else whose run stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_by: Option<String>,
     /// Why the rollout failed. An abort that has one was started by `--on-failure=rollback`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
@@ -146,6 +149,7 @@ impl Record {
             pause_asked: false,
             stop: None,
             stopped_at: None,
+            stopped_by: None,
             failure: None,
             began_empty: false,
             parked_revision: None,

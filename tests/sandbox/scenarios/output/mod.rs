@@ -5,4 +5,6 @@ mod diagnoses;
 mod morning_check;
 mod names;
 mod previews;
+mod runs;
 mod statuses;
+mod wording;

@@ -42,6 +42,8 @@ fn a_rollback_reuses_the_set_and_restores_its_annotations() {
                 "DeploymentRollback",
                 "DeploymentRollbackRevisionNotFound",
                 "DeploymentRollbackTemplateUnchanged",
+                "RolloutCompleted",
+                "RolloutStarted",
                 "ScalingMachineSet"
             ]
         );

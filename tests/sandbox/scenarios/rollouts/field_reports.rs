@@ -296,7 +296,11 @@ fn scale_times_out_promptly() {
 fn a_dry_scale_prints_the_new_size_and_writes_nothing() {
     simulate(async {
         let world = World::deployment(1, 1, 0).await;
-        world.run_idle("scale pool --replicas 3 --dry-run").await.exits(0).says("scaled from 1 to 3 (dry run)");
+        world
+            .run_idle("scale pool --replicas 3 --dry-run")
+            .await
+            .exits(0)
+            .says("would be scaled from 1 to 3 (dry run)");
     });
 }
 

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use mcmctl::testkit::model::objects::kind::Kind;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -142,7 +141,7 @@ fn every_way_of_asking_for_a_paused_abort_finishes_it() {
                 world.run(command).await.exits(0);
                 world.assert_settled("v1", 6).await;
                 assert_eq!(world.seen().floor, 6);
-                assert!(world.names(Kind::Lease).is_empty());
+                assert!(world.held_leases().is_empty());
             }
         }
     });
