@@ -2,7 +2,7 @@
 
 use super::goal::Goal;
 use super::pools;
-use crate::model::objects::template::stable_hash;
+use crate::model::objects::template::{Template, stable_hash};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Replacing, Stop};
@@ -14,13 +14,16 @@ fn hash_of_pool(view: &PoolView) -> u32 {
 }
 
 /// It goes by the template, because the number of a revision changes when a stop parks the pool on its source.
-fn target(goal: &Goal, view: &PoolView) -> Target {
-    let template = pools::of(view).plain_template(goal, view, view.template()).hash("");
+fn target(goal: &Goal, view: &PoolView, template: &Template) -> Target {
+    let template = pools::of(view).plain_template(goal, view, template).hash("");
     Target { template, choice: view.record.and_then(|record| record.replacing.as_ref()).map(Replacing::hash) }
 }
 
+/// At a canary it is for the template that was tried, even if someone has just given the pool another.
 fn of(goal: &Goal, view: &PoolView) -> Approval {
-    Approval::of_one(hash_of_pool(view), target(goal, view))
+    let at_canary = view.record.filter(|record| record.stop == Some(Stop::Canary));
+    let template = at_canary.map_or(view.template(), |record| &record.target.template);
+    Approval::of_one(hash_of_pool(view), target(goal, view, template))
 }
 
 /// The approval in the result of a run that went well.
@@ -50,7 +53,7 @@ pub fn is_about(approval: &Approval, view: &PoolView) -> bool {
 
 pub fn check(approval: &Approval, goal: &Goal, view: &PoolView) -> Result<(), Problem> {
     let (id, class, revision) = (view.id, view.template().class(), view.revision());
-    let current = target(goal, view);
+    let current = target(goal, view, view.template());
     match approval.target_of(hash_of_pool(view)) {
         Some(approved) if approved.template != current.template => {
             let message = format!("{id} has another target than the approved one: revision {revision}, class {class}");

@@ -13,6 +13,7 @@ pub struct Style {
     pub steps: bool,
     /// Whether each preview gets its pool's name above it.
     pub headings: bool,
+    pub is_terminal: bool,
 }
 
 pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
@@ -58,7 +59,7 @@ pub fn render(pool: Option<&str>, event: &Event, style: Style) -> Vec<Line> {
         }
         Event::Warning { message } => one(Tone::Warning, message.clone()),
         Event::Result(report) => result(pool, report, style),
-        Event::Summary(all) => summary::render(all),
+        Event::Summary(all) => summary::render(all, style.is_terminal),
     }
 }
 

@@ -8,14 +8,14 @@ use crate::model::event::{NamespaceCounts, PoolSummary, Summary, Total};
 use crate::model::problem::{counted, machines};
 use crate::model::values::duration;
 
-pub fn render(summary: &Summary) -> Vec<Line> {
+pub fn render(summary: &Summary, is_terminal: bool) -> Vec<Line> {
     if summary.pools.is_empty() {
         return vec![Line::plain("no pool needed anything")];
     }
     let header = ["NAMESPACE", "POOL", "RESULT", "EXIT"];
     let header = if summary.namespaces.is_some() { &header[..] } else { &header[1..] };
     let mut lines = vec![Line::plain("")];
-    lines.extend(table(header, summary.pools.iter().map(row)));
+    lines.extend(table(header, summary.pools.iter().map(|entry| row(entry, &summary.pools, is_terminal))));
     if let Some(counts) = summary.namespaces {
         // After a night's run the errors themselves are hours further up.
         lines.push(Line::plain(""));
@@ -27,10 +27,18 @@ pub fn render(summary: &Summary) -> Vec<Line> {
     lines
 }
 
-fn row(entry: &PoolSummary) -> Vec<String> {
+/// The name without the namespace that Gardener puts in front, if that has a column and the rest names no other pool.
+fn short_name(entry: &PoolSummary, all: &[PoolSummary]) -> Option<String> {
+    let short = entry.pool.replacen(&format!("/{}-", entry.namespace.as_ref()?), "/", 1);
+    let is_taken = all.iter().any(|other| other.namespace == entry.namespace && other.pool == short);
+    (!is_taken).then_some(short)
+}
+
+fn row(entry: &PoolSummary, all: &[PoolSummary], is_terminal: bool) -> Vec<String> {
+    let name = short_name(entry, all).filter(|_| is_terminal).unwrap_or_else(|| entry.pool.clone());
     let result = serde_json::json!(entry.result).as_str().unwrap_or("not started, untouched").to_owned();
     let exit = entry.exit_code.map_or("-".to_owned(), |code| code.to_string());
-    entry.namespace.clone().into_iter().chain([entry.pool.clone(), result, exit]).collect()
+    entry.namespace.clone().into_iter().chain([name, result, exit]).collect()
 }
 
 fn reason(entry: &PoolSummary) -> Option<Line> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::output::outlet::Outlet;
 use super::{Console, Invocation, Mode, Stream, Ui};
 use crate::driver::session::Reporter;
-use crate::model::event::Event;
+use crate::model::event::{Event, PoolSummary, Summary};
 use crate::model::problem::Problem;
 
 #[test]
@@ -44,4 +44,17 @@ fn a_suggested_kubectl_command_goes_to_the_cluster_that_has_its_objects() {
         "`kubectl --context seed -n a describe machineset b`, `kubectl --context shoot describe node machine-1` or \
          `kubectl mcm get`"
     );
+}
+
+#[test]
+fn a_summary_of_several_namespaces_has_short_names_only_on_a_terminal() {
+    let entry = |pool: &str| PoolSummary { namespace: Some("shoot".into()), pool: pool.into(), ..Default::default() };
+    let pools = ["mcd/shoot-cpu", "mcd/shoot-gpu", "mcd/gpu"].map(entry).to_vec();
+    let summary = Summary { pools, namespaces: Some(Default::default()), ..Summary::default() };
+    let names = |is_terminal| {
+        let lines = super::summary::render(&summary, is_terminal);
+        Vec::from_iter(lines[2..5].iter().map(|row| row.text.split_whitespace().nth(1).unwrap().to_owned()))
+    };
+    assert_eq!(names(true), ["mcd/cpu", "mcd/shoot-gpu", "mcd/gpu"]);
+    assert_eq!(names(false), ["mcd/shoot-cpu", "mcd/shoot-gpu", "mcd/gpu"]);
 }

@@ -132,8 +132,8 @@ impl Ui {
         if let (Some(bars), Some(pool)) = (&self.bars, pool) {
             bars.event(pool, event);
         }
-        let headings = self.has_several_pools.get();
-        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none(), headings };
+        let (headings, is_terminal) = (self.has_several_pools.get(), self.console.terminal_width().is_some());
+        let style = lines::Style { simulated: self.simulated, steps: self.bars.is_none(), headings, is_terminal };
         for line in lines::render(label.as_deref(), event, style) {
             let line = lines::with_namespace(namespace, line);
             let stream = match mode {

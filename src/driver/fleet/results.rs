@@ -1,12 +1,14 @@
 //! Reports each pool's result, and remembers the first failure, which is the command's exit code.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use super::job::Job;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Preview, Report};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
+use crate::model::values::approval::Approval;
 use crate::plan::approval;
 
 pub type PoolResult = Report;
@@ -15,11 +17,13 @@ pub struct Results<'a> {
     observer: &'a Observer,
     dry_run: bool,
     first_failure: Cell<Option<Exit>>,
+    /// The approvals of the pools whose outcome was settled in validation, until their results are reported.
+    settled: RefCell<BTreeMap<PoolId, Option<Approval>>>,
 }
 
 impl<'a> Results<'a> {
     pub fn new(observer: &'a Observer, dry_run: bool) -> Self {
-        Self { observer, dry_run, first_failure: Cell::new(None) }
+        Self { observer, dry_run, first_failure: Cell::new(None), settled: RefCell::default() }
     }
 
     /// The command's exit code so far.
@@ -31,6 +35,15 @@ impl<'a> Results<'a> {
         if exit != Exit::Done && self.first_failure.get().is_none() {
             self.first_failure.set(Some(exit));
         }
+    }
+
+    /// The pool's result may be hours away, and must not approve a template that someone gives it meanwhile.
+    pub fn settle_approval(&self, job: &Job) {
+        self.settled.borrow_mut().insert(job.id.clone(), self.approval_now(job, &job.id));
+    }
+
+    fn approval_now(&self, job: &Job, id: &PoolId) -> Option<Approval> {
+        self.observer.pools.view(id, |view| approval::for_result(&job.goal, view)).flatten()
     }
 
     pub fn refuse(&self, job: &Job, problem: Problem) -> PoolResult {
@@ -45,7 +58,7 @@ impl<'a> Results<'a> {
         if self.dry_run && exit == Exit::Done {
             report.preview = Some(Preview::at_rest(pools.view(id, |view| view.counts()).unwrap_or_default()));
         } else if exit == Exit::Done {
-            report.approval = pools.view(id, |view| approval::for_result(&job.goal, view)).flatten();
+            report.approval = self.settled.borrow_mut().remove(id).unwrap_or_else(|| self.approval_now(job, id));
         }
         self.report(job, report, exit)
     }

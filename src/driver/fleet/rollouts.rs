@@ -28,6 +28,11 @@ pub struct Rollouts<'a> {
 impl Rollouts<'_> {
     /// Each pool's result, in the order of the jobs; `None` for one that was never started.
     pub async fn run_all(&self, mut validated: Vec<Result<Ready, Problem>>) -> Vec<Option<PoolResult>> {
+        for (job, ready) in self.order.jobs.iter().zip(&validated) {
+            if matches!(ready, Ok(Ready::Admitted { admission: Admission::Settled(_), .. })) {
+                self.results.settle_approval(job);
+            }
+        }
         // A guard begins no zone while another is paused, so it gets them all back before any is waited for.
         for (job, ready) in self.order.jobs.iter().zip(&mut validated).filter(|_| !self.order.dry_run) {
             if matches!(ready, Ok(Ready::LeftToGuard)) {

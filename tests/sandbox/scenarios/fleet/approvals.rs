@@ -1,10 +1,12 @@
 //! One approval for the canaries of several pools.
 
 use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::sandbox::fleet::rolling;
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::world::gardener::{CPU, Setting, Z1, Z2, Z3};
-use crate::world::{Run, World, secs, simulate};
+use crate::world::{Run, World, secs, simulate, stage};
 
 const TO_CANARY: &str = "--restart=cve --min-ready 0 --max-surge=1 --max-unavailable=0 --stop-after-canary";
 
@@ -129,5 +131,22 @@ fn the_approval_of_a_replace_is_for_the_machines_that_it_chose() {
         shoot.run(&current).await.exits(0);
         assert!(machines[1..].iter().all(|name| shoot.find(Kind::Machine, name).is_none()));
         shoot.run_idle(&current).await.exits(0);
+    });
+}
+
+#[test]
+fn a_template_that_arrives_while_an_earlier_pool_soaks_is_not_approved() {
+    simulate(async {
+        let world = World::built(|builder| {
+            for (name, class) in [("first", "v1"), ("pool", "v2")] {
+                builder.deployment(name, 2, &rolling(json!(1), json!(0)), &[stage(class, 2, 1)]);
+            }
+        })
+        .await;
+        let client = world.start("rolling-update --all --class v2 --soak 1m --stop-after-canary -o json");
+        sleep(secs(30)).await;
+        world.patch_class("v3");
+        let resume = format!("resume --approval {}", approval(&client.end().await.exits(0)));
+        world.run(&resume).await.exits(1).says("mcd/pool has another target");
     });
 }
