@@ -111,7 +111,8 @@ fn suggested_commands_work_as_printed(server: &Server) {
     let result: Value = roll("--canary 1 --stop-after-canary -o json").exits(0).result();
     let mut hints = result["hints"].as_array().unwrap().iter().filter_map(Value::as_str);
     let resume = suggestion(hints.find(|hint| hint.starts_with("to go on")).unwrap(), "mcmctl");
-    assert_eq!(resume, format!("mcmctl {as_printed} -n {} resume mcd/pool", site.namespace));
+    let approval = result["approval"].as_str().unwrap();
+    assert_eq!(resume, format!("mcmctl {as_printed} -n {} resume mcd/pool --approval {approval}", site.namespace));
     let folder = std::path::Path::new(env!("CARGO_BIN_EXE_mcmctl")).parent().unwrap();
     start(Command::new("/bin/sh").env_clear().env("PATH", folder).args(["-c", resume]), "").exits(0);
     site.settled("v2", 2);
