@@ -1,7 +1,10 @@
 //! `mcmctl get`.
 
+use std::time::Duration;
+
 use clap_complete::ArgValueCandidates;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::cli::completion::candidates;
 use crate::cli::output::{Format, print};
@@ -12,6 +15,9 @@ use crate::model::problem::{Exit, Problem, counted};
 use crate::model::values::selector::Selector;
 use crate::report::pool_table::{Layout, PoolTable};
 use crate::report::{Line, Stream, Tone, Ui};
+
+/// In a pipe the sandbox's time runs as fast as it can, so a watch of it has to end by itself.
+const SIMULATED_WATCH: Duration = Duration::from_secs(3600);
 
 /// List pools, one row each
 ///
@@ -52,6 +58,7 @@ impl Args {
             everywhere: self.all_namespaces,
             selector: self.selector.clone().unwrap_or_default(),
             names: self.names.clone(),
+            problems_only: self.problems,
         };
         let mut table = PoolTable::new(Layout {
             namespaces: self.all_namespaces,
@@ -65,6 +72,7 @@ impl Args {
             return tokio::select! {
                 biased;
                 signal = session.signals.wait() => Ok(Exit::Signal(signal)),
+                () = sleep(SIMULATED_WATCH), if session.simulated => Ok(Exit::Done),
                 result = self.follow(&query, table, output, session, ui) => result,
             };
         }
@@ -114,7 +122,7 @@ impl Args {
                 }),
                 _ => lines(&rows, &mut table, output, session).iter().for_each(|line| ui.console.out(line)),
             }
-            rows = follower.changes(self.problems).await?;
+            rows = follower.changes().await?;
         }
         Ok(Exit::Done)
     }

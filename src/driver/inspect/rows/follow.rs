@@ -60,7 +60,7 @@ impl<'a> Follower<'a> {
 
     /// Waits a moment, and returns the rows that have changed. A pool that needs nobody, and needed nobody in its row
     /// before, is left out under `problems_only`.
-    pub async fn changes(&mut self, problems_only: bool) -> Result<Vec<Row>, Problem> {
+    pub async fn changes(&mut self) -> Result<Vec<Row>, Problem> {
         tokio::select! {
             error = self.watches.join() => return Err(error.into()),
             () = sleep(ROUND) => {}
@@ -70,7 +70,7 @@ impl<'a> Follower<'a> {
             self.reviewed = Instant::now();
             due.extend(self.namespaces.names());
         }
-        let rows = self.look(&due).await?;
+        let (rows, problems_only) = (self.look(&due).await?, self.query.problems_only);
         let mut changes = self.take_deleted(&due, &rows);
         changes.retain(|row| row.health.problem || !problems_only);
         for mut row in rows {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::{Instant, sleep_until};
 
 use super::packed;
 use super::row::{Doubts, Query, Row, look_at};
@@ -12,21 +13,24 @@ use crate::driver::inspect::status::CONTROLLER_WAIT;
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::problem::Problem;
+use crate::plan::diagnose::PATIENCE;
 
-/// Before the second look and the third. Most doubts have passed by the second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), CONTROLLER_WAIT];
+/// The pause between two looks doubles. Most doubts have passed by the second look.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const NAMESPACES_AT_ONCE: usize = 4;
 
-/// The pools by namespace and name, or in the order in which they were named.
+/// The pools by namespace and name, or in the order in which they were named. Those that are well are among them.
 pub async fn list(session: &Session, query: &Query) -> Result<Vec<Row>, Problem> {
-    let mut doubts = Doubts::new(CONTROLLER_WAIT);
+    // A controller at its rate limit can be silent for seconds, and `--problems` may wake someone up.
+    let patience = if query.problems_only { PATIENCE } else { CONTROLLER_WAIT };
+    let mut doubts = Doubts::new(patience);
     let mut rows = look(session, query, query.namespace(session)).await?;
     let mut doubtful = namespaces_in_doubt(&mut rows, &mut doubts);
-    for pause in PAUSES {
-        if doubtful.is_empty() {
-            break;
-        }
-        tokio::time::sleep(pause).await;
+    let (limit, mut pause) = (Instant::now() + patience, FIRST_PAUSE);
+    while !doubtful.is_empty() && Instant::now() < limit {
+        sleep_until(limit.min(Instant::now() + pause)).await;
+        pause = LONGEST_PAUSE.min(2 * pause);
         let looks = stream::iter(&doubtful).map(|namespace| look(session, query, namespace));
         let mut fresh = looks.buffered(NAMESPACES_AT_ONCE).try_concat().await?;
         rows.retain(|row| !doubtful.contains(&row.summary.namespace));

@@ -29,6 +29,7 @@ pub struct Query {
     pub everywhere: bool,
     pub selector: Selector,
     pub names: Vec<PoolName>,
+    pub problems_only: bool,
 }
 
 impl Query {

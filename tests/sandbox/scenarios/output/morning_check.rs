@@ -119,12 +119,17 @@ fn each_way_of_stopping_has_its_own_reason_and_its_time() {
 }
 
 #[test]
-fn a_stopped_controller_is_noticed() {
+fn a_stopped_controller_is_a_problem_and_a_slow_one_is_not() {
     simulate(async {
         let world = World::deployment(2, 1, 0).await;
         world.controllers.take();
         world.resize(3);
         assert_reason(&world, "pool", "controller-down", true).await;
+
+        let check = world.start("get --problems");
+        sleep(secs(6)).await;
+        world.start_controllers().await;
+        check.end().await.exits(0);
     });
 }
 
