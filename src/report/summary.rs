@@ -13,7 +13,7 @@ pub fn render(summary: &Summary, is_terminal: bool) -> Vec<Line> {
         return vec![Line::plain("no pool needed anything")];
     }
     let header = ["NAMESPACE", "POOL", "RESULT", "EXIT"];
-    let header = if summary.namespaces.is_some() { &header[..] } else { &header[1..] };
+    let header = if summary.pools[0].namespace.is_some() { &header[..] } else { &header[1..] };
     let mut lines = vec![Line::plain("")];
     lines.extend(table(header, summary.pools.iter().map(|entry| row(entry, &summary.pools, is_terminal))));
     if let Some(counts) = summary.namespaces {

@@ -15,6 +15,7 @@ use crate::support::server::Server;
 use crate::support::site::{self, object, pool_spec, rolling};
 use crate::{Usage, measure_with_exit};
 
+const SHOOTS: usize = 200;
 const POOLS: usize = 1000;
 const MACHINES_OF_A_POOL: usize = 10;
 /// One pool in this many has a sick machine, and one in this many a live guard.
@@ -26,12 +27,11 @@ const WRITERS: usize = 4;
 #[derive(Clone, Copy)]
 struct Pool {
     number: usize,
-    shoots: usize,
 }
 
 impl Pool {
     fn namespace(self) -> String {
-        format!("shoot--prod--team-{}", self.number % self.shoots)
+        format!("shoot--prod--team-{}", self.number % SHOOTS)
     }
 
     fn name(self) -> String {
@@ -100,29 +100,29 @@ fn now() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
 }
 
-fn populate(server: &Server, shoots: usize) {
+fn populate(server: &Server) {
     let api = server.api();
-    for number in 0..shoots {
-        api.create("/api/v1/namespaces", &json!({"metadata": {"name": Pool { number, shoots }.namespace()}}));
+    for number in 0..SHOOTS {
+        api.create("/api/v1/namespaces", &json!({"metadata": {"name": Pool { number }.namespace()}}));
     }
     let (next, kubeconfig) = (AtomicUsize::new(0), server.kubeconfig("admin"));
     let write = || {
         let api = Api::new(&kubeconfig);
         while let number @ ..POOLS = next.fetch_add(1, Ordering::Relaxed) {
-            Pool { number, shoots }.create(&api);
+            Pool { number }.create(&api);
         }
     };
     std::thread::scope(|scope| (0..WRITERS).for_each(|_| drop(scope.spawn(write))));
     // A renewal that lies ahead keeps each guard alive, with no writes to disturb the timing.
     let renewed = humantime::format_rfc3339_micros(SystemTime::now() + Duration::from_secs(3600)).to_string();
-    for pool in (0..POOLS).step_by(GUARDED_EVERY).map(|number| Pool { number, shoots }) {
+    for pool in (0..POOLS).step_by(GUARDED_EVERY).map(|number| Pool { number }) {
         api.patch(&format!("{}/mcmctl-guard-{}", pool.leases(), pool.name()), &json!({"spec": {"renewTime": renewed}}));
     }
 }
 
-fn compare(shoots: usize) {
+pub fn run() {
     let server = Server::start();
-    populate(&server, shoots);
+    populate(&server);
     let kubeconfig = server.kubeconfig("operator");
     let command = |program, words: &str| {
         let mut command = Command::new(program);
@@ -142,7 +142,7 @@ fn compare(shoots: usize) {
 
     let rounds: Vec<[Usage; 2]> =
         (0..ROUNDS).map(|_| [measure_with_exit(&mut ours(), 3), measure_with_exit(&mut theirs(), 0)]).collect();
-    println!("{POOLS} pools of {MACHINES_OF_A_POOL} machines in {shoots} namespaces, median of {ROUNDS}:");
+    println!("{POOLS} pools of {MACHINES_OF_A_POOL} machines in {SHOOTS} namespaces, median of {ROUNDS}:");
     let [ours, theirs] = [(0, "mcmctl"), (1, "kubectl")].map(|(turn, name)| {
         let mut usages: Vec<&Usage> = rounds.iter().map(|round| &round[turn]).collect();
         usages.sort_by_key(|usage| usage.took);
@@ -152,9 +152,4 @@ fn compare(shoots: usize) {
         *took
     });
     println!("  mcmctl against kubectl: {:.2}x, with {requests} requests", ours.div_duration_f64(theirs));
-}
-
-/// A seed of 200 shoots, and the same pools in one namespace.
-pub fn run() {
-    [200, 1].into_iter().for_each(compare);
 }

@@ -14,7 +14,7 @@ use crate::driver::inspect::Status;
 use crate::driver::inspect::selection::{self, Selection, Subject};
 use crate::driver::inspect::watch::{self, Watched};
 use crate::driver::session::Session;
-use crate::model::event::{Event, Outcome, Report};
+use crate::model::event::{Event, Outcome, PoolSummary, Report, Summary};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::duration;
@@ -77,14 +77,14 @@ impl Args {
             true => self.inspect_everywhere(output, session, ui).await?,
             false => vec![self.inspect(&session.namespace, output, session, ui).await?],
         };
-        let (ids, outcomes): (Vec<PoolId>, Vec<Outcome>) =
-            findings.iter().flat_map(|found| found.endings.iter().cloned()).unzip();
-        let exits = outcomes.iter().map(|outcome| outcome.exit);
+        let endings: Vec<&(PoolId, Outcome)> = findings.iter().flat_map(|found| &found.endings).collect();
+        let exits = endings.iter().map(|(_, outcome)| outcome.exit);
         let exit = exits.chain(findings.iter().filter_map(|found| found.error)).find(|exit| *exit != Exit::Done);
         let exit = exit.unwrap_or(Exit::Done);
-        if ids.len() > 1 {
-            let results = outcomes.iter().map(|outcome| Some((outcome.verdict, outcome.exit)));
-            session.reporter.event(None, Event::summary(exit, &ids, results));
+        if endings.len() > 1 {
+            let pools = endings.iter().map(|(id, outcome)| self.summary_entry(id, outcome)).collect();
+            let summary = Summary { exit_code: exit.code(), pools, ..Summary::default() };
+            session.reporter.event(None, Event::Summary(Box::new(summary)));
         }
         let statuses: Vec<&Status> = findings.iter().flat_map(|found| &found.statuses).collect();
         match (output, statuses.as_slice()) {
@@ -93,6 +93,16 @@ impl Args {
             _ => print(ui, output, &json!({"items": statuses}), Vec::new),
         }
         Ok(exit)
+    }
+
+    fn summary_entry(&self, id: &PoolId, outcome: &Outcome) -> PoolSummary {
+        PoolSummary {
+            namespace: self.all_namespaces.then(|| id.place.namespace.to_string()),
+            pool: id.to_string(),
+            result: Some(outcome.verdict),
+            exit_code: Some(outcome.exit.code()),
+            reason: None,
+        }
     }
 
     fn limit(&self) -> Option<Duration> {

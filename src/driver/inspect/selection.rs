@@ -5,13 +5,10 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use super::status::{Status, load_surroundings, statuses};
-use crate::cluster::Scope;
 use crate::cluster::error::ApiResult;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
 use crate::model::pool::id::{MachineName, PoolId, PoolName};
 use crate::model::problem::Problem;
 use crate::model::values::names::parse_name;
@@ -93,14 +90,8 @@ impl Selection {
 }
 
 /// The namespaces that have a pool whose labels match.
-pub async fn namespaces(session: &Session, selector: &Selector) -> ApiResult<BTreeSet<String>> {
-    let mut namespaces = BTreeSet::new();
-    for kind in [Kind::Deployment, Kind::Set] {
-        let take = |_, page: Vec<Object>| {
-            let pools = page.iter().map(Object::meta).filter(|meta| kind != Kind::Set || meta.controller().is_none());
-            namespaces.extend(pools.map(|meta| meta.namespace.clone()));
-        };
-        session.control.list_pages(&Scope::all(kind, "").matching(selector.clone()), take).await?;
-    }
-    Ok(namespaces)
+pub async fn namespaces(session: &Session, selector: &Selector) -> ApiResult<Vec<String>> {
+    let snapshots = locate::load_pools_everywhere(session).await?;
+    let matching = snapshots.iter().filter(|snapshot| !locate::select(snapshot, selector).is_empty());
+    Ok(matching.map(|snapshot| snapshot.place.namespace.to_string()).collect())
 }

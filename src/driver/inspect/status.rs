@@ -83,7 +83,8 @@ pub async fn load_surroundings(observer: &Observer, ids: &[PoolId]) {
 /// The pools share one reading of the Nodes and the Pods, and one wait for the controller.
 pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>, Problem> {
     let mut statuses = try_join_all(ids.iter().map(|id| status(observer, id))).await?;
-    if observer.load_nodes(ids).await.is_ok() {
+    // A shoot that did not answer a moment ago is not waited for again.
+    if !observer.nodes_were_unreadable() && observer.load_nodes(ids).await.is_ok() {
         let forecaster = Forecaster::default();
         for (id, status) in ids.iter().zip(&mut statuses) {
             status.forecast = forecast(&forecaster, observer, id).await;

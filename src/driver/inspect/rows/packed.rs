@@ -1,9 +1,11 @@
 //! Holds a whole seed in little memory, and hands it out one pool at a time.
 //!
-//! A deployment or a set takes ten times as much memory once it is decoded, so it is kept as text until its turn.
+//! An object takes several times as much memory once it is decoded, so it is kept as text until its turn.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+
+use serde_json::Value;
 
 use crate::cluster::Scope;
 use crate::cluster::error::ApiResult;
@@ -26,7 +28,7 @@ struct Namespace {
     deployments: Vec<Packed>,
     /// Both by the UID of their owner.
     sets: HashMap<String, Vec<Packed>>,
-    machines: HashMap<String, Vec<Rc<Machine>>>,
+    machines: HashMap<String, Vec<PackedMachine>>,
 }
 
 struct Packed {
@@ -34,15 +36,42 @@ struct Packed {
     json: Box<str>,
 }
 
+enum PackedMachine {
+    Healthy(Box<str>),
+    /// Its text would lack what the diagnosis needs.
+    Other(Rc<Machine>),
+}
+
+impl PackedMachine {
+    fn of(machine: Rc<Machine>) -> Self {
+        if machine.is_healthy() { Self::Healthy(pack(&machine.to_json())) } else { Self::Other(machine) }
+    }
+
+    fn unpack(self) -> Object {
+        match self {
+            Self::Healthy(json) => unpack(Kind::Machine, &json),
+            Self::Other(machine) => Object::Machine(machine),
+        }
+    }
+}
+
 impl Packed {
     fn of(workload: &Workload) -> Self {
-        Self { uid: workload.meta.uid.clone(), json: workload.json.to_string().into() }
+        Self { uid: workload.meta.uid.clone(), json: pack(&workload.json) }
     }
 
     fn unpack_into(&self, snapshot: &mut Snapshot, kind: Kind, now: Time) {
-        let object = Object::decode(kind, &mut serde_json::Deserializer::from_str(&self.json));
-        snapshot.update(kind, object.expect("it was decoded before it was packed"), now);
+        snapshot.update(kind, unpack(kind, &self.json), now);
     }
+}
+
+/// The copy has no spare room, which the string that it was written to has.
+fn pack(json: &Value) -> Box<str> {
+    json.to_string().as_str().into()
+}
+
+fn unpack(kind: Kind, json: &str) -> Object {
+    Object::decode(kind, &mut serde_json::Deserializer::from_str(json)).expect("it was decoded before it was packed")
 }
 
 /// Lists one namespace, or all for the empty string. Each pool comes with a snapshot that has all of its objects.
@@ -90,7 +119,7 @@ impl Namespace {
                 let owner = if is_in_bare_rollout { NO_OWNER.to_owned() } else { owner };
                 self.sets.entry(owner).or_default().push(Packed::of(&set));
             }
-            Object::Machine(machine) => self.machines.entry(owner).or_default().push(machine),
+            Object::Machine(machine) => self.machines.entry(owner).or_default().push(PackedMachine::of(machine)),
             _ => {}
         }
     }
@@ -127,7 +156,7 @@ impl Namespace {
 
     fn move_machines_of(&mut self, owner: &str, snapshot: &mut Snapshot, now: Time) {
         for machine in self.machines.remove(owner).unwrap_or_default() {
-            snapshot.update(Kind::Machine, Object::Machine(machine), now);
+            snapshot.update(Kind::Machine, machine.unpack(), now);
         }
     }
 }

@@ -73,6 +73,7 @@ fn across_namespaces_each_suggestion_names_its_own() {
             let run = world.run_idle(command).await.exits(0);
             run.says("`mcmctl -n default resume mcd/pool`").says("`mcmctl -n other resume mcd/pool`");
         }
+        world.run_idle("status -A --watch").await.exits(5).says("other       mcd/pool   paused   5");
         world.run_idle("status -A -l name=none").await.exits(1).says("no namespace has a pool");
     });
 }
