@@ -8,6 +8,7 @@ use mcmctl::testkit::model::request::{Request, Verb};
 use mcmctl::testkit::sandbox::fleet::built_in;
 use serde_json::{Value, json};
 
+use crate::world::seed::{Outage, Seed};
 use crate::world::{World, epoch, simulate};
 
 /// Gives another namespace the same pools. No controller works on them there.
@@ -92,5 +93,17 @@ fn a_node_or_a_machine_leads_to_its_pool_and_is_pointed_out() {
         }
         world.run_idle("status node/ip-10-0-0-1 gpu").await.exits(0).says(&format!("Machine:  {machine} is Running"));
         world.run_idle("status mc/ip-10-0-0-1").await.exits(1).says("there is no Machine ip-10-0-0-1");
+    });
+}
+
+#[test]
+fn a_shoot_that_is_down_or_has_no_kubeconfig_hides_no_other() {
+    simulate(async {
+        let seed = Seed::healthy().await;
+        seed.cut_off("a", Outage::Silent);
+        assert_eq!(pools(&seed.run_idle("status -A -o json").await.exits(0).document()).len(), 6);
+        seed.cut_off("b", Outage::NoKubeconfig);
+        let run = seed.run_idle("status -A -o json").await.exits(1).says("[b] no such kubeconfig");
+        assert_eq!(pools(&run.document()), ["mcd/a1", "mcd/a2", "mcd/c1", "mcd/c2"]);
     });
 }
