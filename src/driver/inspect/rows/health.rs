@@ -109,7 +109,9 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
 /// Why nothing will move, or nothing is guarded, until a person acts.
 fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Option<&Record>) -> Option<Health> {
     let stop = record.and_then(|record| record.stop);
-    let stopped_at = waits::last_change(view);
+    // A pause by hand leaves no time behind, and nor does an older mcmctl. The rollout's last step comes close to it.
+    let last_step = || waits::last_change(view).filter(|_| summary.rolling);
+    let stopped_at = record.and_then(|record| record.stopped_at).or_else(last_step);
     let is_going_back = record.is_some_and(Record::is_abort) && stop.is_none();
     let failure = record.and_then(|record| record.failure.as_ref()).filter(|_| !is_going_back);
     let (course, message, since) = match (failure, stop) {

@@ -93,14 +93,14 @@ fn each_way_of_stopping_has_its_own_reason_and_its_time() {
     let cases = [
         ("rolling-update pool --class quota --timeout 1m", "failed"),
         ("rolling-update pool --class v2 --check fails --check-timeout 20s", "failed"),
-        ("rolling-update pool --class v2 --stop-after-canary", "approval"),
+        ("rolling-update pool --class v2 --stop-after-canary --soak 2m", "approval"),
     ];
     for (command, reason) in cases {
         simulate(async {
             let world = World::deployment(3, 1, 0).await;
             world.run(command).await;
             sleep(secs(130)).await;
-            assert_reason(&world, "pool", reason, true).await;
+            assert_eq!(minutes_ago(&world, &assert_reason(&world, "pool", reason, true).await["since"]), 2);
         });
     }
     for reason in ["paused", "interrupted", "abandoned"] {
