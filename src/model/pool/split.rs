@@ -80,7 +80,9 @@ impl Whole<'_> {
             let is_ill_and_detached = machine.detached_from().is_some() && !machine.is_healthy();
             is_going || is_ill_and_detached || abandoned.contains(machine.name())
         };
-        self.split(self.living_detached().count(), is_old)
+        // After a shrink there may be no replacement left to give up. The target is then above its size, and is cut.
+        let ill = self.living_detached().count() - returning;
+        self.split(ill + vacancies.min(returning) + abandoned.len(), is_old)
     }
 
     fn split(&self, old_replicas: usize, is_old: impl Fn(&Machine) -> bool) -> Split {

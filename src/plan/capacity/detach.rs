@@ -3,9 +3,11 @@
 //! A set builds a machine for one that it loses, and deletes one when it has too many. Each patch changes the label, the
 //! owner and the priority at once, so MCM never sees half of it and no crash can leave half of it.
 
+use std::cmp::Reverse;
+
 use serde_json::{Value, json};
 
-use super::priority::annotations_to_go_before;
+use super::priority::{annotations_to_go_before, put_before};
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
@@ -50,23 +52,44 @@ pub fn lowest_priority(set: SetView) -> i64 {
 /// Nobody deletes a machine that has failed outside a set, so it goes back to be deleted there.
 pub fn return_failed(view: &PoolView) -> Step {
     let failed = view.detached().filter(|(_, machine)| machine.is_leaving() && machine.meta.deleted.is_none());
-    let requests = failed.map(|(set, machine)| attach(set.set, machine, None)).collect();
+    let requests = failed.map(|(set, machine)| attach(set.set, machine, Some(lowest_priority(set)))).collect();
     Step::write_all(requests, "these detached machines have failed")
 }
 
 /// Puts back every machine of a `replace` that has been overruled, or has lost its record.
-///
-/// The set then has one too many. MCM takes a machine that does not run yet if there is one. Otherwise it would take the
-/// oldest, so the detached one, whose replacement is running, is put first.
 pub fn return_all(view: &PoolView) -> Step {
-    let mut requests = Vec::new();
-    for set in view.real_sets() {
-        let mut not_running = set.set.replicas.saturating_sub(set.healthy());
-        for machine in view.snapshot.detached_from(set.set).filter(|machine| machine.meta.deleted.is_none()) {
-            let stays = machine.is_healthy() && not_running > 0;
-            not_running -= u32::from(stays);
-            requests.push(attach(set.set, machine, (!stays).then(|| lowest_priority(set))));
-        }
+    Step::for_any(view.real_sets(), |set| return_to(view, set))
+}
+
+/// The set has one too many for each machine that comes back. That is the machine itself if it is ill or drained.
+/// Otherwise it is its replacement, which may have passed no gate, and which is the youngest machine of the set.
+fn return_to(view: &PoolView, set: SetView) -> Step {
+    let detached = view.snapshot.detached_from(set.set).filter(|machine| machine.meta.deleted.is_none());
+    let (staying, going): (Vec<&Machine>, Vec<&Machine>) = detached
+        .map(|machine| &**machine)
+        .partition(|machine| set.serves(machine) || machine.preserved_until.is_some());
+    if staying.is_empty() && going.is_empty() {
+        return Step::Done;
     }
-    Step::write_all(requests, "no `replace` is left to look after these detached machines")
+    let vacancies = set.set.replicas.saturating_sub(set.living()) as usize;
+    let mut youngest_first: Vec<&Machine> = set.survivors().collect();
+    youngest_first.sort_by_key(|machine| Reverse(machine.meta.created));
+    let surplus = staying.len().saturating_sub(vacancies).min(youngest_first.len());
+    let (replacements, others) = youngest_first.split_at(surplus);
+    let lowest_kept = others.iter().chain(&staying).map(|machine| machine.priority()).min().unwrap_or(DEFAULT_PRIORITY);
+
+    // MCM would delete some other machine before a preserved one, so the pool keeps one too many instead.
+    let has_preserved_replacement = replacements.iter().any(|machine| machine.preserved_until.is_some());
+    let (staying, replacements) =
+        if has_preserved_replacement { (&[][..], &[][..]) } else { (&staying[..], replacements) };
+    put_before(lowest_kept, replacements.iter().copied().filter(|machine| machine.priority() >= lowest_kept)).then(
+        || {
+            let to_stay = staying.iter().map(|machine| attach(set.set, machine, None));
+            let to_go = going.iter().map(|machine| attach(set.set, machine, Some(lowest_kept)));
+            Step::write_all(
+                to_stay.chain(to_go).collect(),
+                "no `replace` is left to look after these detached machines",
+            )
+        },
+    )
 }

@@ -97,12 +97,8 @@ fn stand_ins<'a>(rollout: &Rollout<'a>, going: &[&Machine]) -> Vec<&'a Machine> 
 /// Calls off a machine that MCM has yet to create, or cannot.
 fn drop_replica_without_machine(rollout: &Rollout, memory: &mut Memory, whole: SetView, because: &'static str) -> Step {
     memory.freshness.suspect_missing_machines();
-    let has_vacancy = whole.living() < whole.set.replicas;
-    match stand_ins(rollout, &[]).first().filter(|_| whole.set.replicas <= rollout.desired() || !has_vacancy) {
-        // Without a vacancy there is no replacement to give up in its place.
-        Some(machine) => {
-            Step::write(attach(whole.set, machine, (!has_vacancy).then(|| lowest_priority(whole))), because)
-        }
+    match stand_ins(rollout, &[]).first().filter(|_| whole.set.replicas <= rollout.desired()) {
+        Some(machine) => Step::write(attach(whole.set, machine, None), because),
         None => write_size(rollout, whole, whole.set.replicas.saturating_sub(1), because),
     }
 }

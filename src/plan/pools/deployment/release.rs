@@ -25,8 +25,8 @@ pub fn finished(rollout: &Rollout, memory: &mut Memory) -> Step {
     let view = rollout.view;
     memory
         .close_background(Closing::Complete)
-        .then(|| priority::restore(view))
         .then(|| detach::return_all(view))
+        .then(|| priority::restore(view))
         .then(|| chores::trim(rollout))
         .then(|| edit_sets(view, |set| as_the_controller_leaves_it(rollout, set)))
         .then(|| await_trimmed_sets(rollout, memory))
@@ -70,8 +70,8 @@ fn withdraw(view: &PoolView, memory: &mut Memory) -> Step {
     };
     memory
         .close_background(Closing::Released)
-        .then(|| priority::restore(view))
         .then(|| detach::return_all(view))
+        .then(|| priority::restore(view))
         .then(|| edit_sets(view, for_the_controller))
 }
 
