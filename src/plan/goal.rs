@@ -1,12 +1,10 @@
 //! What the operator asked for.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
-use crate::model::stored::record::Options;
+use crate::model::stored::record::{Criteria, Options};
 use crate::model::values::approval::Approval;
 use crate::model::values::time::Time;
 
@@ -106,15 +104,21 @@ impl Intent {
 pub enum Selection {
     /// The Machines of these names. Those that an earlier run has replaced are left out.
     Named(Vec<String>),
-    /// Those that meet either test.
-    Matching { older_than: Option<Duration>, unhealthy: bool },
+    Matching(Criteria),
 }
 
 impl Selection {
+    pub fn criteria(&self) -> Option<Criteria> {
+        match self {
+            Self::Named(_) => None,
+            Self::Matching(criteria) => Some(*criteria),
+        }
+    }
+
     pub fn includes(&self, machine: &Machine, now: Time) -> bool {
         match self {
             Self::Named(names) => names.iter().any(|name| name == machine.name()),
-            Self::Matching { older_than, unhealthy } => {
+            Self::Matching(Criteria { older_than, unhealthy }) => {
                 let is_too_old = older_than.is_some_and(|age| now.since(machine.meta.created) > age);
                 is_too_old || *unhealthy && machine.is_failing()
             }

@@ -18,6 +18,7 @@ use crate::driver::session::Session;
 use crate::model::pool::id::{MachineName, PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::Criteria;
 use crate::model::stored::replaced::Replaced;
 use crate::model::values::duration;
 use crate::plan::goal::{Goal, Intent, Selection};
@@ -82,7 +83,7 @@ fn name(text: &str) -> Result<PoolName, String> {
 impl Args {
     fn criteria(&self) -> Option<Selection> {
         let Self { older_than, unhealthy, .. } = *self;
-        (older_than.is_some() || unhealthy).then_some(Selection::Matching { older_than, unhealthy })
+        (older_than.is_some() || unhealthy).then_some(Selection::Matching(Criteria { older_than, unhealthy }))
     }
 
     pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {

@@ -19,11 +19,15 @@ impl Case<'_> {
             && let Some(replacing) = &record.replacing
         {
             // The choice was fixed when the run began, whatever has grown old or ill since.
-            let is_same_command = matches!(selection, Selection::Matching { .. })
-                || chosen.iter().all(|machine| replacing.is_chosen(machine));
+            let left = view.machines().filter(|machine| !machine.is_leaving() && replacing.is_chosen(machine));
+            let is_same_command = match selection.criteria() {
+                Some(criteria) => replacing.criteria == Some(criteria),
+                None => left.map(Machine::name).eq(chosen.iter().map(|machine| machine.name())),
+            };
             let is_going_back_unasked = record.is_abort() && record.failure.is_some();
-            let may_go_on = is_same_command && (!record.is_abort() || is_going_back_unasked);
-            return if may_go_on { self.carry_on(record) } else { Err(self.unfinished(record)) };
+            if is_same_command && (!record.is_abort() || is_going_back_unasked) {
+                return self.carry_on(record);
+            }
         }
 
         // MCM deletes a machine that it preserves after all others, so it cannot be singled out.
@@ -39,13 +43,13 @@ impl Case<'_> {
         if chosen.is_empty() {
             return self.nothing(match selection {
                 Selection::Named(_) => format!("the named machines of {} have been replaced", view.id),
-                Selection::Matching { .. } => format!("{} has no machine to replace", view.id),
+                Selection::Matching(_) => format!("{} has no machine to replace", view.id),
             });
         }
         let set = self.set_to_replace_in()?;
         let youngest = set.members.all().map(|machine| machine.meta.created).max().unwrap_or_default();
         let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
-        record.replacing = Some(Replacing::new(set.set.name(), chosen.into_iter(), youngest));
+        record.replacing = Some(Replacing::new(set.set.name(), chosen.into_iter(), youngest, selection.criteria()));
         record.options = self.options_with_defaults();
         imply_canary(&mut record.options);
         hold(record)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
+use crate::model::stored::record::Criteria;
 use crate::model::stored::record::Options;
 use crate::model::values::duration;
 use crate::plan::goal::{Goal, Intent, Selection};
@@ -41,7 +42,7 @@ fn command(intent: &Intent) -> String {
 fn selected(selection: &Selection) -> Option<String> {
     let words = match selection {
         Selection::Named(names) => names.clone(),
-        Selection::Matching { older_than, unhealthy } => {
+        Selection::Matching(Criteria { older_than, unhealthy }) => {
             [span("older-than", *older_than), switch("unhealthy", *unhealthy)].into_iter().flatten().collect()
         }
     };

@@ -1,12 +1,14 @@
 //! The part of the record that only `replace` has.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::UnknownFields;
+use super::format::{UnknownFields, is_default};
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::stable_hash;
+use crate::model::values::duration::as_millis;
 use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,14 +20,32 @@ pub struct Replacing {
     chosen: BTreeSet<String>,
     /// When the youngest machine of the set was created, as of the choice. Any younger one is new.
     pub youngest: Time,
+    /// The flags that chose them, unless they were named. Only the same ones go on with the choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub criteria: Option<Criteria>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
 
+/// A machine that meets either of these is chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Criteria {
+    #[serde(rename = "olderThanMs", with = "as_millis", skip_serializing_if = "is_default")]
+    pub older_than: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unhealthy: bool,
+}
+
 impl Replacing {
-    pub fn new<'a>(set: &str, chosen: impl Iterator<Item = &'a Machine>, youngest: Time) -> Self {
+    pub fn new<'a>(
+        set: &str,
+        chosen: impl Iterator<Item = &'a Machine>,
+        youngest: Time,
+        criteria: Option<Criteria>,
+    ) -> Self {
         let chosen = chosen.map(|machine| short_name(set, machine).to_owned()).collect();
-        Self { set: set.to_owned(), chosen, youngest, unknown: UnknownFields::new() }
+        Self { set: set.to_owned(), chosen, youngest, criteria, unknown: UnknownFields::new() }
     }
 
     /// How many machines were chosen.
