@@ -34,6 +34,8 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         findings.push(Finding::warning("unhealthy", message, hint));
     }
 
+    findings.extend(ill_bystanders(view, record));
+
     let keeps_none = history_limit(view, record) == Some(0);
     // A restart leaves the class as it is, so there is nothing to go back to.
     let changes_class = record.source.template.class() != record.target.template.class();
@@ -81,6 +83,18 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         findings.extend(lack_of_room(view, record));
     }
     findings
+}
+
+/// A `replace` leaves these alone, and the floor then has no healthy machine to spare.
+fn ill_bystanders(view: &PoolView, record: &Record) -> Option<Finding> {
+    let is_ill = |machine: &&Machine| record.is_bystander(machine) && machine.is_failing() && !machine.is_leaving();
+    view.machines().find(is_ill)?;
+    let message = format!(
+        "unhealthy and not chosen: {}",
+        list_some(view.machines().filter(is_ill).map(Machine::name), NAMES_SHOWN)
+    );
+    let hint = "the floor may keep a healthy chosen machine from going; replace these too, or pass --max-unavailable";
+    Some(Finding::warning("unhealthy", message, hint))
 }
 
 /// With no surge a drained machine has to go before its replacement can boot, so there is none to go back to.

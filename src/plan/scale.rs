@@ -31,7 +31,8 @@ impl Resize {
             return false;
         }
         let is_unfinished = view.record.is_some_and(|record| record.resizing.is_some());
-        let sets_fit = (rules.bounds.desired..=rules.bounds.ceiling).contains(&view.replicas());
+        let most = if rules.bounds.desired == 0 { 0 } else { rules.bounds.ceiling };
+        let sets_fit = (rules.bounds.desired..=most).contains(&view.replicas());
         view.desired() != self.replicas || is_unfinished || !sets_fit
     }
 

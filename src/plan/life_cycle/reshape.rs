@@ -75,6 +75,11 @@ fn try_cut(
     }
 }
 
+/// Whether MCM has yet to act on the last cut. The two parts of a `replace` wait for each other's.
+fn is_being_cut(rollout: &Rollout, set: SetView) -> bool {
+    rollout.view.split.map_or(set, |split| split.whole).doomed() > 0
+}
+
 /// The set that a stopped pool grows on. Once the source has no machine left and the target serves, that is the target.
 fn trusted<'a>(rollout: &Rollout<'a>) -> Option<SetView<'a>> {
     let Rollout { view, record, .. } = *rollout;
@@ -133,7 +138,7 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> St
     try_cut(rollout, memory, target, u32::MAX, may_take, because).then(|| {
         // MCM's order can be changed again only when it has acted on the last cut.
         let has_more_to_cut = target.set.replicas > proven && may_take != MayTake::NotServing;
-        if has_more_to_cut && target.doomed() > 0 { wait_briefly(rollout, memory) } else { Step::Done }
+        if has_more_to_cut && is_being_cut(rollout, target) { wait_briefly(rollout, memory) } else { Step::Done }
     })
 }
 
@@ -146,7 +151,8 @@ fn size_limit(rollout: &Rollout) -> u32 {
     if is_scaling(rollout) {
         // `scale` leaves a surge only for the canary: 6 + 1 scaled to 3 becomes 3 + 1.
         let target_size = rollout.view.target.map_or(0, |target| target.set.replicas);
-        return ceiling.min(desired + rollout.rules.canary.unwrap_or(0).min(target_size));
+        let canary = rollout.rules.canary.unwrap_or(0).min(target_size);
+        return ceiling.min(desired + canary.saturating_sub(rollout.view.bystanders().count() as u32));
     }
     // A manifest may be shrinking the pool. That is the rollout's work, so the stop goes by the size from before.
     let size_before = pools::of(rollout.view).size_before_rollout(rollout);
@@ -175,7 +181,7 @@ fn cut_excess(rollout: &Rollout, memory: &mut Memory) -> Step {
     let canary_too = view.target.map(|target| (target, excess, MayTake::Any));
     for (set, at_most, may_take) in not_serving.chain(serving).chain(canary_too) {
         let step = try_cut(rollout, memory, set, at_most, may_take, "the pool has more replicas than it is to keep");
-        let may_follow_soon = may_take == MayTake::Any && at_most > 0 && set.doomed() > 0;
+        let may_follow_soon = may_take == MayTake::Any && at_most > 0 && is_being_cut(rollout, set);
         let step = step.then(|| if may_follow_soon { wait_briefly(rollout, memory) } else { Step::Done });
         if !step.is_done() {
             return step;

@@ -1,6 +1,7 @@
 //! The phases that replace the machines and then give the pool back.
 
 use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::stored::record::{Cleanup, Purpose, Stop};
@@ -147,7 +148,13 @@ fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {
     let given_up = format!("the replacement in {} {is} given up, and the machines that were left stay", view.id);
     match &record.failure {
         _ if !record.is_abort() => {
-            Outcome::ok(Verdict::Succeeded, format!("{replaced} {} of {}", machines(chosen), view.id))
+            // Only a machine that MCM has begun to preserve is still there.
+            let left: Vec<&Machine> = view.retired_by(record).filter(|machine| !machine.is_leaving()).collect();
+            let count = machines(chosen.saturating_sub(left.len()));
+            let outcome = Outcome::ok(Verdict::Succeeded, format!("{replaced} {count} of {}", view.id));
+            left.iter().fold(outcome, |outcome, machine| {
+                outcome.hint(format!("{} stays, since MCM preserves it", machine.name()))
+            })
         }
         Some(reason) if !was_asked_back(goal) => {
             Outcome::of(Verdict::RolledBack, Problem::new(format!("{reason}; {given_up}")).exit(Exit::RolledBack))

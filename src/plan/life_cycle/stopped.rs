@@ -1,11 +1,20 @@
 //! What an operator has to know about a paused rollout: what the controller will do to it, and what it has done.
 
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::machines;
 use crate::plan::run::reversal::is_gardeners_update;
 
 pub fn notes(view: &PoolView) -> Vec<String> {
-    [effect_on_shoot(view), about_growth(view)].concat()
+    [effect_on_shoot(view), about_growth(view), about_detached_machines(view)].concat()
+}
+
+fn about_detached_machines(view: &PoolView) -> Vec<String> {
+    let detached = view.detached().filter(|_| view.split.is_some() && is_stopped(view));
+    let note = |(_, machine): (_, &Machine)| {
+        format!("{} is outside its set, so it stays even if the pool is hibernated or scaled to 0", machine.name())
+    };
+    detached.map(note).take(3).collect()
 }
 
 /// Gardener waits in vain for a pool that has stopped.

@@ -153,6 +153,8 @@ impl<'a> PoolView<'a> {
         match (self.deployment, self.record) {
             (Some(deployment), _) if deployment.is_held() || self.is_held_in_spite_of_its_strategy() => State::Held,
             (Some(deployment), _) if deployment.is_paused() => State::Paused,
+            // The controller cannot go on with a `replace` that has stopped, even if someone lifts the pause.
+            (Some(_), _) if self.split.is_some() => State::Paused,
             (None, Some(record)) if record.stop.is_some() => State::Paused,
             (None, Some(_)) => State::Held,
             _ => State::Released,

@@ -56,7 +56,7 @@ pub fn check_rollable(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
 pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     let deployment = view.head;
     let ours = view.record.filter(|record| record.target.template.same_machines(view.template()));
-    if let Some(record) = ours.filter(|_| view.state() != State::Released || view.split.is_some()) {
+    if let Some(record) = ours.filter(|_| view.state() != State::Released) {
         let mut record = record.clone();
         // Once the Shoot is reverted, the undoing of its update is an abort like any other.
         record.update_options = record.update_options.filter(|_| view.is_undoing_gardeners_update());
