@@ -9,12 +9,11 @@ use crate::model::pool::view::PoolView;
 use crate::model::stored::record::Options;
 use crate::model::values::bound::{Amount, Bounds};
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::pools;
 
 /// The bounds that Gardener gives the zone, whatever mcmctl has put in their place for now.
 pub fn own_bounds(view: &PoolView) -> Option<Bounds> {
-    let strategy = pools::of(view).own_strategy(view).ok()?;
-    let strategy = Some(StrategySpec(&strategy)).filter(|strategy| !strategy.is_recreate())?;
+    let strategy = view.own_strategy();
+    let strategy = Some(StrategySpec(&strategy)).filter(|strategy| strategy.kind() == "RollingUpdate")?;
     Some(Bounds::new(view.desired(), strategy.amount("maxSurge").ok()?, strategy.amount("maxUnavailable").ok()?))
 }
 

@@ -1,8 +1,10 @@
 //! Who else has a say in a pool: the tool that owns its spec, and a guard.
 
+use serde_json::Value;
+
 use super::pool::PoolView;
 use crate::model::objects::keys;
-use crate::model::objects::workload::Deployment;
+use crate::model::objects::workload::{Deployment, StrategySpec};
 use crate::model::pool::id::{PoolId, PoolKind};
 
 impl<'a> PoolView<'a> {
@@ -33,10 +35,29 @@ impl<'a> PoolView<'a> {
         zones.map(|zone| self.id.place.pool(PoolKind::Deployment, zone.name())).collect()
     }
 
+    /// The strategy that the deployment's owner has given it, whatever a hold or a pause has put in its place.
+    pub fn own_strategy(&self) -> Value {
+        let live = &self.head.spec()["strategy"];
+        let Some(record) = self.record else { return live.clone() };
+        if StrategySpec(live).kind() == keys::HELD_STRATEGY || *live == record.paused_strategy {
+            return record.strategy.clone();
+        }
+        let mut own = live.clone();
+        // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.
+        if surge(live).is_some() && surge(live) == surge(&record.paused_strategy) {
+            own["rollingUpdate"]["maxSurge"] = surge(&record.strategy).cloned().unwrap_or(0.into());
+        }
+        own
+    }
+
     /// Whether it has the mark of a guard, which may have died since.
     pub fn is_guarded(&self) -> bool {
         self.deployment.is_some_and(|deployment| deployment.meta.annotation(keys::GUARD).is_some())
     }
+}
+
+fn surge(strategy: &Value) -> Option<&Value> {
+    strategy.pointer("/rollingUpdate/maxSurge")
 }
 
 /// The name of the worker pool that Gardener made the deployment for. Up to v1.117 only the names show it.

@@ -106,21 +106,9 @@ fn source_of_controllers_rollout<'a>(view: &PoolView<'a>) -> Option<&'a Set> {
     view.old_sets().max_by_key(rank).map(|old| old.set)
 }
 
-/// The strategy that the deployment is to have when it is released.
+/// The strategy that the deployment is to have when it is released, unless mcmctl could not roll it with that.
 pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
-    let live = &view.head.spec()["strategy"];
-    let mut own = live.clone();
-    match view.record {
-        Some(record) if StrategySpec(live).kind() == keys::HELD_STRATEGY || *live == record.paused_strategy => {
-            own.clone_from(&record.strategy)
-        }
-        // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.
-        Some(record) if surge(live).is_some() && surge(live) == surge(&record.paused_strategy) => {
-            own["rollingUpdate"]["maxSurge"] = surge(&record.strategy).cloned().unwrap_or(0.into());
-        }
-        _ => {}
-    }
-    let id = view.id;
+    let (id, own) = (view.id, view.own_strategy());
     match StrategySpec(&own).kind() {
         "RollingUpdate" | "Recreate" => Ok(own),
         "InPlaceUpdate" => Err(Problem::new(format!("{id} has the InPlaceUpdate strategy, which replaces no machine"))),
@@ -129,8 +117,4 @@ pub fn own_strategy(view: &PoolView) -> Result<Value, Problem> {
                 .hint(manual_way_out(view)))
         }
     }
-}
-
-fn surge(strategy: &Value) -> Option<&Value> {
-    strategy.pointer("/rollingUpdate/maxSurge")
 }
