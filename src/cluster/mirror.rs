@@ -3,7 +3,6 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::Value;
@@ -24,8 +23,6 @@ use crate::model::pool::view::PoolView;
 use crate::model::request::{Request, Verb};
 use crate::model::values::selector::Selector;
 
-/// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
-pub(super) const REWATCH_PAUSE: Duration = Duration::from_millis(250);
 /// Departures are swept when there are this many, or twice as many as the last sweep left.
 const LEAST_SWEEP: usize = 128;
 
@@ -256,16 +253,8 @@ impl Mirror {
                 }
                 other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
             };
-            if result.is_ok() || position.version() != from {
-                backoff.reset();
-            }
-            match result {
-                Ok(()) => tokio::time::sleep_until(started + REWATCH_PAUSE).await,
-                Err(error) => {
-                    if let Err(error) = backoff.after(error).await {
-                        return error;
-                    }
-                }
+            if let Err(error) = backoff.before_next_watch(result, started, position.version() != from).await {
+                return error;
             }
         }
     }

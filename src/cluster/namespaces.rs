@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::boundary::{Change, Scope};
 use super::connection::Connection;
 use super::error::{ApiError, ApiResult, Fault};
-use super::mirror::REWATCH_PAUSE;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;
 use crate::model::pool::id::Place;
@@ -115,16 +114,8 @@ impl Namespaces {
                 Err(error) if error.fault == Fault::Expired => self.list(scope).await.map(|listed| version = listed),
                 other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
             };
-            if result.is_ok() || version != from {
-                backoff.reset();
-            }
-            match result {
-                Ok(()) => tokio::time::sleep_until(started + REWATCH_PAUSE).await,
-                Err(error) => {
-                    if let Err(error) = backoff.after(error).await {
-                        return error;
-                    }
-                }
+            if let Err(error) = backoff.before_next_watch(result, started, version != from).await {
+                return error;
             }
         }
     }
