@@ -1,7 +1,8 @@
 //! The words for each event.
 
 use super::output::line::{Line, Tone};
-use super::{findings, preview, steps, summary};
+use super::tables::summary;
+use super::{findings, preview, steps};
 use crate::model::event::{Event, Finding, Report, Verdict};
 use crate::model::problem::list_some;
 use crate::model::values::bound::Bounds;

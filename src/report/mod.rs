@@ -9,11 +9,8 @@ mod forecast;
 mod lines;
 mod names;
 mod output;
-pub mod pool_table;
 mod preview;
-pub mod runs;
 mod steps;
-mod summary;
 pub mod tables;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use crate::driver::session::Session;
 use crate::model::pool::id::PoolName;
 use crate::model::problem::{Exit, Problem, counted};
 use crate::model::values::selector::Selector;
-use crate::report::pool_table::{Layout, PoolTable};
+use crate::report::tables::pools::{Layout, PoolTable};
 use crate::report::{Line, Stream, Tone, Ui};
 
 /// In a pipe the sandbox's time runs as fast as it can, so a watch of it has to end by itself.

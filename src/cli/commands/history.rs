@@ -13,7 +13,8 @@ use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::history::{self, Revision};
 use crate::model::values::bound::parse_unsigned;
-use crate::report::{Line, Tone, Ui, runs, tables};
+use crate::report::tables::{self, runs};
+use crate::report::{Line, Tone, Ui};
 
 /// List a pool's revisions or its last runs, or show one revision
 #[derive(clap::Args)]

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use console::{Alignment, measure_text_width, pad_str};
 
-use super::names::Cut;
-use super::output::line::Line;
-use super::tables::{or_none, state};
+use super::grid::{or_none, state};
 use crate::driver::inspect::rows::Row;
 use crate::model::pool::id::PoolId;
 use crate::model::values::duration;
 use crate::model::values::text::inert;
 use crate::model::values::time::Time;
+use crate::report::names::Cut;
+use crate::report::output::line::Line;
 
 /// Scripts count columns, so a new one goes at the end.
 const COLUMNS: [&str; 17] = [

@@ -1,11 +1,11 @@
 //! Who has done what to a pool, for people.
 
-use super::output::line::{Line, Tone};
-use super::tables::table;
+use super::grid::table;
 use crate::driver::inspect::{RunSummary, StopSummary};
 use crate::model::problem::counted;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
+use crate::report::output::line::{Line, Tone};
 
 /// A row for each run. What is too long for a column stands beneath it.
 pub fn list(runs: &[RunSummary]) -> Vec<Line> {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::output::line::{Line, Tone};
-use super::tables::table;
+use super::grid::table;
 use crate::model::event::{NamespaceCounts, PoolSummary, Summary, Total};
 use crate::model::problem::{counted, machines};
 use crate::model::values::duration;
+use crate::report::output::line::{Line, Tone};
 
 pub fn render(summary: &Summary, is_terminal: bool) -> Vec<Line> {
     if summary.pools.is_empty() {

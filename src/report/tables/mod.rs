@@ -1,0 +1,10 @@
+//! The results that people read as tables.
+
+mod grid;
+pub mod pools;
+pub mod runs;
+mod status;
+pub(super) mod summary;
+
+pub use self::grid::diff_lines;
+pub use self::status::{history, status};
