@@ -75,7 +75,7 @@ fn an_abort_of_gardeners_update_survives() {
         shoot.update("v3");
         shoot.until(|| shoot.old_machines_lost() == 1).await;
         let (run, has_lived) =
-            run_to_its_end(shoot, weather, &format!("rolling-update {Z1} --rollback --take-over")).await;
+            run_to_its_end(shoot, weather, &format!("rolling-update {Z1} --rollback --take-over --min-ready 0")).await;
         run.exits(0);
         sleep(secs(10)).await;
         assert_eq!((shoot.holds(), shoot.targets(), shoot.running_on("v1")), (vec![PAUSED], vec![Some(0)], vec![2]));
