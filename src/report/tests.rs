@@ -52,7 +52,7 @@ fn a_summary_of_several_namespaces_has_short_names_only_on_a_terminal() {
     let pools = ["mcd/shoot-cpu", "mcd/shoot-gpu", "mcd/gpu"].map(entry).to_vec();
     let summary = Summary { pools, namespaces: Some(Default::default()), ..Summary::default() };
     let names = |is_terminal| {
-        let lines = super::summary::render(&summary, is_terminal);
+        let lines = super::tables::summary::render(&summary, is_terminal);
         Vec::from_iter(lines[2..5].iter().map(|row| row.text.split_whitespace().nth(1).unwrap().to_owned()))
     };
     assert_eq!(names(true), ["mcd/cpu", "mcd/shoot-gpu", "mcd/gpu"]);

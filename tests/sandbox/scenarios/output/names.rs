@@ -6,7 +6,7 @@ use mcmctl::testkit::cli::connect::session_on;
 use mcmctl::testkit::driver::inspect::rows::{self, Query};
 use mcmctl::testkit::driver::inspect::selection::Selection;
 use mcmctl::testkit::model::objects::kind::Kind;
-use mcmctl::testkit::report::pool_table::{Layout, PoolTable};
+use mcmctl::testkit::report::tables::pools::{Layout, PoolTable};
 use mcmctl::testkit::report::{Console, Line, Mode, Ui, tables};
 use mcmctl::testkit::sandbox::fleet::{NAMESPACE, built_in, pool_spec, rolling};
 use serde_json::json;
