@@ -112,7 +112,7 @@ impl Case<'_> {
         let nothing = || format!("{id} has no unfinished rollout to pause");
         match &self.current {
             Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.pool.has_controller()) => {
-                let paused = Outcome::ok(Verdict::Paused, format!("{id} is paused"));
+                let paused = Outcome::ok(Verdict::Paused, format!("the rollout of {id} has stopped"));
                 Ok(Admission::Settled(Outcome { hints: stopped::effect_on_shoot(self.view), ..paused }))
             }
             Some(current) => {
