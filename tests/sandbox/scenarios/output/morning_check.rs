@@ -134,6 +134,39 @@ fn a_stopped_controller_is_a_problem_and_a_slow_one_is_not() {
 }
 
 #[test]
+fn an_update_that_the_controller_has_dropped_is_a_problem_after_half_an_hour() {
+    simulate(async {
+        let world = World::deployment(4, 1, 0).await;
+        world.patch_class("v2");
+        world.until(|| world.names(Kind::Machine).len() == 5).await;
+        sleep(secs(1)).await;
+        world.controllers.take();
+        sleep(secs(5 * 60)).await;
+        assert_reason(&world, "pool", "rolling", false).await;
+        sleep(secs(30 * 60)).await;
+        assert_reason(&world, "pool", "stalled", true).await;
+    });
+}
+
+#[test]
+fn a_damaged_record_and_the_machine_that_it_leaves_behind_are_problems() {
+    simulate(async {
+        let world = World::deployment(3, 1, 0).await;
+        let run = world.start(&format!("replace {} --soak 5m", world.names(Kind::Machine)[0]));
+        world.until(|| world.running("v1") == 4).await;
+        run.kill();
+        world.patch_pool(json!({"metadata": {"annotations": {"mcmctl/rollout": "{"}}}));
+        assert_reason(&world, "pool", "unreadable", true).await;
+
+        let strategy = json!({"type": "RollingUpdate"});
+        world
+            .patch_pool(json!({"metadata": {"annotations": {"mcmctl/rollout": null}}, "spec": {"strategy": strategy}}));
+        sleep(secs(30)).await;
+        assert_reason(&world, "pool", "detached", true).await;
+    });
+}
+
+#[test]
 fn under_a_guard_only_the_failed_zone_needs_someone_until_the_guard_dies() {
     simulate(async {
         let shoot = Setting::WITH_POLICY.shoot().await;
