@@ -35,9 +35,9 @@ Examples:
 #[command(name = "mcmctl", version, after_help = EXIT_CODES, max_term_width = 110)]
 pub struct Cli {
     #[command(subcommand)]
-    pub(super) command: Command,
+    pub command: Command,
     #[command(flatten)]
-    pub(super) global: Global,
+    pub global: Global,
 }
 
 /// The command line, with its examples in the words by which the program was called.

@@ -15,6 +15,4 @@ pub mod run_ids;
 pub mod scale;
 pub mod session;
 pub mod signals;
-#[cfg(test)]
-mod tests;
 pub mod user;

@@ -1,13 +1,11 @@
 //! Reads manifests as people save them: any encoding, YAML or JSON, several documents, lists and directories.
 
 mod encoding;
-mod files;
+pub mod files;
 mod object;
 mod scalars;
 pub mod schema;
 mod shapes;
-#[cfg(test)]
-mod tests;
 pub mod yaml;
 
 pub use self::encoding::decode;

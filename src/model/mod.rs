@@ -10,6 +10,3 @@ pub mod problem;
 pub mod request;
 pub mod stored;
 pub mod values;
-
-#[cfg(test)]
-mod tests;

@@ -22,9 +22,6 @@ pub mod scale;
 pub mod step;
 mod strategy;
 
-#[cfg(test)]
-mod tests;
-
 pub use self::life_cycle::planner::{Decision, Figures, Next, figures, plan};
 pub use self::life_cycle::stopped;
 pub use self::pools::deployment::status;

@@ -3,6 +3,7 @@
 mod explore;
 mod faults;
 mod models;
+mod planner;
 mod random;
 mod scenarios;
 mod transcripts;

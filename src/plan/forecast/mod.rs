@@ -3,8 +3,6 @@
 mod fit;
 mod new_node;
 mod risks;
-#[cfg(test)]
-mod tests;
 
 use serde_json::Value;
 

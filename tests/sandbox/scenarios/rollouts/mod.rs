@@ -4,6 +4,7 @@ mod bare_sets;
 mod bookkeeping;
 mod field_reports;
 mod life_cycle;
+mod one_process;
 mod real_clouds;
 mod reruns;
 mod stopped;

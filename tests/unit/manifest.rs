@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::files::read_from;
-use super::{Limits, schema, yaml};
-use crate::manifest;
-use crate::model::problem::Problem;
-use crate::model::values::text::inert_json;
+use mcmctl::testkit::manifest;
+use mcmctl::testkit::manifest::files::read_from;
+use mcmctl::testkit::manifest::{Limits, schema, yaml};
+use mcmctl::testkit::model::problem::Problem;
+use mcmctl::testkit::model::values::text::inert_json;
 
 const CLEAN: &str = r#"apiVersion: machine.sapcloud.io/v1alpha1
 kind: MachineDeployment

@@ -6,28 +6,28 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::objects::kind::Kind;
-use super::objects::object::Object;
-use super::objects::template::{Template, hashed_name};
-use super::pods::owner::WorkloadName;
-use super::pool::id::{PoolId, PoolKind, PoolName};
-use super::pool::snapshot::Snapshot;
-use super::stored::history::History;
-use super::stored::record::{self, Options, Record, Unreadable};
-use super::stored::runs::{Run, Runs};
-use super::values::bound::{Amount, Bounds, parse_replicas};
-use super::values::duration;
-use super::values::selector::Selector;
-use super::values::text::inert;
-use super::values::time::Time;
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::objects::object::Object;
+use mcmctl::testkit::model::objects::template::{Template, hashed_name};
+use mcmctl::testkit::model::pods::owner::WorkloadName;
+use mcmctl::testkit::model::pool::id::{PoolId, PoolKind, PoolName};
+use mcmctl::testkit::model::pool::snapshot::Snapshot;
+use mcmctl::testkit::model::stored::history::History;
+use mcmctl::testkit::model::stored::record::{self, Options, Record, Unreadable};
+use mcmctl::testkit::model::stored::runs::{Run, Runs};
+use mcmctl::testkit::model::values::bound::{Amount, Bounds, parse_replicas};
+use mcmctl::testkit::model::values::duration;
+use mcmctl::testkit::model::values::selector::Selector;
+use mcmctl::testkit::model::values::text::inert;
+use mcmctl::testkit::model::values::time::Time;
 
 /// What version 1 writes, with every field in use. Later releases must go on reading these files as they are.
-const DEPLOYMENT_RECORD: &str = include_str!("../../tests/stored/v1-deployment-record.json");
-const BARE_RECORD: &str = include_str!("../../tests/stored/v1-bare-record.json");
-const HISTORY: &str = include_str!("../../tests/stored/v1-history.json");
+const DEPLOYMENT_RECORD: &str = include_str!("../stored/v1-deployment-record.json");
+const BARE_RECORD: &str = include_str!("../stored/v1-bare-record.json");
+const HISTORY: &str = include_str!("../stored/v1-history.json");
 /// The same for format version 2, which a rollout with `--drain` has.
-const DRAIN_RECORD: &str = include_str!("../../tests/stored/v2-deployment-record.json");
-const RUNS: &str = include_str!("../../tests/stored/runs-v1.json");
+const DRAIN_RECORD: &str = include_str!("../stored/v2-deployment-record.json");
+const RUNS: &str = include_str!("../stored/runs-v1.json");
 
 fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -53,12 +53,12 @@ fn a_record_of_version_2_opens_whole() {
 
 #[test]
 fn what_replace_stores_opens_whole() {
-    let text = include_str!("../../tests/stored/v2-replace-record.json");
+    let text = include_str!("../stored/v2-replace-record.json");
     let record = record::open(text).unwrap();
     assert_eq!((parsed(&record.encode()), record.replacing.unwrap().count()), (parsed(text), 2));
 
-    let text = include_str!("../../tests/stored/v1-replaced-names.json");
-    let names = record::open_versioned::<super::stored::replaced::Replaced>(text).unwrap();
+    let text = include_str!("../stored/v1-replaced-names.json");
+    let names = record::open_versioned::<mcmctl::testkit::model::stored::replaced::Replaced>(text).unwrap();
     assert_eq!(parsed(&names.encode()), parsed(text));
     assert!(names.has("workers-7vckd-4nc96") && !names.has("workers-7vckd-zb44k"));
 }

@@ -1,6 +1,6 @@
 //! The command-line definition, and the files that are generated from it.
 //!
-//! `MCMCTL_BLESS=1 cargo test --lib cli` writes them anew.
+//! `MCMCTL_BLESS=1 cargo test --test unit cli` writes them anew.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -8,9 +8,9 @@ use std::path::Path;
 
 use clap::{Arg, Command, Parser};
 
-use super::completion::shell::{Shell, script};
-use super::definition::{Cli, definition};
-use super::global;
+use mcmctl::testkit::cli::completion::shell::{Shell, script};
+use mcmctl::testkit::cli::definition::{Cli, definition};
+use mcmctl::testkit::cli::global;
 
 fn commands() -> Vec<Command> {
     let mut root = definition("mcmctl").disable_help_subcommand(true);

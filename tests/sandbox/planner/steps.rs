@@ -1,4 +1,4 @@
-//! The planner by itself, with no controller.
+//! Single plans, and whole sequences of steps.
 //!
 //! The step sequences are from the table that tested kubectl's rolling updater (The Kubernetes Authors, Apache-2.0).
 
@@ -6,21 +6,21 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::goal::{Goal, Intent};
-use super::run::memory::Memory;
-use super::run::surroundings::Surroundings;
-use super::step::Action;
-use super::{Next, plan};
-use crate::model::event::{Event, Scaled};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
-use crate::model::pool::id::{PoolId, PoolKind};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
-use crate::model::values::bound::{Amount, Bounds};
-use crate::model::values::time::Time;
-use crate::sandbox::fleet::{Builder, Stage, rolling};
-use crate::sandbox::server::store::Store;
+use mcmctl::testkit::model::event::{Event, Scaled};
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::objects::object::Object;
+use mcmctl::testkit::model::pool::id::{PoolId, PoolKind};
+use mcmctl::testkit::model::pool::snapshot::Snapshot;
+use mcmctl::testkit::model::pool::view::PoolView;
+use mcmctl::testkit::model::values::bound::{Amount, Bounds};
+use mcmctl::testkit::model::values::time::Time;
+use mcmctl::testkit::plan::goal::{Goal, Intent};
+use mcmctl::testkit::plan::run::memory::Memory;
+use mcmctl::testkit::plan::run::surroundings::Surroundings;
+use mcmctl::testkit::plan::step::Action;
+use mcmctl::testkit::plan::{Next, plan};
+use mcmctl::testkit::sandbox::fleet::{Builder, Stage, rolling};
+use mcmctl::testkit::sandbox::server::store::Store;
 
 /// The old set keeps its size in this round.
 const STAYS: u32 = u32::MAX;

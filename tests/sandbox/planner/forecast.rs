@@ -1,18 +1,20 @@
+//! What the forecast says of a pool and its Pods.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Question, forecast};
-use crate::model::forecast::{CapacitySource, Forecast, RiskKind};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::text;
-use crate::model::objects::object::Object;
-use crate::model::pool::id::{PoolId, PoolKind};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
-use crate::model::stored::record::Record;
-use crate::model::values::time::Time;
-use crate::sandbox::fleet::{Builder, Stage, rolling};
+use mcmctl::testkit::model::forecast::{CapacitySource, Forecast, RiskKind};
+use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::objects::meta::text;
+use mcmctl::testkit::model::objects::object::Object;
+use mcmctl::testkit::model::pool::id::{PoolId, PoolKind};
+use mcmctl::testkit::model::pool::snapshot::Snapshot;
+use mcmctl::testkit::model::pool::view::PoolView;
+use mcmctl::testkit::model::stored::record::Record;
+use mcmctl::testkit::model::values::time::Time;
+use mcmctl::testkit::plan::forecast::{Question, forecast};
+use mcmctl::testkit::sandbox::fleet::{Builder, Stage, rolling};
 
 /// A pool of three machines of the class `v1`. Each Node has 4 processors, of which the kubelet reserves a half.
 struct Cluster {

@@ -1,0 +1,4 @@
+//! The planner by itself, on objects that the sandbox has built. No controller runs.
+
+mod forecast;
+mod steps;
