@@ -53,7 +53,7 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
         .then(|| evict(site, memory, &chosen))
 }
 
-/// A workload has proved the new class when one of its Pods is ready on a Node of the target.
+/// A workload has proved the new class when one of its Pods is ready on a Node that the rollout has brought.
 fn note_proven_workloads(site: &Site, memory: &mut Memory) {
     let recovery = site.recovery(memory);
     let is_in_question = |workload: &WorkloadId| {
@@ -62,7 +62,8 @@ fn note_proven_workloads(site: &Site, memory: &mut Memory) {
     let in_question: Vec<WorkloadId> =
         site.rollout.record.ready_before.keys().copied().filter(is_in_question).collect();
     let Some(target) = site.rollout.view.target.filter(|_| !in_question.is_empty()) else { return };
-    let new_nodes: HashSet<&str> = target.members.healthy().filter_map(Machine::node).collect();
+    let new_machines = target.members.healthy().filter(|machine| !site.rollout.record.is_bystander(machine));
+    let new_nodes: HashSet<&str> = new_machines.filter_map(Machine::node).collect();
     let runs_on_target = |workload: &WorkloadId| {
         site.pods.workload(*workload).is_some_and(|replicas| replicas.ready().any(|pod| new_nodes.contains(&*pod.node)))
     };

@@ -75,6 +75,18 @@ fn it_drains_first_unless_it_is_told_not_to() {
 }
 
 #[test]
+fn a_workload_tries_the_new_machine_with_one_pod_although_it_runs_on_the_others() {
+    simulate(async {
+        let shoot = Setting { pods: 12, ..Setting::ONE_ZONE }.shoot().await;
+        let pool = Watched::of(&shoot).await;
+        let drains = pool.run(&pool.command(&[1], "-o json")).await.exits(0).all("drain");
+        let evictions = drains.iter().filter(|event| event["stage"] == "evicted");
+        let batches: Vec<usize> = evictions.map(|event| event["pods"].as_array().unwrap().len()).collect();
+        assert_eq!(batches, [1, 3]);
+    });
+}
+
+#[test]
 fn it_follows_a_resize() {
     for (size, lost) in [(6, 2), (3, 2), (1, 3)] {
         simulate(async {
