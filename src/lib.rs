@@ -11,7 +11,8 @@ mod model;
 mod plan;
 mod report;
 mod sandbox;
-#[cfg(feature = "testkit")]
+// With these exports, the build of the tests in `src` would compile the whole library a second time.
+#[cfg(all(feature = "testkit", not(test)))]
 #[doc(hidden)]
 pub mod testkit;
 
