@@ -11,8 +11,7 @@ mod model;
 mod plan;
 mod report;
 mod sandbox;
-// With these exports, the build of the tests in `src` would compile the whole library a second time.
-#[cfg(all(feature = "testkit", not(test)))]
+#[cfg(feature = "testkit")]
 #[doc(hidden)]
 pub mod testkit;
 

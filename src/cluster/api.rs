@@ -1,6 +1,6 @@
 //! The Kubernetes side of the boundary. kube brings TLS and authentication; the requests are spelt out here.
 
-mod client;
+pub mod client;
 mod failure;
 mod plugin;
 mod transport;

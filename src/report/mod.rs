@@ -2,18 +2,16 @@
 //!
 //! Everything that is printed passes through [`Console`], which makes cluster text inert and never waits for a reader.
 
-mod bar_labels;
+pub mod bar_labels;
 mod bars;
 mod findings;
 mod forecast;
 mod lines;
 mod names;
-mod output;
+pub mod output;
 mod preview;
 mod steps;
 pub mod tables;
-#[cfg(test)]
-mod tests;
 mod ui;
 
 pub use self::output::console::{Console, Stream};

@@ -9,6 +9,10 @@ mod scenarios;
 mod transcripts;
 mod world;
 
+/// The tests copy a great deal of JSON.
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A size that the environment can raise above what CI runs.
 fn size(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().expect(variable))

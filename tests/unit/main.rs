@@ -1,5 +1,9 @@
 //! The parts that need no cluster, real or simulated.
 
+mod bars;
 mod cli;
 mod manifest;
 mod model;
+mod pools;
+mod report;
+mod sockets;

@@ -17,6 +17,7 @@ use mcmctl::testkit::model::stored::record::{self, Options, Record, Unreadable};
 use mcmctl::testkit::model::stored::runs::{Run, Runs};
 use mcmctl::testkit::model::values::bound::{Amount, Bounds, parse_replicas};
 use mcmctl::testkit::model::values::duration;
+use mcmctl::testkit::model::values::resources::Resources;
 use mcmctl::testkit::model::values::selector::Selector;
 use mcmctl::testkit::model::values::text::inert;
 use mcmctl::testkit::model::values::time::Time;
@@ -246,4 +247,18 @@ proptest! {
         let line = inert(&text);
         prop_assert!(!line.contains(char::is_control) && !line.contains("##[") && !line.contains("##vso[") && !line.trim_start().starts_with("::"));
     }
+}
+
+#[test]
+fn quantities_are_read_in_each_spelling_and_nonsense_is_left_out() {
+    let thousandths =
+        |quantity: Value| serde_json::from_value::<Resources>(json!({"cpu": quantity})).unwrap().get("cpu");
+    assert_eq!(thousandths(json!("250m")), Some(250));
+    assert_eq!(thousandths(json!("1.5")), Some(1500));
+    assert_eq!(thousandths(json!(4)), Some(4000));
+    assert_eq!(thousandths(json!("2e3")), Some(2_000_000));
+    assert_eq!(thousandths(json!("2k")), Some(2_000_000));
+    assert_eq!(thousandths(json!("16Gi")), Some((16 << 30) * 1000));
+    assert_eq!(thousandths(json!("plenty")), None);
+    assert_eq!(thousandths(json!("3GB")), None);
 }

@@ -37,7 +37,7 @@ fn direct(config: &Config) -> kube::Result<Client> {
     Ok(Client::new(service, &config.default_namespace))
 }
 
-fn tcp_connector(config: &Config) -> HttpConnector {
+pub fn tcp_connector(config: &Config) -> HttpConnector {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_connect_timeout(config.connect_timeout);
@@ -45,19 +45,4 @@ fn tcp_connector(config: &Config) -> HttpConnector {
     // has nothing to send at that point delays its acknowledgement by 40 ms.
     connector.set_nodelay(true);
     connector
-}
-
-#[cfg(test)]
-mod tests {
-    use tower::ServiceExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn connections_send_small_writes_at_once() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let url: http::Uri = format!("https://{}", listener.local_addr().unwrap()).parse().unwrap();
-        let connection = tcp_connector(&Config::new(url.clone())).oneshot(url).await.unwrap();
-        assert!(connection.inner().nodelay().unwrap());
-    }
 }

@@ -262,35 +262,3 @@ impl Snapshot {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::pool::id::PoolKind;
-
-    #[test]
-    fn the_indexes_keep_no_entry_for_an_owner_whose_objects_have_gone() {
-        let mut snapshot = Snapshot::default();
-        for (kind, number) in [(Kind::Set, 1), (Kind::Machine, 2)] {
-            let owner = json!({"apiVersion": "v1", "kind": "Any", "name": "owner", "uid": "owner", "controller": true});
-            let name = format!("object-{number}");
-            let meta = json!({"name": name, "uid": name, "resourceVersion": "1", "ownerReferences": [owner]});
-            let object = Object::decode(kind, &json!({"metadata": meta})).unwrap();
-            snapshot.update(kind, object.clone(), Time::default());
-            assert_eq!(snapshot.members.len() + snapshot.owned_sets.0.len(), 1);
-            snapshot.remove(kind, object.meta());
-            assert_eq!(snapshot.members.len() + snapshot.owned_sets.0.len(), 0);
-        }
-    }
-
-    #[test]
-    fn pools_of_one_name_differ_by_cluster_and_by_namespace_and_print_alike() {
-        let pool = |cluster, namespace| Place::new(cluster, namespace).pool(PoolKind::Deployment, "workers");
-        for other in [pool("west", "dev"), pool("east", "live")] {
-            assert_ne!(other, pool("east", "dev"));
-            assert_eq!(other.to_string(), "mcd/workers");
-        }
-    }
-}

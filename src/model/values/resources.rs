@@ -78,22 +78,3 @@ fn parse_quantity(text: &str) -> Option<f64> {
     };
     Some(number.parse::<f64>().ok()? * factor)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    #[test]
-    fn quantities_are_read_in_each_spelling_and_nonsense_is_left_out() {
-        let thousandths = |quantity: Value| Resources::deserialize(json!({"cpu": quantity})).unwrap().get("cpu");
-        assert_eq!(thousandths(json!("250m")), Some(250));
-        assert_eq!(thousandths(json!("1.5")), Some(1500));
-        assert_eq!(thousandths(json!(4)), Some(4000));
-        assert_eq!(thousandths(json!("2e3")), Some(2_000_000));
-        assert_eq!(thousandths(json!("2k")), Some(2_000_000));
-        assert_eq!(thousandths(json!("16Gi")), Some((16 << 30) * 1000));
-        assert_eq!(thousandths(json!("plenty")), None);
-        assert_eq!(thousandths(json!("3GB")), None);
-    }
-}

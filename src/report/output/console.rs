@@ -66,7 +66,7 @@ impl Console {
         Ok(Self { live, ..Self::writing_to([out, err], invocation) })
     }
 
-    pub(in crate::report) fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
+    pub fn writing_to(outlets: [Outlet; 2], invocation: Invocation) -> Self {
         Self {
             invocation: invocation.into(),
             live: None,
@@ -161,7 +161,7 @@ impl Console {
     }
 
     /// Standard error for the log, which any thread may write to. A console that prints nothing has none.
-    pub(super) fn log_stream(&self) -> Option<LogStream> {
+    pub fn log_stream(&self) -> Option<LogStream> {
         let outlet = self.outlet(Stream::Err)?.clone();
         Some(LogStream {
             outlet,
@@ -171,7 +171,7 @@ impl Console {
         })
     }
 
-    pub(in crate::report) fn backlog_bytes(&self, stream: Stream) -> usize {
+    pub fn backlog_bytes(&self, stream: Stream) -> usize {
         self.outlet(stream).map_or(0, Outlet::backlog_bytes)
     }
 

@@ -5,5 +5,5 @@ pub mod invocation;
 pub mod line;
 pub mod log;
 pub mod outlet;
-mod screen;
+pub mod screen;
 mod stamps;

@@ -79,32 +79,3 @@ impl TermLike for Screen {
         Ok(())
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use std::io::{Read, Write};
-    use std::time::Duration;
-
-    use indicatif::{ProgressBar, ProgressDrawTarget};
-
-    use super::*;
-
-    #[test]
-    fn the_echo_of_ctrl_c_leaves_no_bar_behind() {
-        let mut shown = tempfile::NamedTempFile::new().unwrap();
-        let outlet = Outlet::new(shown.reopen().unwrap());
-        let screen = Screen::new(outlet.clone());
-        let [rows, columns] = [screen.height(), screen.width()].map(|cells| cells.try_into().unwrap());
-        let mut terminal = vt100::Parser::new(rows, columns, 0);
-        let bar = ProgressBar::with_draw_target(Some(2), ProgressDrawTarget::term_like(Box::new(screen)));
-        bar.tick();
-        outlet.push("^C");
-        bar.finish_and_clear();
-
-        assert!(outlet.drain(Duration::from_secs(60)));
-        let mut bytes = Vec::new();
-        shown.read_to_end(&mut bytes).unwrap();
-        terminal.write_all(&bytes).unwrap();
-        assert_eq!(terminal.screen().contents().trim(), "");
-    }
-}

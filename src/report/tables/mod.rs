@@ -4,7 +4,7 @@ mod grid;
 pub mod pools;
 pub mod runs;
 mod status;
-pub(super) mod summary;
+pub mod summary;
 
 pub use self::grid::diff_lines;
 pub use self::status::{history, status};

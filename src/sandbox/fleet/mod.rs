@@ -5,7 +5,7 @@ mod builder;
 mod built_in;
 mod worker_pool;
 
-#[cfg(all(feature = "testkit", not(test)))]
+#[cfg(feature = "testkit")]
 pub use self::{
     apps::App,
     builder::{Builder, Stage, pool_spec, rolling},

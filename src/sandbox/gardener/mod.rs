@@ -5,5 +5,5 @@ mod worker;
 mod zone;
 
 pub use self::show::show_bad_update;
-#[cfg(all(feature = "testkit", not(test)))]
+#[cfg(feature = "testkit")]
 pub use self::{worker::Gardener, zone::Release};

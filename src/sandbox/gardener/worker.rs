@@ -55,7 +55,7 @@ impl Gardener {
         self.rewrite_zones(|zone| act_at_once(&self.sandbox, &self.namespace, zone));
     }
 
-    #[cfg(all(feature = "testkit", not(test)))]
+    #[cfg(feature = "testkit")]
     pub fn reconcile_with_mcm_stopped(&self) {
         self.rewrite_zones(|_| ());
     }
@@ -109,7 +109,7 @@ impl Gardener {
 
     /// How often a wait has ended with a zone that had no set of the wanted class. Gardener then takes MCM to be stuck,
     /// and restarts it.
-    #[cfg(all(feature = "testkit", not(test)))]
+    #[cfg(feature = "testkit")]
     pub fn mcm_restarts(&self) -> u32 {
         self.mcm_restarts.get()
     }

@@ -71,7 +71,7 @@ fn worker_pool_of(deployment: &Deployment) -> Option<&str> {
 
 /// A deployment is named `NAMESPACE-POOL-zN`, and its class `NAMESPACE-POOL-zN-HASH`. On Azure the class is
 /// `NAMESPACE-POOL-HASH-zN`, and a pool without zones has no `-zN`.
-fn worker_pool_by_names<'a>(namespace: &str, name: &'a str, class: &str) -> Option<&'a str> {
+pub fn worker_pool_by_names<'a>(namespace: &str, name: &'a str, class: &str) -> Option<&'a str> {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let without_zone = name.rsplit_once("-z").filter(|(_, zone)| is_number(zone)).map_or(name, |(front, _)| front);
     let zone_suffix = &name[without_zone.len()..];
@@ -82,24 +82,4 @@ fn worker_pool_by_names<'a>(namespace: &str, name: &'a str, class: &str) -> Opti
     let hash = hash_at_the_end.or(hash_before_the_zone)?.strip_prefix('-')?;
     let is_hash = hash.len() == 5 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then_some(worker_pool)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::worker_pool_by_names;
-
-    #[test]
-    fn gardeners_names_give_the_worker_pool_and_no_others_do() {
-        let cases = [
-            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z1-0a1b2", Some("cpu")),
-            ("shoot--a--b-big-zfs-z12", "shoot--a--b-big-zfs-0a1b2-z12", Some("big-zfs")),
-            ("shoot--a--b-cpu", "shoot--a--b-cpu-0a1b2", Some("cpu")),
-            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z1-large", None),
-            ("shoot--a--b-cpu-z1", "shoot--a--b-cpu-z2-0a1b2", None),
-            ("cpu-z1", "cpu-z1-0a1b2", None),
-        ];
-        for (name, class, worker_pool) in cases {
-            assert_eq!(worker_pool_by_names("shoot--a--b", name, class), worker_pool, "{name} with {class}");
-        }
-    }
 }

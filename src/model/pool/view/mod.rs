@@ -2,7 +2,7 @@
 
 mod counts;
 mod find;
-mod managers;
+pub mod managers;
 mod pool;
 mod replacing;
 mod revisions;

@@ -1,13 +1,15 @@
-//! What is printed for a reader who has fallen behind.
+//! What is printed: for a reader who has fallen behind, in suggestions, in summaries and in the log.
 
 use std::io::Read;
 use std::time::Duration;
 
-use super::output::outlet::Outlet;
-use super::{Console, Invocation, Mode, Stream, Ui};
-use crate::driver::session::Reporter;
-use crate::model::event::{Event, PoolSummary, Summary};
-use crate::model::problem::Problem;
+use mcmctl::testkit::driver::session::Reporter;
+use mcmctl::testkit::model::event::{Event, PoolSummary, Summary};
+use mcmctl::testkit::model::problem::Problem;
+use mcmctl::testkit::report::output::log::subscriber;
+use mcmctl::testkit::report::output::outlet::Outlet;
+use mcmctl::testkit::report::tables::summary;
+use mcmctl::testkit::report::{Console, Invocation, Mode, Stream, Ui};
 
 #[test]
 fn a_reader_far_behind_misses_progress_and_gets_the_result() {
@@ -52,9 +54,25 @@ fn a_summary_of_several_namespaces_has_short_names_only_on_a_terminal() {
     let pools = ["mcd/shoot-cpu", "mcd/shoot-gpu", "mcd/gpu"].map(entry).to_vec();
     let summary = Summary { pools, namespaces: Some(Default::default()), ..Summary::default() };
     let names = |is_terminal| {
-        let lines = super::tables::summary::render(&summary, is_terminal);
+        let lines = summary::render(&summary, is_terminal);
         Vec::from_iter(lines[2..5].iter().map(|row| row.text.split_whitespace().nth(1).unwrap().to_owned()))
     };
     assert_eq!(names(true), ["mcd/cpu", "mcd/shoot-gpu", "mcd/gpu"]);
     assert_eq!(names(false), ["mcd/shoot-cpu", "mcd/shoot-gpu", "mcd/gpu"]);
+}
+
+#[test]
+fn the_log_has_only_our_own_events_and_they_are_inert() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let outlets = [Outlet::new(std::io::sink()), Outlet::new(file.reopen().unwrap())];
+    let console = Console::writing_to(outlets, Invocation::bare("mcmctl"));
+    tracing::subscriber::with_default(subscriber(console.log_stream().unwrap()), || {
+        tracing::error!(target: "kube_client::client", header = "Bearer secret");
+        tracing::debug!(target: "mcmctl::decisions", pool = %"red\x1b[31m");
+    });
+    console.flush(Stream::Err, Duration::MAX).unwrap();
+    let mut printed = String::new();
+    file.as_file().read_to_string(&mut printed).unwrap();
+    assert_eq!(printed.lines().count(), 1, "{printed}");
+    assert!(printed.contains("pool=red") && !printed.contains("\x1b[31m"), "{printed:?}");
 }
