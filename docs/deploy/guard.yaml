@@ -72,6 +72,7 @@ spec:
       - name: mcmctl
         image: mcmctl:0.1.0
         # The gate is that the Pods become Ready on the new machines. A --check of your own needs `sh` in the image.
+        # Up to Gardener v1.137, add --park=held.
         args: [guard, --all, --target-kubeconfig=/var/run/secrets/shoot/kubeconfig, --output=json]
         securityContext:
           allowPrivilegeEscalation: false
