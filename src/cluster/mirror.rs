@@ -24,7 +24,7 @@ use crate::model::request::{Request, Verb};
 use crate::model::values::selector::Selector;
 
 /// Departures are swept when there are this many, or twice as many as the last sweep left.
-const LEAST_SWEEP: usize = 128;
+const LEAST_SWEEP: usize = 16;
 
 pub struct Mirror {
     pub connection: Rc<Connection>,
