@@ -5,7 +5,7 @@ use super::pools;
 use crate::model::objects::template::{Template, stable_hash};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Replacing, Stop};
+use crate::model::stored::record::{Replacing, StopCause};
 use crate::model::values::approval::{Approval, Target};
 
 /// The server's URL is left out, since two jobs of a pipeline may reach the cluster in different ways.
@@ -21,7 +21,7 @@ fn target(goal: &Goal, view: &PoolView, template: &Template) -> Target {
 
 /// At a canary it is for the template that was tried, even if someone has just given the pool another.
 fn of(goal: &Goal, view: &PoolView) -> Approval {
-    let at_canary = view.record.filter(|record| record.stop == Some(Stop::Canary));
+    let at_canary = view.record.filter(|record| record.stopped_for() == Some(StopCause::Canary));
     let template = at_canary.map_or(view.template(), |record| &record.target.template);
     Approval::of_one(hash_of_pool(view), target(goal, view, template))
 }
@@ -30,7 +30,7 @@ fn of(goal: &Goal, view: &PoolView) -> Approval {
 ///
 /// A pool that had no canary to stop at gets one too, so that a pipeline's next job needs no special case.
 pub fn for_result(goal: &Goal, view: &PoolView) -> Option<Approval> {
-    let is_at_canary = view.record.is_some_and(|record| record.stop == Some(Stop::Canary));
+    let is_at_canary = view.record.is_some_and(|record| record.stopped_for() == Some(StopCause::Canary));
     let was_asked_to_stop = goal.options.stop_after_canary && !goal.intent.is_guard();
     (goal.intent.rolls() && (is_at_canary || was_asked_to_stop)).then(|| of(goal, view))
 }
@@ -38,7 +38,7 @@ pub fn for_result(goal: &Goal, view: &PoolView) -> Option<Approval> {
 /// The hint for a pool that has stopped. At a canary, its command approves that target and no other.
 pub fn how_to_go_on(goal: &Goal, view: &PoolView) -> String {
     let mut command = format!("mcmctl resume {}", view.id);
-    if view.record.is_some_and(|record| record.stop == Some(Stop::Canary)) {
+    if view.record.is_some_and(|record| record.stopped_for() == Some(StopCause::Canary)) {
         command = format!("{command} --approval {}", of(goal, view));
     }
     if view.record.is_some_and(|record| record.options.check) {

@@ -94,6 +94,11 @@ impl Intent {
         !matches!(self, Self::Pause { .. } | Self::Release { .. } | Self::Scale(_))
     }
 
+    /// Whether the run takes hold only so as to leave the rollout stopped.
+    pub fn leaves_it_stopped(&self) -> bool {
+        matches!(self, Self::Pause { .. } | Self::Scale(_))
+    }
+
     pub fn is_guard(&self) -> bool {
         matches!(self, Self::Guard { .. })
     }

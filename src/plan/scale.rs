@@ -13,6 +13,7 @@ use crate::model::objects::kind::Kind;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
+use crate::model::stored::record::Record;
 
 /// Whether the pool's rollout has stopped in a shape whose sets `scale` resizes itself.
 pub fn is_resized_by_scale(view: &PoolView) -> bool {
@@ -30,7 +31,7 @@ impl Resize {
         if !is_resized_by_scale(view) || check_stored_data(view).is_err() {
             return false;
         }
-        let is_unfinished = view.record.is_some_and(|record| record.resizing.is_some());
+        let is_unfinished = view.record.is_some_and(Record::is_reopened);
         let most = if rules.bounds.desired == 0 { 0 } else { rules.bounds.ceiling };
         let sets_fit = (rules.bounds.desired..=most).contains(&view.replicas());
         view.desired() != self.replicas || is_unfinished || !sets_fit

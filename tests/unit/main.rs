@@ -7,3 +7,4 @@ mod model;
 mod pools;
 mod report;
 mod sockets;
+mod stored;

@@ -1,4 +1,4 @@
-//! The parsers and the stored formats.
+//! The parsers, and the values that the rest is built on.
 
 use std::time::Duration;
 
@@ -9,82 +9,16 @@ use serde_json::{Value, json};
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::objects::object::Object;
 use mcmctl::testkit::model::objects::template::{Template, hashed_name};
-use mcmctl::testkit::model::pods::owner::WorkloadName;
 use mcmctl::testkit::model::pool::id::{PoolId, PoolKind, PoolName};
 use mcmctl::testkit::model::pool::snapshot::Snapshot;
-use mcmctl::testkit::model::stored::history::History;
-use mcmctl::testkit::model::stored::record::{self, Options, Record, Unreadable};
-use mcmctl::testkit::model::stored::runs::{Run, Runs};
+use mcmctl::testkit::model::stored::record;
+use mcmctl::testkit::model::stored::record::{Options, Record};
 use mcmctl::testkit::model::values::bound::{Amount, Bounds, parse_replicas};
 use mcmctl::testkit::model::values::duration;
 use mcmctl::testkit::model::values::resources::Resources;
 use mcmctl::testkit::model::values::selector::Selector;
 use mcmctl::testkit::model::values::text::inert;
 use mcmctl::testkit::model::values::time::Time;
-
-/// What version 1 writes, with every field in use. Later releases must go on reading these files as they are.
-const DEPLOYMENT_RECORD: &str = include_str!("../stored/v1-deployment-record.json");
-const BARE_RECORD: &str = include_str!("../stored/v1-bare-record.json");
-const HISTORY: &str = include_str!("../stored/v1-history.json");
-/// The same for format version 2, which a rollout with `--drain` has.
-const DRAIN_RECORD: &str = include_str!("../stored/v2-deployment-record.json");
-const RUNS: &str = include_str!("../stored/runs-v1.json");
-
-fn parsed(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
-
-#[test]
-fn stored_data_of_version_1_opens_whole() {
-    for text in [DEPLOYMENT_RECORD, BARE_RECORD] {
-        assert_eq!(parsed(&record::open(text).unwrap().encode()), parsed(text));
-    }
-    assert_eq!(parsed(&record::open_versioned::<History>(HISTORY).unwrap().encode()), parsed(HISTORY));
-}
-
-#[test]
-fn a_record_of_version_2_opens_whole() {
-    let record = record::open(DRAIN_RECORD).unwrap();
-    assert_eq!(parsed(&record.encode()), parsed(DRAIN_RECORD));
-    // A field that was only carried along as unknown would survive too, without being understood.
-    assert!(record.unknown.is_empty() && record.options.unknown.is_empty());
-    let web = WorkloadName { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
-    assert_eq!(record.ready_before.get(&web.id()), Some(&8));
-}
-
-#[test]
-fn what_replace_stores_opens_whole() {
-    let text = include_str!("../stored/v2-replace-record.json");
-    let record = record::open(text).unwrap();
-    assert_eq!((parsed(&record.encode()), record.replacing.unwrap().count()), (parsed(text), 2));
-
-    let text = include_str!("../stored/v1-replaced-names.json");
-    let names = record::open_versioned::<mcmctl::testkit::model::stored::replaced::Replaced>(text).unwrap();
-    assert_eq!(parsed(&names.encode()), parsed(text));
-    assert!(names.has("workers-7vckd-4nc96") && !names.has("workers-7vckd-zb44k"));
-}
-
-#[test]
-fn a_list_of_runs_opens_whole() {
-    let list = Runs::open(RUNS).unwrap();
-    assert!(list.unknown.is_empty() && list.runs.iter().all(|run| run.unknown.is_empty()));
-    assert_eq!(parsed(&list.encode()), parsed(RUNS));
-}
-
-#[test]
-fn a_list_of_runs_fits_an_annotation_whatever_its_texts() {
-    for (letter, fewest_kept) in [("x", 10), ("\u{1}", 3)] {
-        let (mut list, long) = (Runs::default(), letter.repeat(300_000));
-        for id in 0..12 {
-            let (user, change_cause, message) = (Some(long.clone()), Some(long.clone()), Some(long.clone()));
-            list.put(Run { id: id.to_string(), command: long.clone(), user, change_cause, message, ..Run::default() });
-        }
-        let text = list.encode();
-        let kept = Runs::open(&text).unwrap().runs;
-        assert!(text.len() <= 128 * 1024 && (fewest_kept..=10).contains(&kept.len()));
-        assert_eq!(kept.last().unwrap().id, "11");
-    }
-}
 
 #[test]
 fn the_hashes_that_clusters_hold_do_not_change() {
@@ -230,17 +164,11 @@ proptest! {
     #[test]
     fn a_record_keeps_its_options(surge in amounts(), canary in prop::option::of(amounts()), soak in 0..1u64 << 34, check: bool) {
         let options = Options { max_surge: Some(surge), canary, soak: Some(Duration::from_millis(soak)), check, ..Options::default() };
-        let record = Record { options, ..record::open(DEPLOYMENT_RECORD).unwrap() };
+        let record = Record { options, ..record::open(include_str!("../stored/v1-deployment-record.json")).unwrap() };
         prop_assert_eq!(record::open(&record.encode()), Ok(record));
     }
 
-    #[test]
-    fn a_record_that_is_cut_short_or_lacks_a_part_is_damaged(length in 0..BARE_RECORD.trim_end().len(), part in "version|run|purpose|source|target|options|bare") {
-        prop_assert!(matches!(record::open(&BARE_RECORD[..length]), Err(Unreadable::Damaged(_))));
-        let mut lacking = parsed(BARE_RECORD);
-        lacking.as_object_mut().unwrap().remove(&part);
-        prop_assert!(matches!(record::open(&lacking.to_string()), Err(Unreadable::Damaged(_))));
-    }
+
 
     #[test]
     fn inert_text_has_nothing_that_acts(text in "(::|#|\\[|vso|\\s|[\\x00-\\x1f\\x7f-\\x9f]|a){0,12}") {

@@ -79,5 +79,5 @@ impl Args {
 
 /// A run that stopped and left the pool held meant to, and a hold with no record is not ours.
 fn may_be_stale(view: &PoolView) -> bool {
-    view.state() == State::Held && view.head.record.is_some() && view.record.is_none_or(|record| record.stop.is_none())
+    view.state() == State::Held && view.head.record.is_some() && view.record.is_none_or(|record| !record.has_stopped())
 }

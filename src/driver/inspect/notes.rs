@@ -1,9 +1,10 @@
 //! What `status` says of why a pool is paused, held or guarded, and what to do about it.
 
+use super::StopSummary;
 use super::summary::Summary;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::list_some;
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::plan::admit::check_stored_data;
 use crate::plan::guard::turns::{self, Position};
 use crate::plan::guard::work;
@@ -14,7 +15,7 @@ pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
         return [problem.message].into_iter().chain(problem.hints).collect();
     }
     let record = view.record.filter(|_| summary.state != State::Released);
-    let failure = record.and_then(|record| record.failure.as_ref());
+    let failure = record.and_then(Record::failure);
     let mut notes = Vec::from_iter(failure.map(|why| format!("it failed: {why}")));
     if work::is_held_by_guard(view) && !summary.abandoned {
         match turns::position(view) {
@@ -28,7 +29,7 @@ pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
     } else {
         notes.extend(why_stopped(view, record));
     }
-    if record.is_some_and(|record| record.holds_paused && record.stop.is_none()) {
+    if record.is_some_and(|record| record.holds_paused && !record.has_stopped()) {
         notes.push(format!("spec.paused is part of the hold, so only `mcmctl pause {}` pauses the rollout", view.id));
     }
     notes.extend(stopped::notes(view));
@@ -37,12 +38,12 @@ pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
 }
 
 fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
-    let words = match record.and_then(|record| record.stop) {
+    let words = match record.and_then(Record::stopped_for) {
         // The line for the stop says who did.
-        _ if view.is_paused_by_operator() && record.is_some_and(|record| record.stopped_at.is_some()) => return None,
+        _ if view.is_paused_by_operator() && StopSummary::of(view).is_some() => return None,
         _ if view.is_paused_by_operator() => "a person paused it",
-        Some(Stop::Canary) => "it stopped after its canary, as asked",
-        Some(Stop::Interrupted) => "its run was interrupted",
+        Some(StopCause::Canary) => "it stopped after its canary, as asked",
+        Some(StopCause::Interrupted) => "its run was interrupted",
         None if record.is_some_and(|record| record.at_canary()) => "it is at its canary",
         _ => return None,
     };
@@ -62,7 +63,7 @@ fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<S
             "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"
         ));
     }
-    if summary.abandoned && record.is_some_and(|record| record.stop.is_some()) {
+    if summary.abandoned && record.is_some_and(Record::has_stopped) {
         notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
     } else if summary.abandoned {
         notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));

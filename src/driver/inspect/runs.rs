@@ -85,7 +85,7 @@ pub struct StopSummary {
 
 impl StopSummary {
     pub fn of(view: &PoolView) -> Option<Self> {
-        let record = view.record.filter(|_| view.state() != State::Released)?;
-        Some(Self { at: record.stopped_at?, by: record.stopped_by.clone(), pause_asked: view.is_paused_by_operator() })
+        let stop = view.record.filter(|_| view.state() != State::Released)?.stop.as_ref()?;
+        Some(Self { at: stop.at?, by: stop.by.clone(), pause_asked: view.is_paused_by_operator() })
     }
 }

@@ -12,6 +12,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem, machines};
+use crate::model::stored::record::Record;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
 use crate::plan::guard::work;
@@ -29,7 +30,7 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     let id = view.id;
     let observed = view.is_observed();
     let pending = view.state() == State::Held || !view.head.spec()["rollbackTo"].is_null();
-    let stopped = view.record.is_some_and(|record| record.stop.is_some()) && view.state() != State::Released;
+    let stopped = view.record.is_some_and(Record::has_stopped) && view.state() != State::Released;
     if view.is_complete() && observed && !pending && !stopped {
         let size = machines(view.desired() as usize);
         let message =
@@ -38,7 +39,7 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     }
     let failed_under_guard =
         work::current_record(view).filter(|record| !record.is_abort() && work::is_held_by_guard(view));
-    if let Some(failure) = failed_under_guard.and_then(|record| record.failure.as_ref()) {
+    if let Some(failure) = failed_under_guard.and_then(Record::failure) {
         let problem = Problem::new(format!("the update of {id} has failed: {failure}")).exit(Exit::Failed);
         return Some(Outcome::of(Verdict::Failed, problem.hint(format!("see what to do: `mcmctl status {id}`"))));
     }

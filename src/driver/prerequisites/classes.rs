@@ -128,8 +128,10 @@ pub async fn check_target(
     let suggestion = Problem::new("").suggest(class, others).hints.pop();
     Ok(Some(match record.purpose {
         // The way back stays open: it may need no new machine at all.
-        Purpose::Abort => Finding::warning("class", message, "create it again if old machines have to be rebuilt"),
-        Purpose::Rollback => Finding::stop(
+        Purpose::Abort { .. } => {
+            Finding::warning("class", message, "create it again if old machines have to be rebuilt")
+        }
+        Purpose::Rollback { .. } => Finding::stop(
             "class",
             message,
             "create it again, or choose another revision; Gardener deletes unused classes",

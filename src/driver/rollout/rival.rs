@@ -11,7 +11,7 @@ use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::Problem;
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{Record, Stop, StopCause, StopStage};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
 
@@ -51,11 +51,12 @@ pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal:
 async fn ask_for_pause(observer: &Observer, id: &PoolId, goal: &Goal) -> ApiResult<()> {
     let Observer { session, pools, .. } = observer;
     let ask = |view: &PoolView| {
-        let record = view.record.filter(|record| !record.pause_asked && view.state() != State::Released)?;
+        let record = view.record.filter(|record| !record.is_pause_asked() && view.state() != State::Released)?;
         let options = goal.options.over(&record.options);
-        let (stopped_at, stopped_by) = (Some(session.control.now()), Some(session.user.name()));
-        storage::with_record(view, &Record { pause_asked: true, options, stopped_at, stopped_by, ..record.clone() })
-            .request()
+        let earlier = record.stop.clone().unwrap_or_else(|| Stop::new(StopCause::Operator, StopStage::Asked));
+        let stop =
+            Stop { pause_asked: true, at: Some(session.control.now()), by: Some(session.user.name()), ..earlier };
+        storage::with_record(view, &Record { options, stop: Some(stop), ..record.clone() }).request()
     };
     pools.write_until_settled(id, ask).await
 }

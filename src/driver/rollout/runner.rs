@@ -27,7 +27,7 @@ use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
-use crate::model::stored::record::Purpose;
+use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
 use crate::plan::run::memory::Memory;
@@ -301,7 +301,7 @@ impl<'a> Runner<'a> {
     fn announce(&mut self, event: Event) {
         let seen = self.observer.pools.view(&self.id, |view| {
             let pace = Pace::starting_now(view);
-            (pace, view.record.is_some_and(|record| matches!(record.purpose, Purpose::Rollback | Purpose::Abort)))
+            (pace, view.record.is_some_and(Record::goes_back))
         });
         if let (Event::Start { created, machine_set, .. }, Some(background)) = (&event, &mut self.background) {
             background.start(*created);

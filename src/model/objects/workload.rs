@@ -10,7 +10,8 @@ use super::keys;
 use super::kind::Kind;
 use super::meta::{Meta, count, items, text};
 use super::template::Template;
-use crate::model::stored::record::{self, Record, Unreadable};
+use crate::model::stored::format::Unreadable;
+use crate::model::stored::record::{self, Record};
 use crate::model::values::bound::Amount;
 use crate::model::values::selector::Selector;
 

@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::record::{self, FIRST_VERSION, UnknownFields};
+use super::format;
 use crate::model::objects::keys;
 use crate::model::objects::template::Template;
 use crate::model::objects::workload::Set;
 use crate::model::problem::Problem;
 use crate::model::values::time::Time;
 
+const VERSION: u64 = 1;
 const KEPT: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,8 +31,6 @@ pub struct Revision {
     /// Its rollout was given up before it ended, so it is nothing to go back to.
     #[serde(skip)]
     pub given_up: bool,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl Revision {
@@ -45,7 +44,6 @@ impl Revision {
             rollback: set.meta.number(keys::ROLLBACK_REVISION) == Some(revision),
             earlier: set.earlier_revisions(),
             given_up: set.was_given_up(),
-            unknown: UnknownFields::new(),
         }
     }
 }
@@ -72,24 +70,15 @@ pub struct History {
     /// The label that mcmctl added to the set's selector, if it is not the usual one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_key: Option<String>,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl History {
     /// What the set's annotation says; empty if it has none.
     pub fn stored(set: &Set) -> Result<Self, Problem> {
         let Some(text) = set.meta.annotation(keys::HISTORY) else {
-            let unknown = UnknownFields::new();
-            return Ok(Self {
-                version: FIRST_VERSION,
-                revisions: Vec::new(),
-                predecessor: None,
-                label_key: None,
-                unknown,
-            });
+            return Ok(Self { version: VERSION, revisions: Vec::new(), predecessor: None, label_key: None });
         };
-        record::open_versioned(text).map_err(|cause| {
+        format::open(text, VERSION).map_err(|cause| {
             let (name, namespace) = (set.name(), &set.meta.namespace);
             Problem::new(format!("the history of mcs/{name} {cause}")).hint(format!(
                 "to start a new history: `kubectl -n {namespace} annotate machineset {name} {}-`",

@@ -1,5 +1,6 @@
 //! What mcmctl keeps in a cluster. `docs/stored-data.md` gives the formats.
 
+pub mod format;
 pub mod history;
 pub mod record;
 pub mod replaced;

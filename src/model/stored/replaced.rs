@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::record::{self, FIRST_VERSION, UnknownFields};
+use super::format;
 use crate::model::objects::keys;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::Meta;
 use crate::model::objects::template::stable_hash;
 
+const VERSION: u64 = 1;
 /// A machine has two names, so this is the last 500 machines, in 11 KB at most.
 const NAMES_KEPT: usize = 1000;
 pub const MOST_BYTES: usize = NAMES_KEPT * 11 + 64;
@@ -18,16 +19,14 @@ pub struct Replaced {
     version: u64,
     /// The hashes of the names of Machines and of their Nodes, oldest first.
     names: Vec<u32>,
-    #[serde(flatten)]
-    unknown: UnknownFields,
 }
 
 impl Replaced {
     /// What the pool's annotation says, or `None` if it cannot be read and so has to be left as it is.
     pub fn of(pool: &Meta) -> Option<Self> {
         match pool.annotation(keys::REPLACED) {
-            Some(text) => record::open_versioned(text).ok(),
-            None => Some(Self { version: FIRST_VERSION, names: Vec::new(), unknown: UnknownFields::new() }),
+            Some(text) => format::open(text, VERSION).ok(),
+            None => Some(Self { version: VERSION, names: Vec::new() }),
         }
     }
 

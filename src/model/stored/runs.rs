@@ -1,11 +1,13 @@
 //! A pool's last runs: who ran what, and how it ended. `docs/stored-data.md` gives the format.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::record::{FIRST_VERSION, UnknownFields, is_default, open_versioned};
+use super::format::Unreadable;
+use crate::model::stored::format::{self, is_default};
 use crate::model::values::time::Time;
 
+const VERSION: u64 = 1;
 const KEPT: usize = 10;
 /// Each text is cut to this many characters.
 const LONGEST_TEXT: usize = 1000;
@@ -37,7 +39,7 @@ pub struct Run {
     pub restart: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub ended: Option<Time>,
-    /// Missing until the run has ended. It is text, as a later release may know other results.
+    /// Missing until the run has ended.
     #[serde(skip_serializing_if = "is_default")]
     pub result: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -47,8 +49,6 @@ pub struct Run {
     /// How many runs just before this one ended in the same way, and have made room for it.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: u32,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl Run {
@@ -72,26 +72,17 @@ pub struct Runs {
     version: u64,
     /// Oldest first.
     pub runs: Vec<Run>,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl Default for Runs {
     fn default() -> Self {
-        Self { version: FIRST_VERSION, runs: Vec::new(), unknown: UnknownFields::new() }
+        Self { version: VERSION, runs: Vec::new() }
     }
 }
 
 impl Runs {
-    /// The error completes a sentence about the list.
-    pub fn open(text: &str) -> Result<Self, String> {
-        let version = serde_json::from_str::<Value>(text).ok().and_then(|list| list["version"].as_u64());
-        if let Some(later) = version.filter(|version| *version > FIRST_VERSION) {
-            return Err(format!(
-                "has format version {later}, from a later mcmctl; this one reads version {FIRST_VERSION}"
-            ));
-        }
-        open_versioned(text).map_err(|cause| cause.to_string())
+    pub fn open(text: &str) -> Result<Self, Unreadable> {
+        format::open(text, VERSION)
     }
 
     pub fn find(&self, id: &str) -> Option<&Run> {
@@ -102,7 +93,7 @@ impl Runs {
     pub fn put(&mut self, mut run: Run) {
         run.shorten();
         match self.runs.iter_mut().find(|entry| entry.id == run.id) {
-            Some(entry) => *entry = Run { unknown: std::mem::take(&mut entry.unknown), repeats: entry.repeats, ..run },
+            Some(entry) => *entry = Run { repeats: entry.repeats, ..run },
             None => self.runs.push(run),
         }
     }
@@ -112,7 +103,6 @@ impl Runs {
         other.runs.retain(|run| self.find(&run.id).is_none());
         self.runs.append(&mut other.runs);
         self.runs.sort_by_key(|run| run.started);
-        self.unknown.append(&mut other.unknown);
     }
 
     /// Lets the last run stand for the one before it too, if nothing but their times tells them apart.

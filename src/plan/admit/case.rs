@@ -50,7 +50,7 @@ impl Case<'_> {
 
     /// A rollout to the template that the pool has.
     pub fn in_place(&self) -> Record {
-        let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
+        let mut record = Record::new(Purpose::UPDATE, self.live_side(), self.live_side());
         record.options = self.goal.options.clone().without_gates();
         record
     }

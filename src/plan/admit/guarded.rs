@@ -21,7 +21,7 @@ impl Case<'_> {
             (Some(_), Some(left)) => left.clone(),
             (None, Some(left)) if view.desired() == 0 => left.clone(),
             (Some(current), None) if view.record.is_none() && is_going_back(view) => {
-                Record { purpose: Purpose::Abort, ..current.record.clone() }
+                Record { purpose: Purpose::ABORT, ..current.record.clone() }
             }
             (Some(current), None) => current.record.clone(),
             (None, _) => return hold(self.in_place()),
@@ -33,13 +33,12 @@ impl Case<'_> {
         options.stop_after_canary &= record.options.stop_after_canary || !record.canary_passed;
         record.options = if record.is_abort() { options.without_gates() } else { options };
         record.target.change_cause = self.goal.change_cause.clone().or(record.target.change_cause);
-        // Up to v1.137 a reconcile lifts a pause. The guard then only puts it back.
-        record.resizing = record.stop.filter(|stop| matches!(stop, Stop::Operator | Stop::Canary));
-        if record.resizing.is_some() && self.goal.has_fence_policy {
+        if record.stop.as_ref().is_some_and(Stop::awaits_person) && self.goal.has_fence_policy {
             // Paused again, the pool would lose another machine at every reconcile.
             record.options.park = Some(Park::Held);
         }
-        hold(Record { begun_by_controller: !record.is_abort() || record.begun_by_controller, ..record })
+        record.purpose.credit_to_controller();
+        hold(record)
     }
 
     pub fn options_of_guard(&self) -> Options {

@@ -7,8 +7,6 @@ mod ongoing;
 mod refusals;
 mod replace;
 
-use serde_json::Value;
-
 use self::case::{Case, Ruling, is_aborting};
 use self::refusals::{check_options, check_pool};
 use super::goal::{Goal, Intent};
@@ -17,7 +15,7 @@ use super::run::rules::Rules;
 use super::run::storage;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Purpose, Record};
+use crate::model::stored::record::{Purpose, Record, Stop, StopCause, StopStage};
 use crate::model::values::time::Time;
 
 pub use self::case::Admission;
@@ -67,52 +65,59 @@ pub fn check_stored_data(view: &PoolView) -> Result<(), Problem> {
     pools::of(view).check_stored_data(view)
 }
 
-/// Clears what the last stop noted, except for what a command that leaves the rollout stopped has to carry over.
+/// Puts this run's name on the record, and clears what it has no use for.
 fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired: u32) {
     let is_new = record.run.is_empty();
     record.began_empty = desired == 0 && (is_new || record.began_empty);
     record.run.clone_from(&goal.run);
-    record.paused_strategy = Value::Null;
-    record.paused_with = None;
-    record.stop = None;
-
-    let stays_stopped = matches!(goal.intent, Intent::Pause { .. } | Intent::Scale(_));
-    record.pause_asked = stays_stopped && view.is_paused_by_operator();
-    record.drain_blocked &= stays_stopped;
-    record.guarded = goal.intent.is_guard() || record.guarded && stays_stopped;
+    record.guarded = goal.intent.is_guard() || record.guarded && goal.intent.leaves_it_stopped();
     if !record.options.drains() {
         record.ready_before.clear();
     }
-    record.parked_revision = record.parked_revision.filter(|_| stays_stopped);
-    let keeps_the_stop = matches!(goal.intent, Intent::Pause { stale: true } | Intent::Scale(_) | Intent::Guard { .. });
-    record.resizing = record.resizing.filter(|_| keeps_the_stop);
-    let guard_stands_by = goal.intent.is_guard() && record.failure.is_some() && !record.is_abort();
-    if !(record.pause_asked || record.resizing.is_some() || guard_stands_by) {
-        (record.stopped_at, record.stopped_by) = (None, None);
+    record.stop = stop_to_keep(goal, view, record);
+}
+
+/// A command that leaves the rollout stopped carries its stop over. Any other ends it.
+fn stop_to_keep(goal: &Goal, view: &PoolView, record: &Record) -> Option<Stop> {
+    if goal.intent.leaves_it_stopped() {
+        let by_person = view.is_paused_by_operator().then(|| Stop::new(StopCause::Operator, StopStage::Asked));
+        let mut stop = record.stop.clone().or(by_person)?.taken_up(StopStage::Reopened);
+        stop.pause_asked |= view.is_paused_by_operator();
+        return Some(stop);
     }
+
+    let stop = record.stop.clone().filter(|_| goal.intent.is_guard())?;
+    if stop.awaits_person() {
+        // Up to v1.137 a reconcile lifts a pause. The guard then only puts it back.
+        return Some(stop.taken_up(StopStage::Reopened));
+    }
+    let stands_by = stop.cause.is_failure() && !record.is_abort();
+    stands_by.then(|| Stop { parked_revision: None, has_blocked_drain: false, ..stop.taken_up(StopStage::StandingBy) })
 }
 
 fn decide(case: &Case, now: Time) -> Ruling {
     let (id, live) = (case.view.id, case.view.template());
     let current = case.current.as_ref().map(|current| &current.record);
     match (&case.goal.intent, current) {
-        (Intent::Class(class), _) => case.toward(live.with_class(class), Purpose::Update),
+        (Intent::Class(class), _) => case.toward(live.with_class(class), Purpose::UPDATE),
         (Intent::Manifest(wanted), _) => {
             // Dropping the note of an earlier restart would replace every machine again.
             let kept = live.restart_id().filter(|_| wanted.template.restart_id().is_none());
             case.toward(
                 kept.map_or_else(|| wanted.template.clone(), |id| wanted.template.with_restart(id)),
-                Purpose::Update,
+                Purpose::UPDATE,
             )
         }
         (Intent::Restart(Some(restart)), _) if case.has_restarted(restart)? => {
             case.nothing(format!("{id} has had the restart {restart}"))
         }
-        (Intent::Restart(Some(restart)), _) => case.restart(restart, Purpose::Update),
-        (Intent::Restart(None), Some(record)) if record.purpose == Purpose::Restart => case.carry_on(record),
-        (Intent::Restart(None), _) => case.restart(&now.with_millis(), Purpose::Restart),
+        (Intent::Restart(Some(restart)), _) => case.restart(restart, Purpose::UPDATE),
+        (Intent::Restart(None), Some(record)) if matches!(record.purpose, Purpose::Restart { .. }) => {
+            case.carry_on(record)
+        }
+        (Intent::Restart(None), _) => case.restart(&now.with_millis(), Purpose::Restart { by_controller: false }),
         (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => case.continued(record.clone()),
-        (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback && !record.revision_given => {
+        (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback { revision_given: false } => {
             case.carry_on(record)
         }
         (Intent::Abort | Intent::Rollback(None), Some(record)) => case.reverse(record),

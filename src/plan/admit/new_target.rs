@@ -5,7 +5,7 @@ use super::refusals::refuse_if_managed;
 use crate::model::objects::template::Template;
 use crate::model::problem::{Problem, machines};
 use crate::model::stored::history;
-use crate::model::stored::record::{Purpose, Record, Side, Stop};
+use crate::model::stored::record::{Purpose, Record, Side, StopCause};
 use crate::plan::goal::Intent;
 use crate::plan::pools::interface::Unfinished;
 
@@ -64,7 +64,7 @@ impl Case<'_> {
             return self.start(self.live_side(), target, purpose);
         };
         let undoing_this =
-            record.is_abort() && record.failure.is_some() && wanted.same_machines(&record.source.template);
+            record.is_abort() && record.failure().is_some() && wanted.same_machines(&record.source.template);
         let abort_asked = record.bare.as_ref().is_some_and(|bare| bare.abort_asked);
         if undoing_this {
             return self.carry_on(record);
@@ -74,7 +74,7 @@ impl Case<'_> {
             record.target.template = record.target.template.with_settings_of(&wanted);
             return self.carry_on(&record);
         }
-        let failed = record.stop == Some(Stop::Failed) && !self.view.is_paused_by_operator();
+        let failed = record.stopped_for().is_some_and(StopCause::is_failure) && !self.view.is_paused_by_operator();
         if record.bare.is_some() || !(*by_controller || failed || self.goal.take_over) {
             return Err(self.unfinished(record));
         }
@@ -82,7 +82,7 @@ impl Case<'_> {
         // make the template that is being given up the one to fall back on.
         if !record.is_abort() && wanted.same_machines(&record.source.template) {
             if !failed {
-                self.check_may_replace(purpose)?;
+                self.check_may_replace(&purpose)?;
             }
             let mut record = record.clone();
             record.source.template = record.source.template.with_settings_of(&wanted);
@@ -90,8 +90,10 @@ impl Case<'_> {
         }
         let mut ruling = self.start(record.proven_side().clone(), target, purpose);
         // A restart keeps the class of the rollout that it replaces, so going back would still undo that.
-        if let (Ok(Admission::Hold(restart)), Intent::Restart(_)) = (&mut ruling, &self.goal.intent) {
-            restart.begun_by_controller = record.begun_by_controller && !record.is_abort();
+        if let (Ok(Admission::Hold(restart)), Intent::Restart(_)) = (&mut ruling, &self.goal.intent)
+            && record.purpose.is_by_controller()
+        {
+            restart.purpose.credit_to_controller();
         }
         ruling
     }
@@ -102,20 +104,20 @@ impl Case<'_> {
         target.change_cause = goal.change_cause.clone().or(target.change_cause);
         let mut record = Record::new(purpose, source, target);
         record.options = goal.options.clone();
-        record.revision_given = matches!(goal.intent, Intent::Rollback(Some(_)));
+
         imply_canary(&mut record.options);
         if !self.pool.describe(goal, view, &mut record)? {
             return self.nothing(format!("{} is up to date, on class {}", view.id, view.template().class()));
         }
-        self.check_may_replace(purpose)?;
+        self.check_may_replace(&record.purpose)?;
         hold(record)
     }
 
     /// Refuses a new template for a pool that a person has paused, or that another tool manages.
-    fn check_may_replace(&self, purpose: Purpose) -> Result<(), Problem> {
+    fn check_may_replace(&self, purpose: &Purpose) -> Result<(), Problem> {
         let (goal, view) = (self.goal, self.view);
         let replaces_ours = view.record.is_some() && goal.take_over;
-        if view.is_paused_by_operator() && purpose != Purpose::Rollback && !replaces_ours {
+        if view.is_paused_by_operator() && !purpose.is_rollback() && !replaces_ours {
             return Err(self.paused());
         }
         match goal.intent {
@@ -152,6 +154,6 @@ impl Case<'_> {
                 .nothing(format!("{id} has the template of revision {} already", number.unwrap_or(wanted.revision)));
         }
         let side = Side::new(wanted.template.clone(), wanted.change_cause.clone());
-        self.toward_side(side, Purpose::Rollback)
+        self.toward_side(side, Purpose::Rollback { revision_given: number.is_some() })
     }
 }

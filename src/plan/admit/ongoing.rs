@@ -7,7 +7,7 @@ use super::refusals::{check_expected_target, check_is_given, check_resize};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Cleanup, Options, Park, Record, Stop};
+use crate::model::stored::record::{Cleanup, Options, Park, Record, StopCause};
 use crate::plan::approval;
 use crate::plan::gates::{self, empty_pool};
 use crate::plan::goal::Resize;
@@ -21,7 +21,7 @@ impl Case<'_> {
         if self.view.is_paused_by_operator() {
             return Err(self.paused());
         }
-        if record.stop == Some(Stop::Canary) {
+        if record.stopped_for() == Some(StopCause::Canary) {
             return self.stay_at_canary();
         }
         self.continued(record.clone())
@@ -51,7 +51,7 @@ impl Case<'_> {
             return hold(record);
         }
         check_is_given(goal, self.view, &record)?;
-        if self.view.desired() == 0 && record.failure.is_some() && !record.began_empty && record.replacing.is_none() {
+        if self.view.desired() == 0 && record.failure().is_some() && !record.began_empty && record.replacing.is_none() {
             return Err(empty_pool::emptied(self.view, &record));
         }
         if changes_canary(&given, &record.options) {
@@ -67,7 +67,7 @@ impl Case<'_> {
         if taken_over || record.options.soak.is_some() || record.options.stop_after_canary {
             imply_canary(&mut record.options);
         }
-        record.failure = None;
+
         // A `replace` makes no revision, and must not change what the present one says.
         if record.replacing.is_none() {
             record.target.change_cause = goal.change_cause.clone().or(record.target.change_cause);
@@ -95,7 +95,7 @@ impl Case<'_> {
                 let given = &self.goal.options;
                 let repeats_the_stop = given.stop_after_canary && !changes_canary(given, &record.options);
                 let adds_a_check = given.check && !record.options.check;
-                if record.stop == Some(Stop::Canary) && repeats_the_stop && !adds_a_check {
+                if record.stopped_for() == Some(StopCause::Canary) && repeats_the_stop && !adds_a_check {
                     return self.stay_at_canary();
                 }
                 let mut record = record.clone();
@@ -155,7 +155,7 @@ impl Case<'_> {
             return at_once(reversed(self.goal, self.view, record));
         }
         let was_reverted = *by_controller && record.is_abort();
-        let has_passed = record.is_abort() || !gates::is_open(self.view, record) && record.failure.is_none();
+        let has_passed = record.is_abort() || !gates::is_open(self.view, record) && record.failure().is_none();
         let promotes_nothing = was_reverted || is_complete && has_passed || is_being_deleted;
         if finish || promotes_nothing {
             return at_once(record.clone());
@@ -179,7 +179,7 @@ impl Case<'_> {
             );
         };
         let mut record = record.clone();
-        record.resizing = record.resizing.or(record.stop).or(Some(Stop::Operator));
+
         if let Some(bare) = &mut record.bare {
             bare.resize(resize.replicas);
         }

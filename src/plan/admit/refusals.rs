@@ -79,7 +79,7 @@ pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
         pools::of(view).check_stored_data(view)?;
     }
     // A run that was killed after it had written the size has spent the preconditions.
-    if desired == resize.replicas && view.record.is_some_and(|record| record.resizing.is_some()) {
+    if desired == resize.replicas && view.record.is_some_and(Record::is_reopened) {
         return Ok(());
     }
     if let Some(expected) = resize.current_replicas.filter(|expected| *expected != desired) {

@@ -24,7 +24,7 @@ impl Case<'_> {
                 Some(criteria) => replacing.criteria == Some(criteria),
                 None => left.map(Machine::name).eq(chosen.iter().map(|machine| machine.name())),
             };
-            let is_going_back_unasked = record.is_abort() && record.failure.is_some();
+            let is_going_back_unasked = record.is_abort() && record.failure().is_some();
             if is_same_command && (!record.is_abort() || is_going_back_unasked) {
                 return self.carry_on(record);
             }
@@ -48,7 +48,7 @@ impl Case<'_> {
         }
         let set = self.set_to_replace_in()?;
         let youngest = set.members.all().map(|machine| machine.meta.created).max().unwrap_or_default();
-        let mut record = Record::new(Purpose::Update, self.live_side(), self.live_side());
+        let mut record = Record::new(Purpose::UPDATE, self.live_side(), self.live_side());
         record.replacing = Some(Replacing::new(set.set.name(), chosen.into_iter(), youngest, selection.criteria()));
         record.options = self.options_with_defaults();
         imply_canary(&mut record.options);

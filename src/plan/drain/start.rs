@@ -9,7 +9,7 @@ use crate::model::event::{DrainStage, Outcome, Verdict};
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pool::view::SetView;
 use crate::model::problem::{Exit, Problem, counted, list_some, machines};
-use crate::model::stored::record::Stop;
+use crate::model::stored::record::StopCause;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
@@ -140,6 +140,6 @@ fn stop_if_only_blocked_ones_are_left(site: &Site, memory: &mut Memory, in_progr
     let problem = Problem::new(message)
         .exit(Exit::Failed)
         .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
-    memory.halt.get_or_insert(Halt { stop: Stop::Failed, outcome: Outcome::of(Verdict::Failed, problem) });
+    memory.halt.get_or_insert(Halt { cause: StopCause::DrainBlocked, outcome: Outcome::of(Verdict::Failed, problem) });
     Step::wait("only machines whose drain is blocked are left")
 }

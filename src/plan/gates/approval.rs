@@ -3,7 +3,7 @@
 use super::gate::{Gate, Judgement, Proof};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::SetView;
-use crate::model::stored::record::Stop;
+use crate::model::stored::record::StopCause;
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::rollout::Rollout;
 
@@ -18,6 +18,6 @@ impl Gate for Approval {
         let stopped = rollout.goal.tense("stopped", "would stop");
         let message =
             format!("{} {stopped} after its canary, at revision {}", rollout.view.id, rollout.view.revision());
-        Judgement::Stop(Halt { stop: Stop::Canary, outcome: Outcome::ok(Verdict::Paused, message) })
+        Judgement::Stop(Halt { cause: StopCause::Canary, outcome: Outcome::ok(Verdict::Paused, message) })
     }
 }

@@ -6,7 +6,7 @@ use super::gate::{Gate, Judgement, Proof};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
@@ -26,7 +26,7 @@ impl Gate for EmptyPool {
         }
         if is_empty && !record.began_empty && has_open_gate(rollout, memory) {
             let outcome = Outcome::of(Verdict::Paused, emptied(view, record));
-            return Judgement::Stop(Halt { stop: Stop::Interrupted, outcome });
+            return Judgement::Stop(Halt { cause: StopCause::Interrupted, outcome });
         }
         Judgement::Pass
     }

@@ -3,7 +3,7 @@
 use super::work;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
-use crate::model::stored::record::Stop;
+use crate::model::stored::record::{Record, StopCause};
 
 /// Where a pool that the guard has work on stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,12 +32,10 @@ pub fn position(view: &PoolView) -> Position {
 fn trouble(zone: &PoolView) -> Option<String> {
     let record = work::current_record(zone);
     let what = match record {
-        Some(record) if record.failure.is_some() || record.keeps_template() => "whose update has failed",
-        Some(record) if record.stop == Some(Stop::Canary) => "whose canary awaits approval",
-        _ if zone.is_paused_by_operator() || record.is_some_and(|record| record.stop == Some(Stop::Operator)) => {
-            "which someone has paused"
-        }
-        Some(record) if !record.guarded && record.stop.is_none() && zone.state() == State::Held => {
+        Some(record) if record.failure().is_some() || record.keeps_template() => "whose update has failed",
+        Some(record) if record.stopped_for() == Some(StopCause::Canary) => "whose canary awaits approval",
+        _ if zone.is_paused_by_operator() || record.is_some_and(Record::is_pause_asked) => "which someone has paused",
+        Some(record) if !record.guarded && !record.has_stopped() && zone.state() == State::Held => {
             "which someone else is rolling"
         }
         _ => return None,

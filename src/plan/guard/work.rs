@@ -2,7 +2,7 @@
 
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::request::Request;
-use crate::model::stored::record::{Purpose, Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
 
@@ -28,7 +28,7 @@ pub fn has_any(view: &PoolView) -> bool {
 }
 
 fn awaits_person(view: &PoolView, record: &Record) -> bool {
-    view.is_paused_by_operator() || record.stop == Some(Stop::Canary)
+    view.is_paused_by_operator() || record.stopped_for() == Some(StopCause::Canary)
 }
 
 /// Under the fence policy the controller cannot make its new set, and the lack of one is the only sign.
@@ -50,7 +50,7 @@ pub fn is_held_by_guard(view: &PoolView) -> bool {
 pub fn why_stalled(view: &PoolView) -> Option<String> {
     let record = current_record(view).filter(|record| !record.is_abort() && record.replaces_machines())?;
     let class = record.target.template.class();
-    if record.failure.is_some() {
+    if record.failure().is_some() {
         return Some(format!("waiting for another template, since class {class} has failed"));
     }
     let is_emptied = view.desired() == 0 && !record.began_empty;
@@ -67,11 +67,8 @@ pub fn is_for_guard(goal: &Goal, view: &PoolView) -> bool {
 /// The write that takes a failure, a pause or a wait for approval out of the record, so that its guard goes on.
 pub fn hand_back(view: &PoolView) -> Option<Request> {
     let mut record = view.record?.clone();
-    let was_paused = record.stop.take().is_some();
-    record.holds_paused |= was_paused;
-    record.pause_asked = false;
-    (record.stopped_at, record.stopped_by) = (None, None);
-    record.failure = record.failure.filter(|_| record.purpose == Purpose::Abort);
+    record.holds_paused |= record.has_stopped();
+    record.stop = None;
     record.options.stop_after_canary &= !record.canary_passed;
     storage::with_record(view, &record).request()
 }

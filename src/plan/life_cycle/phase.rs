@@ -5,7 +5,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::workload::Deployment;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{OnFailure, Stop};
+use crate::model::stored::record::{OnFailure, Record, StopCause};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::guard::work;
 use crate::plan::pools;
@@ -38,7 +38,7 @@ pub enum Phase {
     /// The run stops short of the end.
     Stopping(Halt),
     /// The record says that the run has stopped, so only its result is left to give.
-    Stopped(Stop),
+    Stopped,
     /// The run tidies up and gives the pool back.
     Finishing,
     /// Someone else has stepped in, and the run removes what is its own.
@@ -103,8 +103,8 @@ impl Phase {
         if let Some(Ending::GiveWay(cause)) = &memory.ending {
             return Self::GivingWay(cause.clone());
         }
-        if let Some(stop) = record.stop {
-            return Self::Stopped(stop);
+        if record.has_stopped() {
+            return Self::Stopped;
         }
         if let Some(cause) = pool.overruled(rollout, memory) {
             let is_overtaken = goal.intent.is_guard() && work::current_record(view).is_none() && work::has_any(view);
@@ -133,13 +133,13 @@ impl Phase {
             }
             (None, Some(reason)) => {
                 let outcome = Outcome::of(Verdict::Failed, Problem::new(reason).exit(Exit::Failed));
-                Halt { stop: Stop::Failed, outcome }
+                Halt { cause: StopCause::Failed, outcome }
             }
             (None, None) => return None,
         };
         // An inert set does not heal, so a rename is finished unless that is what failed.
         let is_renaming = rollout.view.destination.is_some();
-        (!is_renaming || halt.stop == Stop::Failed).then_some(Self::Stopping(halt))
+        (!is_renaming || halt.cause.is_failure()).then_some(Self::Stopping(halt))
     }
 
     pub fn name(&self) -> &'static str {
@@ -150,7 +150,7 @@ impl Phase {
             Self::Rolling => "rolling",
             Self::Reversing(_) => "reversing",
             Self::Stopping(_) => "stopping",
-            Self::Stopped(_) => "stopped",
+            Self::Stopped => "stopped",
             Self::Finishing => "finishing",
             Self::GivingWay(_) => "giving way",
         }
@@ -162,15 +162,17 @@ fn stop_asked_for(goal: &Goal, view: &PoolView) -> Option<Halt> {
     let has_stopped = goal.tense("has stopped", "would stop");
     let as_asked = || Outcome::ok(Verdict::Paused, format!("the rollout of {} {has_stopped}", view.id));
     match goal.intent {
-        Intent::Pause { stale: false } => Some(Halt { stop: Stop::Operator, outcome: as_asked() }),
-        Intent::Pause { stale: true } | Intent::Scale(_) => Some(Halt { stop: Stop::Interrupted, outcome: as_asked() }),
-        Intent::Guard { .. } if view.record.is_some_and(|record| record.resizing.is_some()) => {
+        Intent::Pause { stale: false } => Some(Halt { cause: StopCause::Operator, outcome: as_asked() }),
+        Intent::Pause { stale: true } | Intent::Scale(_) => {
+            Some(Halt { cause: StopCause::Interrupted, outcome: as_asked() })
+        }
+        Intent::Guard { .. } if view.record.is_some_and(Record::is_reopened) => {
             let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is paused again", view.id));
-            Some(Halt { stop: Stop::Interrupted, outcome })
+            Some(Halt { cause: StopCause::Interrupted, outcome })
         }
         _ if view.is_paused_by_operator() => {
             let outcome = Outcome::of(Verdict::Paused, Problem::paused_by_operator(view.id));
-            Some(Halt { stop: Stop::Operator, outcome })
+            Some(Halt { cause: StopCause::Operator, outcome })
         }
         _ => None,
     }

@@ -5,7 +5,7 @@ use super::{fence, roll, stand_by, stop, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{Purpose, Record};
 use crate::model::values::bound::Bounds;
 use crate::model::values::time::Time;
 use crate::plan::admit::{Admission, admit};
@@ -110,7 +110,7 @@ fn plan_outside(
 
 fn plan_holding(rollout: &Rollout, memory: &mut Memory) -> Decision {
     let phase = Phase::of(rollout, memory);
-    let is_letting_go = matches!(phase, Phase::Stopped(_) | Phase::Overtaken | Phase::GivingWay(_));
+    let is_letting_go = matches!(phase, Phase::Stopped | Phase::Overtaken | Phase::GivingWay(_));
     if !is_letting_go && let step @ Step::Act(..) = pools::of(rollout.view).take_hold_again(rollout, memory) {
         return Decision { phase: "taking hold again", next: step.into() };
     }
@@ -143,7 +143,7 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
         Phase::Finishing => timeout::watch(rollout, memory, roll::finish).into(),
         Phase::Reversing(reason) => reverse(rollout, reason),
         Phase::Stopping(halt) => stop::next(rollout, memory, halt).into(),
-        Phase::Stopped(stop) => Next::End(stop::outcome(rollout, memory, stop)),
+        Phase::Stopped => Next::End(stop::outcome(rollout, memory)),
         Phase::GivingWay(cause) => give_way(rollout.view, rollout.surroundings, memory, cause),
     };
     Decision { phase: name, next }
@@ -168,7 +168,10 @@ fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
 /// The way back can take long, so the reason for it is given now and not only in the result.
 fn reverse(rollout: &Rollout, reason: String) -> Next {
     let warning = Event::Warning { message: format!("rolling back: {reason}") };
-    let abort = Record { failure: Some(reason), ..reversed(rollout.goal, rollout.view, rollout.record) };
+    let mut abort = reversed(rollout.goal, rollout.view, rollout.record);
+    if let Purpose::Abort { failure, .. } = &mut abort.purpose {
+        *failure = Some(reason);
+    }
     match take_hold(rollout.goal, rollout.view, &abort, "the rollout has failed, and --on-failure=rollback was given") {
         Next::Act(Action::Write(request, _), because) => Next::Act(Action::Write(request, Some(warning)), because),
         other => other,

@@ -5,7 +5,7 @@
 //! same steps, at the new size.
 
 use crate::model::pool::view::SetView;
-use crate::model::stored::record::{OnFailure, Park, Stop};
+use crate::model::stored::record::{OnFailure, Park, StopCause};
 use crate::model::values::bound::Bounds;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::victims::{self, Cut, Order};
@@ -18,22 +18,21 @@ use crate::plan::{gates, pools};
 
 const CONTROLLER: Timer = Timer("the controller, in a stop");
 
-pub fn next(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
-    let has_failed = stop == Stop::Failed;
-    let keeps_failed_machines = has_failed && rollout.record.options.on_failure == Some(OnFailure::Hold);
+pub fn next(rollout: &Rollout, memory: &mut Memory, cause: StopCause) -> Step {
+    let keeps_failed_machines = cause.is_failure() && rollout.record.options.on_failure == Some(OnFailure::Hold);
     if keeps_failed_machines && !is_scaling(rollout) {
         return Step::Done;
     }
     settle(rollout, memory)
-        .then(|| if keeps_failed_machines { Step::Done } else { cut_what_could_do_harm(rollout, memory, stop) })
+        .then(|| if keeps_failed_machines { Step::Done } else { cut_what_could_do_harm(rollout, memory, cause) })
         .then(|| cut_excess(rollout, memory))
         .then(|| fill_shortfall(rollout, memory))
         .then(|| priority::restore(rollout.view))
 }
 
 /// The same for a pool that stays in this run's hands, where each resize gets its own wait for the controller.
-pub fn again_and_again(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
-    let step = next(rollout, memory, stop);
+pub fn again_and_again(rollout: &Rollout, memory: &mut Memory, cause: StopCause) -> Step {
+    let step = next(rollout, memory, cause);
     if step.is_done() && rollout.controller_has_caught_up() {
         memory.course.timers.cancel(CONTROLLER);
     }
@@ -95,16 +94,16 @@ fn trusted<'a>(rollout: &Rollout<'a>) -> Option<SetView<'a>> {
     view.target.filter(has_taken_over).or_else(|| rollout.source())
 }
 
-fn cut_what_could_do_harm(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+fn cut_what_could_do_harm(rollout: &Rollout, memory: &mut Memory, cause: StopCause) -> Step {
     let is_written_off =
         |old: &SetView| old.set.meta.deleted.is_some() || rollout.record.is_abort() || rollout.has_overtaken(*old);
     let written_off = rollout.view.old_sets().filter(is_written_off);
     let because = "the controller would count these replicas, though they will never serve";
     Step::for_any(written_off, |old| try_cut(rollout, memory, old, u32::MAX, MayTake::NotServing, because))
-        .then(|| cut_unproven_target(rollout, memory, stop))
+        .then(|| cut_unproven_target(rollout, memory, cause))
 }
 
-fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> Step {
+fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause) -> Step {
     let Rollout { view, record, .. } = *rollout;
     let has_new_machines = record.replaces_machines() || view.split.is_some();
     let Some(target) = view.target.filter(|_| !record.is_abort() && has_new_machines) else {
@@ -115,7 +114,7 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, stop: Stop) -> St
         return Step::Done;
     }
     let proven = gates::proof(rollout).count(target);
-    let has_failed = (stop == Stop::Failed || record.failure.is_some()) && !is_scaling(rollout);
+    let has_failed = (cause.is_failure() || record.failure().is_some()) && !is_scaling(rollout);
     // The controller sees a `replace` as a single set, which it leaves alone.
     let controller_follows =
         pools::of(view).has_controller() && record.options.park != Some(Park::Held) && view.split.is_none();

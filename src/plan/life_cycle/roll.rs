@@ -4,7 +4,7 @@ use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::problem::{Exit, Problem, machines};
-use crate::model::stored::record::{Cleanup, Purpose, Stop};
+use crate::model::stored::record::{Cleanup, Purpose, StopCause};
 use crate::plan::capacity::resize;
 use crate::plan::drain::cordon;
 use crate::plan::goal::{Goal, Intent};
@@ -121,14 +121,15 @@ fn end_undoing(rollout: &Rollout, memory: &mut Memory) -> Step {
         goal.tense("is", "would be"),
         record.source.template.class()
     );
-    let outcome = match &record.failure {
+    let outcome = match record.failure() {
         Some(reason) if !was_asked_back(goal) => {
             Outcome::of(Verdict::RolledBack, Problem::new(format!("{reason}; {state}")).exit(Exit::RolledBack))
         }
         _ => Outcome::ok(Verdict::Paused, state),
     };
     memory.course.has_undone_update = true;
-    memory.halt.get_or_insert(Halt { stop: Stop::Failed, outcome });
+    let cause = if record.failure().is_some() { StopCause::Failed } else { StopCause::Undone };
+    memory.halt.get_or_insert(Halt { cause, outcome });
     Step::wait("the old machines are back")
 }
 
@@ -146,7 +147,7 @@ fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {
     let Rollout { goal, view, record, .. } = *rollout;
     let (is, replaced) = (goal.tense("is", "would be"), goal.tense("replaced", "would replace"));
     let given_up = format!("the replacement in {} {is} given up, and the machines that were left stay", view.id);
-    match &record.failure {
+    match record.failure() {
         _ if !record.is_abort() => {
             // Only a machine that MCM has begun to preserve is still there.
             let left: Vec<&Machine> = view.retired_by(record).filter(|machine| !machine.is_leaving()).collect();
@@ -180,12 +181,12 @@ fn outcome(rollout: &Rollout) -> Outcome {
     let name = view.lasting_id();
     let state = format!("{} of class {class}, revision {}", machines(rollout.desired() as usize), view.revision());
     let succeeded = |message: String| Outcome::ok(Verdict::Succeeded, message);
-    let mut outcome = match (&record.failure, record.purpose) {
-        (Some(reason), Purpose::Abort) if !was_asked_back(goal) => {
+    let mut outcome = match (record.failure(), &record.purpose) {
+        (Some(reason), Purpose::Abort { .. }) if !was_asked_back(goal) => {
             let problem = Problem::new(format!("{reason}; {name} {is} rolled back to {state}")).exit(Exit::RolledBack);
             Outcome::of(Verdict::RolledBack, problem)
         }
-        (_, Purpose::Abort | Purpose::Rollback) => succeeded(format!("{name} {is} rolled back: {state}")),
+        _ if record.goes_back() => succeeded(format!("{name} {is} rolled back: {state}")),
         _ if record.began_empty && record.replaces_machines() => {
             let ran = goal.tense("ran", "would run");
             succeeded(format!("{name} {is} rolled out: {state}; the pool is empty, so no gate {ran}"))

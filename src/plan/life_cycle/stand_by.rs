@@ -4,7 +4,7 @@
 //! reconcile finds a single set in use, which a paused controller leaves alone.
 
 use super::reshape;
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
 use crate::plan::guard::work;
 use crate::plan::pools;
@@ -31,13 +31,13 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
     // `--deadline` runs from the pool's turn.
     memory.holding_since = Some(rollout.now);
 
-    let (has_failed, is_stalled) = (rollout.record.failure.is_some(), work::why_stalled(view).is_some());
+    let (has_failed, is_stalled) = (rollout.record.failure().is_some(), work::why_stalled(view).is_some());
     memory.course.was_in_line |= !is_stalled;
     if is_stalled && !has_failed && memory.course.was_in_line {
         let record = Record { began_empty: true, ..rollout.record.clone() };
         return Step::edit(storage::with_record(view, &record), "the pool is empty before its rollout has begun");
     }
-    let stop = if has_failed { Stop::Failed } else { Stop::Interrupted };
+    let stop = if has_failed { StopCause::Failed } else { StopCause::Interrupted };
     // Gardener must not be content with an emptied pool, or it would delete the class that the pool is to grow on.
     let closing = if is_stalled { Closing::Failed } else { Closing::Paused };
     let is_at_rest = view.sets_in_use() <= 1;

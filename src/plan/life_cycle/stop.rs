@@ -6,7 +6,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::pool::view::State;
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{OnFailure, Park, Record, Stop};
+use crate::model::stored::record::{OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
 use crate::plan::drain::obstacle::Obstacle;
 use crate::plan::goal::Intent;
@@ -23,23 +23,31 @@ const LONGEST_FAILURE: usize = 1000;
 /// Lifts our cordons, ends the background writes, makes the sets safe to leave, and writes the stop into the record.
 pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     memory.halt = Some(halt.clone());
-    // `scale` goes back to the stop that it found.
-    let stop = rollout.record.resizing.unwrap_or(halt.stop);
-    let closing = if stop == Stop::Failed { Closing::Failed } else { Closing::Paused };
+    let cause = cause_to_go_by(rollout.record, halt.cause);
+    let closing = if cause.is_failure() { Closing::Failed } else { Closing::Paused };
     let may_write_sets = fence::first_unfenced(rollout, memory).is_none();
 
     cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the rollout stops")
         .then(|| memory.close_background(closing))
         .then(|| {
-            if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, stop) } else { Step::Done }
+            if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, cause) } else { Step::Done }
         })
         .then(|| {
-            let record = stopped_record(rollout, memory, &halt, stop);
-            match why_held(rollout, memory, &record, stop) {
+            let record = stopped_record(rollout, memory, &halt);
+            match why_held(rollout, memory, &record, cause) {
                 Some(because) => Step::edit(storage::with_record(rollout.view, &record), because),
                 None => pools::of(rollout.view).pause(rollout, memory, record, may_write_sets),
             }
         })
+}
+
+/// A run that has reopened a stop leaves the pool as that stop would, unless a person has asked for a pause since.
+fn cause_to_go_by(record: &Record, own: StopCause) -> StopCause {
+    match record.stop.as_ref().filter(|_| record.is_reopened()) {
+        Some(stop) if stop.pause_asked => StopCause::Operator,
+        Some(stop) => stop.cause,
+        None => own,
+    }
 }
 
 fn can_be_reshaped(rollout: &Rollout) -> bool {
@@ -49,25 +57,32 @@ fn can_be_reshaped(rollout: &Rollout) -> bool {
     strategy::of(&rollout.rules).runs_both_classes() && !is_cleaning_up && !has_withdrawn_machines
 }
 
-fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt, stop: Stop) -> Record {
-    let mut record = Record { stop: Some(stop), resizing: None, ..rollout.record.clone() };
-    record.pause_asked |= rollout.view.is_paused_by_operator();
-    if rollout.record.resizing.is_none() && record.stopped_at.is_none() {
+fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
+    let Rollout { goal, view, record, .. } = *rollout;
+    let words = match record.failure() {
+        Some(failure) if memory.course.has_undone_update => failure,
+        _ if halt.cause == StopCause::Undone => "the update was aborted",
+        _ => &halt.outcome.message,
+    };
+    let message = halt.cause.is_failure().then(|| words.chars().take(LONGEST_FAILURE).collect());
+    let mut stop = match record.stop.clone() {
+        Some(asked) if asked.stage == StopStage::Asked => Stop { cause: halt.cause, message, ..asked },
+        Some(earlier) => earlier,
+        None => Stop { message, ..Stop::new(halt.cause, StopStage::Complete) },
+    };
+
+    stop.stage = StopStage::Complete;
+    stop.pause_asked |= view.is_paused_by_operator();
+    stop.has_blocked_drain |= has_undrainable_machine(rollout, memory);
+    if stop.at.is_none() && (record.stop.is_none() || !goal.intent.leaves_it_stopped()) {
         // Someone else has paused the pool, and `mcmctl pause` would have left their name.
-        let is_paused_by_hand = rollout.view.is_paused_by_operator() && rollout.goal.intent.rolls();
-        record.stopped_at = Some(rollout.now);
-        record.stopped_by = memory.user.clone().filter(|_| !is_paused_by_hand);
+        let is_paused_by_hand = view.is_paused_by_operator() && goal.intent.rolls();
+        stop.at = Some(rollout.now);
+        stop.by = memory.user.clone().filter(|_| !is_paused_by_hand);
     }
-    record.drain_blocked |= has_undrainable_machine(rollout, memory);
-    // An abort keeps the failure that it was begun for.
-    if halt.stop == Stop::Failed && !record.is_abort() {
-        record.failure = Some(halt.outcome.message.chars().take(LONGEST_FAILURE).collect());
-    }
-    if memory.course.has_undone_update {
-        record = given_up(&record);
-        record.failure.get_or_insert_with(|| "the update was aborted".to_owned());
-    }
-    record
+
+    let stopped = if memory.course.has_undone_update { given_up(record) } else { record.clone() };
+    Record { stop: Some(stop), ..stopped }
 }
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
@@ -88,12 +103,12 @@ fn guard_stays(rollout: &Rollout, memory: &Memory) -> bool {
 }
 
 /// Why the pool is not left to a paused controller.
-fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, stop: Stop) -> Option<&'static str> {
+fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCause) -> Option<&'static str> {
     let options = &record.options;
     if guard_stays(rollout, memory) {
         return Some("the guard stands by");
     }
-    if stop == Stop::Failed && options.on_failure == Some(OnFailure::Hold) {
+    if cause.is_failure() && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }
     if !pools::of(rollout.view).has_controller() {
@@ -105,14 +120,14 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, stop: Stop) -> 
     if rollout.view.withdrawn().next().is_some() {
         return Some("the Nodes are out of reach, so some of them are still cordoned");
     }
-    if record.drain_blocked {
+    if record.stop.as_ref().is_some_and(|stop| stop.has_blocked_drain) {
         return Some("the controller could delete a machine that cannot be drained");
     }
     strategy::of(&rollout.rules).harm_of_pausing(rollout)
 }
 
 /// The result of a run whose record says that it has stopped.
-pub fn outcome(rollout: &Rollout, memory: &Memory, stop: Stop) -> Outcome {
+pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
     let Rollout { view, record, .. } = *rollout;
     let id = view.id;
     let paused_by_someone = || Outcome::of(Verdict::Paused, Problem::paused_by_operator(id));
@@ -123,7 +138,8 @@ pub fn outcome(rollout: &Rollout, memory: &Memory, stop: Stop) -> Outcome {
         outcome.hints.extend(stopped::while_guard_stands_by(view));
         return outcome;
     } else if view.state() == State::Held {
-        let why = why_held(rollout, memory, record, stop).unwrap_or("the controller could harm it");
+        let cause = record.stopped_for().unwrap_or(StopCause::Operator);
+        let why = why_held(rollout, memory, record, cause).unwrap_or("the controller could harm it");
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     }
     outcome.hints.extend(stopped::notes(view));

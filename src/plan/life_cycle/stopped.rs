@@ -79,7 +79,7 @@ fn about_growth(view: &PoolView) -> Vec<String> {
     }
     let mut notes = Vec::new();
     let replicas = view.target.map_or(0, |target| target.set.replicas);
-    if let Some(before) = record.paused_with.filter(|before| replicas > *before) {
+    if let Some(before) = record.stop.as_ref().and_then(|stop| stop.paused_with).filter(|before| replicas > *before) {
         let now = machines(replicas as usize);
         notes.push(format!("the paused controller has grown the target from {before} to {now}, with no gate"));
     }
@@ -99,6 +99,6 @@ pub fn is_stopped(view: &PoolView) -> bool {
             view.is_mid_rollout()
                 || view.record.is_some_and(|record| record.target.template.same_machines(view.template()))
         }
-        State::Held => view.record.is_some_and(|record| record.stop.is_some() || record.resizing.is_some()),
+        State::Held => view.record.is_some_and(|record| record.has_stopped() || record.is_reopened()),
     }
 }

@@ -9,7 +9,7 @@ use super::progress_clock::ProgressClock;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::time::Time;
 use crate::plan::step::{Action, Batch, Closing, Eviction, Step};
 
@@ -112,7 +112,7 @@ pub struct Fences {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Halt {
-    pub stop: Stop,
+    pub cause: StopCause,
     pub outcome: Outcome,
 }
 
@@ -187,18 +187,18 @@ impl Memory {
 
     pub fn interrupt(&mut self, signal: u8) {
         let outcome = Outcome::of(Verdict::Interrupted, Problem::interrupted(signal));
-        self.halt.get_or_insert(Halt { stop: Stop::Interrupted, outcome });
+        self.halt.get_or_insert(Halt { cause: StopCause::Interrupted, outcome });
     }
 
     /// Stops a rollout that a guard has yet to begin, because that guard is ending.
     pub fn call_off(&mut self, message: String) {
-        self.halt.get_or_insert(Halt { stop: Stop::Interrupted, outcome: Outcome::ok(Verdict::Paused, message) });
+        self.halt.get_or_insert(Halt { cause: StopCause::Interrupted, outcome: Outcome::ok(Verdict::Paused, message) });
     }
 
     /// Stops for an error that retrying will not mend. Returns false if the run was stopping already.
     pub fn stop_for(&mut self, problem: Problem) -> bool {
         let is_first_reason = self.halt.is_none();
-        self.halt.get_or_insert(Halt { stop: Stop::Failed, outcome: Outcome::of(Verdict::Failed, problem) });
+        self.halt.get_or_insert(Halt { cause: StopCause::Error, outcome: Outcome::of(Verdict::Failed, problem) });
         is_first_reason
     }
 

@@ -1,24 +1,22 @@
 //! Turns a rollout around.
 
 use crate::model::pool::view::{PoolView, SetView};
-use crate::model::stored::record::{Cleanup, Purpose, Record};
+use crate::model::stored::record::{Cleanup, Options, Purpose, Record};
 use crate::plan::goal::Goal;
 
 /// Whether only a change to the Shoot can take the rollout's template back. Gardener would undo any other.
 pub fn is_gardeners_update(view: &PoolView, record: &Record) -> bool {
-    view.is_gardeners() && record.begun_by_controller && !record.is_abort()
+    view.is_gardeners() && record.purpose.is_by_controller()
 }
 
 /// The rollout with its source and target swapped, and no gates.
 pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     let mut reversal = record.clone();
-    if is_gardeners_update(view, record) && !goal.allow_managed {
-        reversal.update_options = Some(Box::new(record.options.clone()));
-    }
+
     reversal.options = reversal.options.without_gates();
     reversal.options.update_period = None;
     reversal.options.deadline = None;
-    reversal.failure = None;
+    reversal.stop = None;
     reversal.checked.clear();
     // Going back holds the workloads to what they have now, and keeps none of the machines that it gives up.
     reversal.ready_before.clear();
@@ -35,15 +33,19 @@ pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
         reversal.options.cleanup = Some(Cleanup::Delete);
     }
     std::mem::swap(&mut reversal.source, &mut reversal.target);
-    reversal.purpose = Purpose::Abort;
+    let keeps_template = is_gardeners_update(view, record) && !goal.allow_managed;
+    let update_options = keeps_template.then(|| Box::new(record.options.clone()));
+    reversal.purpose = Purpose::Abort { failure: None, update_options };
     reversal
 }
 
 /// The update of Gardener's that this abort has undone, as it stands afterwards: still wanted, with no gate passed.
 pub fn given_up(abort: &Record) -> Record {
-    let mut update = Record { purpose: Purpose::Update, canary_passed: false, ..abort.clone() };
+    let mut update = Record { purpose: Purpose::Update { by_controller: true }, canary_passed: false, ..abort.clone() };
     std::mem::swap(&mut update.source, &mut update.target);
-    update.options = update.update_options.take().map(|options| *options).unwrap_or_default();
+    if let Purpose::Abort { update_options: Some(options), .. } = &abort.purpose {
+        update.options = Options::clone(options);
+    }
     update.ready_before.clear();
     update
 }

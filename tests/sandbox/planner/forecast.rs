@@ -107,7 +107,7 @@ impl Cluster {
             let mut target = view.template().with_class(class).json().clone();
             target["spec"]["nodeTemplate"] = self.node_template.clone();
             let record = json!({
-                "version": 2, "run": "test", "purpose": "update", "options": {"drain": self.drain},
+                "run": "test", "purpose": {"kind": "update"}, "options": {"drain": self.drain},
                 "source": {"template": view.template()}, "target": {"template": target},
             });
             serde_json::from_value::<Record>(record).unwrap()

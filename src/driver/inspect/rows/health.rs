@@ -6,7 +6,7 @@ use serde_json::json;
 use super::waits;
 use crate::driver::inspect::summary::{Leases, Summary};
 use crate::model::pool::view::{PoolView, State};
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::time::Time;
 use crate::plan::admit::check_stored_data;
 use crate::plan::diagnose::{Cause, Reason, diagnose};
@@ -108,19 +108,19 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
 
 /// Why nothing will move, or nothing is guarded, until a person acts.
 fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Option<&Record>) -> Option<Health> {
-    let stop = record.and_then(|record| record.stop);
-    // A pause by hand leaves no time behind, and nor does an older mcmctl. The rollout's last step comes close to it.
+    let stop = record.and_then(Record::stopped_for);
+    // A pause by hand leaves no time behind. The rollout's last step comes close to it.
     let last_step = || waits::last_change(view).filter(|_| summary.rolling);
-    let stopped_at = record.and_then(|record| record.stopped_at).or_else(last_step);
+    let stopped_at = record.and_then(|record| record.stop.as_ref()?.at).or_else(last_step);
     let is_going_back = record.is_some_and(Record::is_abort) && stop.is_none();
-    let failure = record.and_then(|record| record.failure.as_ref()).filter(|_| !is_going_back);
+    let failure = record.and_then(Record::failure).filter(|_| !is_going_back);
     let (course, message, since) = match (failure, stop) {
-        (Some(failure), _) => (Course::Failed, failure.as_str(), stopped_at),
-        (None, Some(Stop::Failed)) => (Course::Failed, "its rollout has failed", stopped_at),
-        (None, Some(Stop::Canary)) => (Course::Approval, "its canary awaits approval", stopped_at),
+        (Some(failure), _) => (Course::Failed, failure, stopped_at),
+        (None, Some(cause)) if cause.is_failure() => (Course::Failed, "its rollout has failed", stopped_at),
+        (None, Some(StopCause::Canary)) => (Course::Approval, "its canary awaits approval", stopped_at),
         _ if view.is_paused_by_operator() => (Course::Paused, "a person paused it", stopped_at),
         _ if summary.has_dead_guard() => (Course::GuardDead, "its guard has died", leases.guard_renewed()),
-        (None, Some(Stop::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
+        (None, Some(StopCause::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
         _ if summary.abandoned => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
         _ if summary.state == State::Paused => (Course::Paused, "it is paused", stopped_at),
         _ if view.split.is_none() && summary.state == State::Released && view.detached().next().is_some() => {

@@ -17,6 +17,7 @@ use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
+use crate::model::stored::record::Record;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
 
@@ -91,7 +92,7 @@ pub(super) async fn look_at(session: &Session, pools: impl Iterator<Item = (Rc<S
 fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
     let summary = summarise(view, leases, now);
     let [health, if_it_lasts] = [false, true].map(|has_lasted| health::assess(view, &summary, leases, has_lasted, now));
-    let was_left_held = view.record.is_some_and(|record| record.stop.is_some());
+    let was_left_held = view.record.is_some_and(Record::has_stopped);
     let lacks_lease = summary.abandoned && !was_left_held && leases.driver_renewed().is_none()
         || summary.has_dead_guard() && leases.guard_renewed().is_none();
     let doubt = if lacks_lease {

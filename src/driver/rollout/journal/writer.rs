@@ -84,7 +84,7 @@ impl<'a> Journal<'a> {
 
     /// A guard keeps a failed pool, or puts a pause back, any number of times. That must not push the failure out of the list.
     fn only_stands_by(&self, view: &PoolView, record: &Record) -> bool {
-        let is_stopped = record.resizing.or(record.stop).is_some();
+        let is_stopped = record.has_stopped() || record.is_reopened();
         self.goal.intent.is_guard() && (is_stopped || work::why_stalled(view).is_some())
     }
 
@@ -119,7 +119,7 @@ impl<'a> Journal<'a> {
             entry.shelf = Shelf::of(view).after(&entry.shelf);
             let was_paused_by_another = (outcome.verdict, outcome.exit) == (Verdict::Paused, Exit::Overruled);
             if let Some(who) =
-                view.record.and_then(|record| record.stopped_by.as_ref()).filter(|_| was_paused_by_another)
+                view.record.and_then(|record| record.stop.as_ref()?.by.as_ref()).filter(|_| was_paused_by_another)
             {
                 outcome.message = format!("{who} has paused {}", view.id);
             }

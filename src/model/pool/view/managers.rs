@@ -39,12 +39,13 @@ impl<'a> PoolView<'a> {
     pub fn own_strategy(&self) -> Value {
         let live = &self.head.spec()["strategy"];
         let Some(record) = self.record else { return live.clone() };
-        if StrategySpec(live).kind() == keys::HELD_STRATEGY || *live == record.paused_strategy {
+        let paused = record.stop.as_ref().map_or(&Value::Null, |stop| &stop.paused_strategy);
+        if StrategySpec(live).kind() == keys::HELD_STRATEGY || live == paused {
             return record.strategy.clone();
         }
         let mut own = live.clone();
         // Someone has edited the strategy since the pause, but the surge is still the one that the pause set.
-        if surge(live).is_some() && surge(live) == surge(&record.paused_strategy) {
+        if surge(live).is_some() && surge(live) == surge(paused) {
             own["rollingUpdate"]["maxSurge"] = surge(&record.strategy).cloned().unwrap_or(0.into());
         }
         own

@@ -12,7 +12,7 @@ use crate::model::objects::template::Template;
 use crate::model::objects::workload::{Deployment, Workload};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
-use crate::model::stored::record::{Bare, Record, Stop};
+use crate::model::stored::record::{Bare, Record};
 use crate::model::values::selector::Selector;
 
 /// Who drives the pool: the controller, mcmctl, or for now nobody.
@@ -86,7 +86,7 @@ impl<'a> PoolView<'a> {
     /// Whether a stop has put the source's template back, so that the paused controller builds nothing else.
     pub fn is_parked_on_source(&self) -> bool {
         let (Some(deployment), Some(record)) = (self.deployment, self.record) else { return false };
-        record.parked_revision.is_some()
+        record.parked_revision().is_some()
             && self.state() == State::Paused
             && deployment.template.same_machines(&record.source.template)
     }
@@ -155,7 +155,7 @@ impl<'a> PoolView<'a> {
             (Some(deployment), _) if deployment.is_paused() => State::Paused,
             // The controller cannot go on with a `replace` that has stopped, even if someone lifts the pause.
             (Some(_), _) if self.split.is_some() => State::Paused,
-            (None, Some(record)) if record.stop.is_some() => State::Paused,
+            (None, Some(record)) if record.has_stopped() => State::Paused,
             (None, Some(_)) => State::Held,
             _ => State::Released,
         }
@@ -164,20 +164,20 @@ impl<'a> PoolView<'a> {
     /// After a reconcile has restored the strategy, our own pause or the fence policy keeps the controller from rolling.
     fn is_held_in_spite_of_its_strategy(&self) -> bool {
         let is_paused_by_us = self.deployment.is_some_and(Deployment::is_paused)
-            && self.record.is_some_and(|record| record.holds_paused && record.stop.is_none());
+            && self.record.is_some_and(|record| record.holds_paused && !record.has_stopped());
         // A `replace` needs nothing of the strategy.
-        let is_replacing = self.split.is_some() && self.record.is_some_and(|record| record.stop.is_none());
+        let is_replacing = self.split.is_some() && self.record.is_some_and(|record| !record.has_stopped());
         is_paused_by_us || is_replacing || self.sets.iter().any(|set| set.set.is_closed_by_policy())
     }
 
     /// Whether a person, and not a run that stopped, has paused the pool or asked for that.
     pub fn is_paused_by_operator(&self) -> bool {
-        let run_has_stopped = self.record.is_some_and(|record| record.stop.is_some());
+        let run_has_stopped = self.record.is_some_and(Record::has_stopped);
         let pause_is_part_of_the_hold = self.record.is_some_and(|record| record.holds_paused);
         let by_hand = self.deployment.is_some_and(|deployment| {
             deployment.is_paused() && !pause_is_part_of_the_hold && (deployment.is_held() || !run_has_stopped)
         });
-        let by_command = self.record.is_some_and(|record| record.pause_asked || record.stop == Some(Stop::Operator));
+        let by_command = self.record.is_some_and(Record::is_pause_asked);
         by_hand || (by_command && self.state() != State::Released)
     }
 

@@ -4,6 +4,7 @@ use super::pool::PoolView;
 use crate::model::objects::template::Template;
 use crate::model::problem::Problem;
 use crate::model::stored::history::{History, Revision};
+use crate::model::stored::record::Record;
 
 impl PoolView<'_> {
     /// The revision that a deployment has once its template is this one.
@@ -16,9 +17,7 @@ impl PoolView<'_> {
 
     /// The revision that the pool is on, or is being rolled to.
     pub fn revision(&self) -> u64 {
-        if let Some(parked) =
-            self.record.and_then(|record| record.parked_revision).filter(|_| self.is_parked_on_source())
-        {
+        if let Some(parked) = self.record.and_then(Record::parked_revision).filter(|_| self.is_parked_on_source()) {
             return parked;
         }
         match self.deployment {

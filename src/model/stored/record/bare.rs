@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::format::{UnknownFields, is_default};
+use crate::model::stored::format::is_default;
 
 /// What a bare set's rollout has to remember besides, having no deployment to hold it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,8 +24,6 @@ pub struct Bare {
     /// An abort came during the rename, and follows it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub abort_asked: bool,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl Bare {
@@ -51,6 +49,4 @@ pub struct BareSide {
     /// What a manifest gave the set besides its template: `metadata` and `spec` fields, as a merge patch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub extras: Value,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }

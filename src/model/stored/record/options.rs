@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{UnknownFields, is_default};
+use crate::model::stored::format::is_default;
 use crate::model::values::bound::Amount;
 use crate::model::values::duration::as_millis;
 
@@ -49,8 +49,6 @@ pub struct Options {
     pub drain_timeout: Option<Duration>,
     #[serde(rename = "keepDrainedMs", with = "as_millis", skip_serializing_if = "is_default")]
     pub keep_drained: Option<Duration>,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 impl Options {
@@ -75,7 +73,6 @@ impl Options {
             drain: self.drain.or(remembered.drain),
             drain_timeout: self.drain_timeout.or(remembered.drain_timeout),
             keep_drained: self.keep_drained.or(remembered.keep_drained),
-            unknown: remembered.unknown.clone(),
         }
     }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{UnknownFields, is_default};
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::stable_hash;
+use crate::model::stored::format::is_default;
 use crate::model::values::duration::as_millis;
 use crate::model::values::time::Time;
 
@@ -23,8 +23,6 @@ pub struct Replacing {
     /// The flags that chose them, unless they were named. Only the same ones go on with the choice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub criteria: Option<Criteria>,
-    #[serde(flatten)]
-    pub unknown: UnknownFields,
 }
 
 /// A machine that meets either of these is chosen.
@@ -45,7 +43,7 @@ impl Replacing {
         criteria: Option<Criteria>,
     ) -> Self {
         let chosen = chosen.map(|machine| short_name(set, machine).to_owned()).collect();
-        Self { set: set.to_owned(), chosen, youngest, criteria, unknown: UnknownFields::new() }
+        Self { set: set.to_owned(), chosen, youngest, criteria }
     }
 
     /// How many machines were chosen.

@@ -1,6 +1,7 @@
 //! What a rollout changes, in words. A restart keeps its class, so the classes alone do not say.
 
-use super::rollout::{Purpose, Record};
+use super::purpose::Purpose;
+use super::rollout::Record;
 use crate::model::problem::machines;
 
 impl Record {
@@ -11,7 +12,7 @@ impl Record {
     }
 
     pub fn goes_back(&self) -> bool {
-        matches!(self.purpose, Purpose::Abort | Purpose::Rollback)
+        matches!(self.purpose, Purpose::Abort { .. } | Purpose::Rollback { .. })
     }
 
     /// Such as `class v1 -> v2`, or `restart cve-1 on class v1`.

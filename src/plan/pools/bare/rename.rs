@@ -125,5 +125,5 @@ fn way_back(record: &Record, bare: &Bare, set: &Set) -> Record {
         abort_asked: false,
         ..bare.clone()
     };
-    Record { purpose: Purpose::Abort, source: from, target: to, bare: Some(bare), ..record.clone() }
+    Record { purpose: Purpose::ABORT, source: from, target: to, bare: Some(bare), ..record.clone() }
 }

@@ -7,7 +7,7 @@ use crate::model::objects::keys;
 use crate::model::objects::workload::{Set, Workload};
 use crate::model::pool::view::PoolView;
 use crate::model::stored::history::{History, Revision};
-use crate::model::stored::record::{Bare, Purpose, UnknownFields};
+use crate::model::stored::record::Bare;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
 
@@ -45,10 +45,9 @@ pub fn concluded<'a>(rollout: &Rollout, bare: &Bare, survivor: &'a Set) -> Edit<
         created: rollout.now,
         template: record.target.template.clone(),
         change_cause: record.target.change_cause.clone(),
-        rollback: matches!(record.purpose, Purpose::Abort | Purpose::Rollback),
+        rollback: record.goes_back(),
         earlier: Vec::new(),
         given_up: false,
-        unknown: UnknownFields::new(),
     });
     if bare.source.name != survivor.name() && !record.is_abort() {
         history.predecessor = Some(bare.source.name.clone());

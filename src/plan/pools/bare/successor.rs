@@ -9,7 +9,7 @@ use crate::model::objects::workload::Set;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::Problem;
 use crate::model::stored::history::History;
-use crate::model::stored::record::{Bare, BareSide, Cleanup, Record, UnknownFields};
+use crate::model::stored::record::{Bare, BareSide, Cleanup, Record};
 use crate::model::values::selector::Selector;
 use crate::plan::goal::{Goal, Intent, Wanted};
 
@@ -38,15 +38,7 @@ fn side_of(name: &str, size: u32, selector: &Value, key: &str) -> BareSide {
     let mut selector = selector.clone();
     let label = selector.get_mut("matchLabels").and_then(Value::as_object_mut).and_then(|labels| labels.remove(key));
     let label = label.and_then(|value| value.as_str().map(str::to_owned));
-    BareSide {
-        name: name.to_owned(),
-        uid: None,
-        size,
-        selector,
-        label,
-        extras: Value::Null,
-        unknown: UnknownFields::new(),
-    }
+    BareSide { name: name.to_owned(), uid: None, size, selector, label, extras: Value::Null }
 }
 
 fn existing_side(set: &Set, size: u32, key: &str) -> BareSide {
@@ -100,7 +92,6 @@ pub fn describe(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<boo
         target,
         cleaning: false,
         abort_asked: false,
-        unknown: UnknownFields::new(),
     });
     Ok(changes)
 }

@@ -59,7 +59,11 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     if let Some(record) = ours.filter(|_| view.state() != State::Released) {
         let mut record = record.clone();
         // Once the Shoot is reverted, the undoing of its update is an abort like any other.
-        record.update_options = record.update_options.filter(|_| view.is_undoing_gardeners_update());
+        if let Purpose::Abort { update_options, .. } = &mut record.purpose
+            && !view.is_undoing_gardeners_update()
+        {
+            *update_options = None;
+        }
         // Someone may have edited the settings that replace no machine.
         let live_side = if view.carries_source_template() { &mut record.source } else { &mut record.target };
         live_side.template = deployment.template.clone();
@@ -71,19 +75,20 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     let target = Side::new(deployment.template.clone(), deployment.change_cause());
     let record = match (ours, view.record) {
         (Some(ours), _) => {
-            let begun_by_controller = ours.begun_by_controller;
-            Record { begun_by_controller, ..Record::new(ours.purpose, ours.source.clone(), target) }
+            let purpose = if ours.is_abort() { Purpose::ABORT } else { ours.purpose.clone() };
+            Record::new(purpose, ours.source.clone(), target)
         }
-        (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::Abort, left.target.clone(), target),
+        (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::ABORT, left.target.clone(), target),
         (None, _) => {
             let source = source_of_controllers_rollout(view)?;
             // Leaving a class that was given up is the way back, which nothing may reverse.
-            let purpose = if source.was_given_up() { Purpose::Abort } else { Purpose::Update };
+            let is_way_back = source.was_given_up();
             let source = Side::new(source.template.with_label(keys::HASH, None), source.change_cause());
             // A restart is mcmctl's doing, even where its record has been lost.
             let restarted = target.template.restart_id().map(|id| source.template.with_restart(id));
             let is_restart = restarted.is_some_and(|restarted| restarted.same_machines(&target.template));
-            Record { begun_by_controller: !is_restart, ..Record::new(purpose, source, target) }
+            let purpose = if is_way_back { Purpose::ABORT } else { Purpose::Update { by_controller: !is_restart } };
+            Record::new(purpose, source, target)
         }
     };
     Some(Unfinished { record, by_controller: true })

@@ -6,7 +6,7 @@ use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::workload::{Deployment, StrategySpec};
 use crate::model::pool::view::PoolView;
-use crate::model::stored::record::{Purpose, Record};
+use crate::model::stored::record::Record;
 use crate::model::stored::replaced::Replaced;
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent};
@@ -31,7 +31,7 @@ pub fn take<'a>(goal: &Goal, view: &PoolView<'a>, record: &Record, rules: Rules)
         // The size changes in the same write, so that the paused controller never acts on it.
         edit = edit.spec("replicas", resize.replicas);
     }
-    let is_returning = record.purpose == Purpose::Rollback && !deployment.template.same_machines(template);
+    let is_returning = record.purpose.is_rollback() && !deployment.template.same_machines(template);
     if let Some(earlier) = view.set_with(template).filter(|_| is_returning) {
         // As in the controller's rollback, the deployment gets back the annotations that it had then.
         let (then, today) = (&earlier.set.meta, &deployment.meta);

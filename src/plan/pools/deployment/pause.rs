@@ -68,11 +68,15 @@ pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
 
 fn write_pause(rollout: &Rollout, mut record: Record, parks_on_source: bool) -> Step {
     let view = rollout.view;
-    record.paused_strategy = paused_strategy(rollout);
-    record.paused_with = view.set_with(&record.target.template).map(|target| target.set.replicas);
+    let strategy = paused_strategy(rollout);
     record.holds_paused = false;
-    record.parked_revision = parks_on_source.then(|| record.parked_revision.unwrap_or_else(|| view.revision()));
-    let edit = storage::with_record(view, &record).spec("strategy", &record.paused_strategy).spec("paused", true);
+    if let Some(stop) = &mut record.stop {
+        stop.paused_strategy = strategy.clone();
+        stop.paused_with = view.set_with(&record.target.template).map(|target| target.set.replicas);
+        stop.parked_revision = parks_on_source.then(|| stop.parked_revision.unwrap_or_else(|| view.revision()));
+    }
+
+    let edit = storage::with_record(view, &record).spec("strategy", strategy).spec("paused", true);
     if !parks_on_source {
         return Step::edit(edit, "the sets are safe to leave to a paused controller");
     }

@@ -8,7 +8,6 @@ use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::workload::{Deployment, Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView};
-use crate::model::stored::record::Purpose;
 use crate::model::values::bound::{Amount, Bounds};
 use crate::plan::capacity::size::with_sizes;
 use crate::plan::capacity::{detach, priority};
@@ -95,7 +94,7 @@ fn as_the_controller_leaves_it<'a>(rollout: &Rollout, set: SetView<'a>) -> Edit<
         // The controller notes this on every old set of a rolling update, and would add it.
         return if runs_both_classes { edit.annotate(keys::TAINT, Some("True")) } else { edit };
     }
-    if matches!(record.purpose, Purpose::Abort | Purpose::Rollback) && record.replacing.is_none() {
+    if record.goes_back() && record.replacing.is_none() {
         edit = edit.annotate(keys::ROLLBACK_REVISION, set.set.meta.annotation(keys::REVISION));
     }
     // The sizes stay as the last scaling write noted them if the pool has been resized since.

@@ -262,7 +262,7 @@ fn recreate_waits_for_the_old_machines_and_stays_held_meanwhile() {
 fn an_unreadable_record_is_never_guessed_at() {
     simulate(async {
         for (record, cause) in
-            [("{", "is damaged"), (r#"{"version":1}"#, "is damaged"), (r#"{"version":3}"#, "from a later mcmctl")]
+            [("{", "is damaged"), (r#"{"version":1}"#, "is damaged"), (r#"{"version":4}"#, "from a later mcmctl")]
         {
             let world = World::deployment(2, 1, 0).await;
             world.patch_pool(json!({"metadata": {"annotations": {keys::RECORD: record}}, "spec": {"strategy": {"type": "External"}}}));

@@ -64,21 +64,3 @@ fn the_record_forgets_checked_machines_that_have_gone() {
         client.kill();
     });
 }
-
-#[test]
-fn fields_of_a_later_release_survive_a_rewrite() {
-    simulate(async {
-        let world = World::deployment(3, 1, 0).await;
-        world.midway("", 1).await.kill();
-        let later = json!({"later": 1, "options": {"later": [2]}, "source": {"later": {"x": 3}}});
-        let mut stored = record(&world);
-        json_patch::merge(&mut stored, &later);
-        world.patch_pool(json!({"metadata": {"annotations": {keys::RECORD: stored.to_string()}}}));
-        let client = world.start("resume pool --take-over --timeout 1h");
-        world.until(|| world.running("v2") == 2).await;
-        client.interrupt().await.exits(130);
-        for pointer in ["/later", "/options/later", "/source/later"] {
-            assert_eq!(record(&world).pointer(pointer), later.pointer(pointer));
-        }
-    });
-}
