@@ -156,6 +156,10 @@ impl Cluster for Api {
         self.0.now()
     }
 
+    fn server(&self) -> &str {
+        self.0.server()
+    }
+
     async fn send(&self, request: &Request) -> ApiResult<Value> {
         let mut path = request.kind.path(&request.namespace);
         if !matches!(request.verb, Verb::Create(_) | Verb::Probe(_)) || request.subresource.is_some() {

@@ -17,6 +17,11 @@ pub trait Cluster {
     /// The time by the cluster's clock. It never goes back.
     fn now(&self) -> Time;
 
+    /// What messages call it.
+    fn server(&self) -> &str {
+        "the cluster"
+    }
+
     async fn send(&self, request: &Request) -> ApiResult<Value>;
 
     /// One page of a consistent list.

@@ -22,6 +22,8 @@ pub enum Fault {
     Unavailable,
     /// No answer came. A write may have been applied all the same.
     Unreachable,
+    /// The server does not accept the credentials.
+    Unauthorized,
     Forbidden,
     /// Any other refusal that will not pass.
     Rejected,
@@ -51,6 +53,7 @@ impl ApiError {
         let fault = match code {
             _ if message.contains("admission webhook") && message.contains("denied the request") => Fault::Rejected,
             _ if guard_failed => Fault::Conflict,
+            401 => Fault::Unauthorized,
             403 => Fault::Forbidden,
             404 => Fault::NotFound,
             409 => Fault::Conflict,

@@ -22,6 +22,7 @@ use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
 use crate::model::request::{Request, Verb};
 use crate::model::values::selector::Selector;
+use crate::model::values::time::Time;
 
 /// Departures are swept when there are this many, or twice as many as the last sweep left.
 const LEAST_SWEEP: usize = 16;
@@ -37,7 +38,16 @@ pub struct Mirror {
     /// By deployment name. Bare sets and Nodes come under `None`.
     listeners: RefCell<BTreeMap<Option<String>, watch::Sender<()>>>,
     tap: RefCell<Option<mpsc::UnboundedSender<Change>>>,
-    broken: RefCell<Option<ApiError>>,
+    /// The watches that are failing, or have ended for good.
+    lapses: RefCell<BTreeMap<Kind, Lapse>>,
+}
+
+/// Why a kind is not being followed.
+#[derive(Clone)]
+pub enum Lapse {
+    /// Its watch has been failing since this time, and is still being tried.
+    Since(Time),
+    ForGood(ApiError),
 }
 
 impl Mirror {
@@ -56,7 +66,7 @@ impl Mirror {
             loaded: RefCell::default(),
             listeners: RefCell::default(),
             tap: RefCell::default(),
-            broken: RefCell::default(),
+            lapses: RefCell::default(),
         })
     }
 
@@ -75,7 +85,9 @@ impl Mirror {
         let scope = Scope::all(kind, &self.namespace).matching(selector);
         let mut position = self.horizon.open_source(kind);
         position.move_to(self.relist(&scope).await?);
+        self.loaded.borrow_mut().retain(|(earlier, _)| *earlier != scope);
         self.loaded.borrow_mut().push((scope, position));
+        self.lapses.borrow_mut().remove(&kind);
         Ok(())
     }
 
@@ -86,11 +98,11 @@ impl Mirror {
 
     /// Watches what has been loaded, for as long as the tasks are kept.
     pub fn follow(self: &Rc<Self>) -> Vec<Task> {
-        let watch = |(scope, position)| {
+        let watch = |(scope, position): (Scope, Source)| {
             let mirror = self.clone();
             Task::spawn(async move {
                 let error = mirror.keep_watching(&scope, position).await;
-                mirror.broken.replace(Some(error));
+                mirror.lapses.borrow_mut().insert(scope.kind, Lapse::ForGood(error));
                 mirror.wake_all();
             })
         };
@@ -99,7 +111,14 @@ impl Mirror {
 
     /// Why a watch has ended for good, if one has.
     pub fn broken(&self) -> Option<ApiError> {
-        self.broken.borrow().clone()
+        self.lapses.borrow().values().find_map(|lapse| match lapse {
+            Lapse::ForGood(error) => Some(error.clone()),
+            Lapse::Since(_) => None,
+        })
+    }
+
+    pub fn lapse(&self, kind: Kind) -> Option<Lapse> {
+        self.lapses.borrow().get(&kind).cloned()
     }
 
     /// Fires when the pool may have changed. `None` stands for the Nodes.
@@ -132,6 +151,11 @@ impl Mirror {
     }
 
     pub async fn relist(&self, scope: &Scope) -> ApiResult<u64> {
+        self.relist_over(&self.connection, scope).await
+    }
+
+    /// The same over another connection to the same cluster, which may have less patience.
+    pub async fn relist_over(&self, connection: &Connection, scope: &Scope) -> ApiResult<u64> {
         let mut source = self.horizon.open_source(scope.kind);
         let deleted_before = self.snapshot().departures.undated(scope.kind);
         let mut named = HashSet::new();
@@ -144,7 +168,7 @@ impl Mirror {
                 self.take(scope.kind, Change::Updated(object));
             }
         };
-        let version = self.connection.list_pages(scope, take).await?;
+        let version = connection.list_pages(scope, take).await?;
         if self.snapshot.borrow_mut().complete_list(scope.kind, &scope.selector, version, &named) {
             self.wake_all();
         }
@@ -253,6 +277,9 @@ impl Mirror {
                 }
                 other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
             };
+            if result.is_err() {
+                self.lapses.borrow_mut().entry(scope.kind).or_insert(Lapse::Since(self.connection.now()));
+            }
             if let Err(error) = backoff.before_next_watch(result, started, position.version() != from).await {
                 return error;
             }
@@ -261,6 +288,10 @@ impl Mirror {
 
     async fn watch_once(&self, scope: &Scope, position: &mut Source) -> ApiResult<()> {
         let mut changes = self.connection.cluster.watch(scope, position.version()).await?;
+        if self.lapses.borrow_mut().remove(&scope.kind).is_some() {
+            self.wake_all();
+        }
+
         while let Some(change) = changes.next().await {
             let change = change?;
             let version = match &change {

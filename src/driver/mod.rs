@@ -6,8 +6,9 @@ mod forecaster;
 pub mod guard;
 pub mod inspect;
 pub mod locate;
+pub mod node_cluster;
 pub mod observer;
-pub mod pod_lists;
+
 mod prerequisites;
 mod preview;
 pub mod rollout;

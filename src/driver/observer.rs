@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::pod_lists::PodLists;
-use super::prerequisites::{budgets, classes};
+use super::node_cluster::NodeCluster;
+use super::prerequisites::classes;
 use super::session::{Progress, Session};
-use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::model::objects::kind::Kind;
@@ -20,13 +19,13 @@ use crate::model::objects::meta::text;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
-use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
 use crate::plan::diagnose::{
     Cause, LONGEST_SILENCE, PATIENCE, Reason, diagnose, is_deployment_neglected, is_neglected,
 };
 use crate::plan::run::rules::Rules;
-use crate::plan::run::surroundings::{Budgets, ClassFaults, Surroundings};
+use crate::plan::run::sight::Blindness;
+use crate::plan::run::surroundings::{ClassFaults, Surroundings};
 
 /// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.
 const BUDGET_PERIOD: Duration = Duration::from_secs(30);
@@ -36,20 +35,14 @@ const LEADER_LEASE: &str = "machine-controller";
 pub struct Observer {
     pub session: Session,
     pub pools: Rc<Mirror>,
-    /// How a run without `--drain` sees the Pods.
-    pub pod_lists: PodLists,
-    nodes: RefCell<Option<Rc<Mirror>>>,
-    /// The pools are watched and the Nodes are not, so what is known of the Nodes falls behind.
-    nodes_are_stale: Cell<bool>,
-    nodes_were_unreadable: Cell<bool>,
+    pub node_cluster: NodeCluster,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
     /// That warning holds for every pool of the run, and is given once.
     pub has_warned_of_empty_canary: Cell<bool>,
     /// How many pools this run is driving at the moment.
     pub pools_in_progress: Cell<u32>,
-    budgets: RefCell<Budgets>,
-    budgets_read: Cell<Option<Instant>>,
+
     class_faults: RefCell<ClassFaults>,
     leader_lost: Cell<Option<Time>>,
     /// When the machine controller was last looked into for each pool.
@@ -64,15 +57,11 @@ impl Observer {
         Rc::new(Self {
             session: session.clone(),
             pools,
-            pod_lists: PodLists::new(&session.target),
-            nodes: RefCell::default(),
-            nodes_are_stale: Cell::new(false),
-            nodes_were_unreadable: Cell::new(false),
+            node_cluster: NodeCluster::new(&session.target, session.targets.is_some()),
             marks_nodes: Cell::new(false),
             has_warned_of_empty_canary: Cell::new(false),
             pools_in_progress: Cell::new(0),
-            budgets: RefCell::default(),
-            budgets_read: Cell::new(None),
+
             class_faults: RefCell::default(),
             leader_lost: Cell::new(None),
             controller_read: RefCell::default(),
@@ -92,69 +81,32 @@ impl Observer {
         });
     }
 
-    pub fn nodes(&self) -> Option<Rc<Mirror>> {
-        self.nodes.borrow().clone()
+    /// Lists the Nodes unless that has been tried, and makes sure that they are these pools'.
+    pub async fn load_nodes(&self, pools: &[PoolId]) -> Result<(), Blindness> {
+        self.node_cluster.load_nodes(&self.pools, pools).await
     }
 
-    /// Whether the last list of the Nodes has failed in a way that may pass.
-    pub fn nodes_were_unreadable(&self) -> bool {
-        self.nodes_were_unreadable.get()
-    }
-
-    /// Lists the Nodes unless they are known, and keeps them if they are these pools'. Returns whether they are.
-    pub async fn load_nodes(&self, pools: &[PoolId]) -> ApiResult<bool> {
-        if self.nodes().is_some() {
-            return Ok(true);
-        }
-        let nodes = Mirror::new(&self.session.target, "");
-        let listed = nodes.load(Kind::Node, Selector::default()).await;
-        self.nodes_were_unreadable.set(listed.as_ref().is_err_and(|error| error.may_pass()));
-        listed?;
-        let (mut any_is_available, mut any_has_its_node) = (false, false);
-        for id in pools {
-            self.pools.view(id, |view| {
-                any_is_available |= view.counts().available > 0;
-                any_has_its_node |= view.machines().any(|machine| nodes.snapshot().node_of(machine).is_some());
-            });
-        }
-        // With no healthy machine there is nothing to tell by.
-        let ours = any_has_its_node || !any_is_available;
-        self.nodes.replace(ours.then_some(nodes));
-        Ok(ours)
-    }
-
-    /// Lists the Pods and the budgets beside the Nodes, once. They are watched with the Nodes.
-    pub async fn load_pods(&self) -> ApiResult<()> {
-        let Some(nodes) = self.nodes().filter(|nodes| !nodes.snapshot().pods.is_loaded) else { return Ok(()) };
-        nodes.load(Kind::Budget, Selector::default()).await?;
-        nodes.load(Kind::Pod, Selector::default()).await
+    /// The same, and then the Pods and the budgets, which are watched with the Nodes.
+    pub async fn load_nodes_and_pods(&self, pools: &[PoolId]) -> Result<(), Blindness> {
+        self.load_nodes(pools).await?;
+        self.node_cluster.load_pods().await
     }
 
     /// Starts watching what has been loaded, and sits out outages from now on.
     pub fn follow(&self, nodes_too: bool) {
         self.session.control.be_patient();
         self.session.target.be_patient();
-        let nodes = self.nodes().filter(|_| nodes_too);
-        // A later call cannot stop the watch that an earlier one began.
-        if nodes_too || self.watches.borrow().is_empty() {
-            self.nodes_are_stale.set(!nodes_too);
-        }
-        self.watches.borrow_mut().extend(self.pools.follow().into_iter().chain(nodes.iter().flat_map(Mirror::follow)));
-    }
-
-    /// Reads the budgets if the Nodes are known. Without the right to, causes go unnamed.
-    pub async fn load_budgets(&self) {
-        self.budgets_read.set(Some(Instant::now()));
-        if self.nodes().is_some()
-            && let Ok(budgets) = budgets::exhausted(&self.session.target).await
-        {
-            self.budgets.replace(budgets);
+        self.watches.borrow_mut().extend(self.pools.follow());
+        if nodes_too && self.node_cluster.has_seen_nodes() {
+            self.node_cluster.follow()
+        } else {
+            self.node_cluster.leave_behind()
         }
     }
 
     /// Reads what could explain the pool's slow machines, unless that has just been done.
     pub async fn look_into_delays(&self, id: &PoolId) {
-        self.load_budgets_for_slow_drains(id).await;
+        self.list_pods_for_slow_drains(id).await;
         if self.controller_read.borrow().get(id).is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
             self.look_into_machine_controller(id).await;
         }
@@ -195,30 +147,26 @@ impl Observer {
         self.leader_lost.set(renewed.filter(|renewed| control.now().since(*renewed) >= LONGEST_SILENCE));
     }
 
-    async fn load_budgets_for_slow_drains(&self, id: &PoolId) {
+    async fn list_pods_for_slow_drains(&self, id: &PoolId) {
         let now = self.session.control.now();
         let slow = self.pools.view(id, |view| {
             let mut began =
                 view.sets.iter().flat_map(|set| set.members.leaving()).filter_map(|machine| machine.meta.deleted);
             began.any(|began| now.since(began) >= BUDGET_PERIOD)
         });
-        if slow == Some(true) && self.budgets_read.get().is_none_or(|read| read.elapsed() >= BUDGET_PERIOD) {
-            self.load_budgets().await;
+        if slow == Some(true) {
+            self.node_cluster.list_pods().await;
         }
     }
 
     /// Reads the pool, or `None` if it is gone, together with its surroundings.
     pub fn look<T>(&self, id: &PoolId, read: impl FnOnce(Option<&PoolView>, Surroundings) -> T) -> T {
-        let (pools, budgets, class_faults) = (self.pools.snapshot(), self.budgets.borrow(), self.class_faults.borrow());
-        let current_nodes = self.nodes().filter(|nodes| !self.nodes_are_stale.get() && nodes.broken().is_none());
-        let nodes = current_nodes.as_ref().map(|nodes| nodes.snapshot());
-        let around = Surroundings {
-            nodes: nodes.as_deref(),
-            budgets: Some(&budgets),
-            class_faults: Some(&class_faults),
-            leader_lost: self.leader_lost.get(),
-        };
-        read(PoolView::of(&pools, id).as_ref(), around)
+        let (pools, class_faults) = (self.pools.snapshot(), self.class_faults.borrow());
+        self.node_cluster.look(|nodes, pods| {
+            let around =
+                Surroundings { nodes, pods, class_faults: Some(&class_faults), leader_lost: self.leader_lost.get() };
+            read(PoolView::of(&pools, id).as_ref(), around)
+        })
     }
 
     /// What the pool is waiting for. `overdue` says that the controller has had time to act.

@@ -4,16 +4,19 @@ use super::gardener;
 use super::goal::Goal;
 use super::pools::deployment::chores::history_limit;
 use super::run::rules::Rules;
-use super::run::surroundings::Budgets;
 use crate::model::event::Finding;
 use crate::model::objects::machine::Machine;
+use crate::model::pods::index::Pods;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::stored::record::Record;
+use crate::model::values::time::Time;
+use crate::plan::run::surroundings::Surroundings;
+use std::collections::BTreeMap;
 
 const NAMES_SHOWN: usize = 5;
 
-pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets) -> Vec<Finding> {
+pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundings, now: Time) -> Vec<Finding> {
     let (id, namespace) = (view.id, view.namespace());
     let mut findings = Vec::new();
     let stays = |set: &SetView| set.set.template.same_machines(&record.target.template);
@@ -63,26 +66,34 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, budgets: &Budgets
         findings.push(Finding::warning("overlap", message, "give each pool a label of its own"));
     }
 
-    let old_nodes = || old().filter_map(Machine::node);
-    let blocking_on = |node: &str| budgets.get(node).into_iter().flatten().filter(|budget| budget.blocks);
-    let mut blocking: Vec<&String> = old_nodes().flat_map(blocking_on).map(|budget| &budget.name).collect();
-    blocking.sort();
-    blocking.dedup();
-    for budget in blocking {
-        let nodes = old_nodes().filter(|node| blocking_on(node).any(|found| found.name == *budget));
-        let message = format!("PodDisruptionBudget {budget} allows no disruption on {}", list_some(nodes, NAMES_SHOWN));
-        let hint = match record.options.drains() {
-            true => {
-                "--drain never forces a drain, so those machines will not be replaced; scale the workload up or relax the budget"
-            }
-            false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
-        };
-        findings.push(Finding::warning("disruption-budget", message, hint));
-    }
+    findings.extend(around.pods.last_seen().map(|pods| blocking_budgets(view, record, pods, now)).unwrap_or_default());
     if old().next().is_some() {
         findings.extend(lack_of_room(view, record));
     }
     findings
+}
+
+fn blocking_budgets(view: &PoolView, record: &Record, pods: &Pods, now: Time) -> Vec<Finding> {
+    let mut nodes_by_budget: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for node in view.retired_by(record).filter(|machine| !machine.is_leaving()).filter_map(Machine::node) {
+        for budget in pods.budgets_holding_back(node).into_iter().filter(|budget| !budget.is_about_to_allow(now)) {
+            nodes_by_budget.entry(budget.name()).or_default().push(node);
+        }
+    }
+
+    let hint = match record.options.drains() {
+        true => "mcmctl never forces a drain, so those machines stay; scale the workload up or relax the budget",
+        false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
+    };
+    let describe = |(budget, nodes): (&str, Vec<&str>)| {
+        let nodes = list_some(nodes.into_iter(), NAMES_SHOWN);
+        Finding::warning(
+            "disruption-budget",
+            format!("PodDisruptionBudget {budget} allows no disruption on {nodes}"),
+            hint,
+        )
+    };
+    nodes_by_budget.into_iter().map(describe).collect()
 }
 
 /// A `replace` leaves these alone, and the floor then has no healthy machine to spare.

@@ -74,6 +74,10 @@ impl Transport {
         self.settings.field_manager
     }
 
+    pub fn server(&self) -> &str {
+        &self.settings.server
+    }
+
     pub fn new(mut settings: Settings) -> Self {
         // kube's own retry would replay a create, whose first attempt may have landed.
         settings.config.default_retry = false;

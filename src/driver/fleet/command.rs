@@ -77,7 +77,7 @@ async fn drain_where_possible(observer: &Observer, order: &mut Order) {
         return;
     }
     // A run that needs the Nodes does not fall back on MCM's drains for lack of them. Preflight refuses it.
-    let lacks_needed_nodes = *needs_nodes && !observer.load_nodes(&pools).await.unwrap_or(false);
+    let lacks_needed_nodes = *needs_nodes && observer.load_nodes(&pools).await.is_err();
     if lacks_needed_nodes || drains::turn_on_if_possible(observer, &pools).await {
         jobs.iter_mut().for_each(|job| job.goal.can_drain = true);
     }

@@ -10,7 +10,6 @@ use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::preflight::findings;
-use crate::plan::run::surroundings::Budgets;
 
 /// A pool that is about to be held.
 pub struct Candidate<'a> {
@@ -78,12 +77,11 @@ pub async fn run(
         report(None, nodes, false)?;
     }
 
+    observer.node_cluster.list_pods().await;
     let mut warnings = Vec::new();
     for pool in pools.iter().filter(|pool| pool.rolls()) {
-        let none = Budgets::new();
-        let found = observer.look(pool.id, |view, around| {
-            Some(findings(pool.goal, view?, pool.record, around.budgets.unwrap_or(&none)))
-        });
+        let found = observer
+            .look(pool.id, |view, around| Some(findings(pool.goal, view?, pool.record, around, session.target.now())));
         let (stopping, others): (Vec<_>, Vec<_>) = found.into_iter().flatten().partition(|finding| finding.stops);
         report(Some(pool.id), stopping, true)?;
         warnings.extend(others.into_iter().map(|finding| (pool.id.clone(), finding)));
@@ -98,9 +96,8 @@ pub async fn require_nodes(observer: &Observer, pools: &[Candidate<'_>]) -> Resu
     let ids: Vec<PoolId> = pools.iter().filter(|pool| pool.rolls()).map(|pool| pool.id.clone()).collect();
     let Some(first) = ids.iter().find(|id| has_machines(id)) else { return Ok(()) };
     let why = match observer.load_nodes(&ids).await {
-        Ok(true) => return Ok(()),
-        Ok(false) => "no Node of the target cluster matches a Machine's name and providerID".to_owned(),
-        Err(error) => error.message,
+        Ok(()) => return Ok(()),
+        Err(blindness) => blindness.message,
     };
     let problem = Problem::new(format!("the namespace is left untouched: {why}"))
         .hint("with -A, a target cluster that is named has to be used; without -A, the run can go on without it");
@@ -109,13 +106,13 @@ pub async fn require_nodes(observer: &Observer, pools: &[Candidate<'_>]) -> Resu
 
 /// Loads the Pods if the run drains. Neither that nor putting a machine back can do without the Nodes.
 async fn prepare_drains(observer: &Observer, drains: bool) -> Option<Finding> {
-    if observer.nodes().is_none() {
+    if !observer.node_cluster.has_seen_nodes() {
         let what = if drains { "drained" } else { "uncordoned" };
         let message = format!("the pool's Nodes cannot be found, so they cannot be {what}");
         let hint = "if they are in another cluster, pass --target-kubeconfig or --target-context";
         return Some(Finding::stop("nodes", message, hint));
     }
-    let error = if drains { observer.load_pods().await.err()? } else { return None };
+    let error = if drains { observer.node_cluster.load_pods().await.err()? } else { return None };
     Some(Finding::stop(
         "pods",
         error.message,
@@ -129,13 +126,10 @@ pub async fn load_nodes(observer: &Observer, pools: &[PoolId]) -> Vec<Finding> {
         let hint = "if the Nodes are in another cluster, pass --target-kubeconfig or --target-context";
         vec![Finding::warning("nodes", format!("going on without Node taints and annotations: {why}"), hint)]
     };
-    match observer.load_nodes(pools).await {
-        Ok(true) => {}
-        Ok(false) => return without("no Node matches a Machine's name and providerID".to_owned()),
-        Err(error) => return without(error.message),
+    if let Err(blindness) = observer.load_nodes(pools).await {
+        return without(blindness.message);
     }
-    let (denied, ()) =
-        tokio::join!(rights::missing(&observer.session.target, "", &[Right::NODES]), observer.load_budgets());
+    let denied = rights::missing(&observer.session.target, "", &[Right::NODES]).await;
     observer.marks_nodes.set(denied.is_empty());
     denied
 }

@@ -136,7 +136,7 @@ fn newcomers(post: &Post, on_duty: &mut BTreeSet<PoolId>) -> Option<Vec<PoolId>>
 
 /// A watch ends for good only if the server refuses it. A guard that cannot see must not look as if it were at work.
 fn broken_watch(observer: &Observer) -> Option<Problem> {
-    observer.pools.broken().or_else(|| observer.nodes()?.broken()).map(Problem::from)
+    observer.pools.broken().or_else(|| observer.node_cluster.mirror.broken()).map(Problem::from)
 }
 
 async fn keep_looking(post: &Post<'_>) -> Infallible {

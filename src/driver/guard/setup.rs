@@ -49,9 +49,10 @@ pub fn is_guardable(post: &Post, id: &PoolId) -> bool {
 pub async fn look_again(post: &Post<'_>) {
     let observer = post.observer;
     post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
-    if !observer.nodes_were_unreadable() {
+    if observer.node_cluster.blindness().is_none() {
         return;
     }
+    observer.node_cluster.start_over();
     let pools = post.wanted.borrow().clone();
     if preflight::load_nodes(observer, &pools).await.is_empty() {
         post.can_drain.set(post.orders.goal.options.drain.is_none() && drains::prepare(observer).await.is_ok());

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 use super::notes::notes;
 use super::runs::StopSummary;
 use super::summary::{Leases, Summary, summarise};
-use crate::driver::forecaster::Forecaster;
+use crate::driver::forecaster;
 use crate::driver::observer::Observer;
 use crate::model::forecast::Forecast;
 use crate::model::objects::machine::{Machine, Withdrawal};
@@ -70,9 +70,10 @@ pub async fn load_surroundings(observer: &Observer, ids: &[PoolId]) {
     let is_waiting = |id| !observer.causes(id, false).is_empty() || options(id).check || options(id).drains();
     let waiting: Vec<&PoolId> = ids.iter().filter(|id| is_waiting(id)).collect();
     if !waiting.is_empty() && observer.load_nodes(ids).await.is_ok() {
-        observer.load_budgets().await;
         if waiting.iter().any(|id| options(id).drains()) {
-            observer.load_pods().await.ok();
+            observer.node_cluster.load_pods().await.ok();
+        } else {
+            observer.node_cluster.list_pods().await;
         }
     }
     for id in waiting {
@@ -83,11 +84,14 @@ pub async fn load_surroundings(observer: &Observer, ids: &[PoolId]) {
 /// The pools share one reading of the Nodes and the Pods, and one wait for the controller.
 pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>, Problem> {
     let mut statuses = try_join_all(ids.iter().map(|id| status(observer, id))).await?;
-    // A shoot that did not answer a moment ago is not waited for again.
-    if !observer.nodes_were_unreadable() && observer.load_nodes(ids).await.is_ok() {
-        let forecaster = Forecaster::default();
-        for (id, status) in ids.iter().zip(&mut statuses) {
-            status.forecast = forecast(&forecaster, observer, id).await;
+    observer.load_nodes(ids).await.ok();
+    for (id, status) in ids.iter().zip(&mut statuses) {
+        status.forecast = forecast(observer, id).await;
+        let has_nodes = observer.pools.view(id, |view| view.machines().any(Machine::has_node)) == Some(true);
+        if let Some(blindness) = observer.node_cluster.blindness().filter(|_| has_nodes) {
+            let Problem { message, hints, .. } = blindness.problem();
+            status.notes.push(format!("this says nothing of the Pods, since {message}"));
+            status.notes.extend(hints);
         }
     }
     Ok(statuses)
@@ -127,9 +131,9 @@ async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
 }
 
 /// What the rest of the pool's rollout would cost, or the next one if none is under way.
-async fn forecast(forecaster: &Forecaster, observer: &Observer, id: &PoolId) -> Option<Forecast> {
+async fn forecast(observer: &Observer, id: &PoolId) -> Option<Forecast> {
     let record = observer.pools.view(id, |view| view.record.filter(|_| view.state() != State::Released).cloned())?;
-    forecaster.forecast(observer, id, record.as_ref()).await
+    forecaster::forecast(observer, id, record.as_ref()).await
 }
 
 fn describe_set(view: &PoolView, set: SetView) -> SetStatus {

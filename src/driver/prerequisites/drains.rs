@@ -6,14 +6,14 @@ use crate::model::pool::id::PoolId;
 
 /// Loads the Pods beside the Nodes, which have to be loaded. Returns why the run cannot drain, if it cannot.
 pub async fn prepare(observer: &Observer) -> Result<(), String> {
-    if observer.nodes().is_none() {
+    if !observer.node_cluster.has_seen_nodes() {
         return Err("the pool's Nodes cannot be found".to_owned());
     }
     let denied = rights::missing(&observer.session.target, "", &Right::TO_DRAIN).await;
     if let Some(finding) = denied.into_iter().find(|finding| finding.stops) {
         return Err(finding.message);
     }
-    observer.load_pods().await.map_err(|error| error.message)
+    observer.node_cluster.load_pods().await.map_err(|error| error.message)
 }
 
 /// Returns whether the run can drain these pools, and warns if it cannot.

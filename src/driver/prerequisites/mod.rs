@@ -1,6 +1,5 @@
-//! What a rollout depends on besides its pool: rights, MachineClasses, disruption budgets and the fence policy.
+//! What a rollout depends on besides its pool: rights, MachineClasses and the fence policy.
 
-pub mod budgets;
 pub mod classes;
 pub mod drains;
 pub mod fence_policy;

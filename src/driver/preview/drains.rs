@@ -3,12 +3,11 @@
 //! MCM evicts all of a Node's Pods at once, and tries again every 20 s for those that a budget refused. So under a
 //! budget that allows one disruption, a Node with six of its Pods takes five retries, or 100 s.
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::cluster::connection::Connection;
-use crate::cluster::error::ApiResult;
-use crate::driver::prerequisites::budgets;
+use crate::model::pods::index::Pods;
 
 const EVICTION_RETRY: Duration = Duration::from_secs(20);
 /// How long Kubernetes gives a Pod to stop, unless the Pod says otherwise.
@@ -36,14 +35,17 @@ pub struct Delay {
     pub slow: Duration,
 }
 
-pub async fn read_budgets(target: &Connection) -> ApiResult<Vec<BudgetLoad>> {
-    let mut loads = Vec::new();
-    for budget in budgets::list(target).await? {
-        let pods_by_node = budgets::pods_by_node(target, &budget, |_| true).await?;
-        // What it allows now would be too low while a Pod happens to be starting.
-        loads.push(BudgetLoad { allowed: budget.slack.max(budget.allowed), pods_by_node });
+pub fn budget_loads(pods: &Pods) -> Vec<BudgetLoad> {
+    let mut loads: BTreeMap<&str, BudgetLoad> = BTreeMap::new();
+    for pod in pods.all().filter(|pod| pod.has_to_move()) {
+        for budget in pods.budgets_of(pod) {
+            // What it allows now would be too low while a Pod happens to be starting.
+            let empty = || BudgetLoad { allowed: budget.slack.max(budget.allowed), pods_by_node: HashMap::new() };
+            *loads.entry(budget.name()).or_insert_with(empty).pods_by_node.entry(pod.node.to_string()).or_default() +=
+                1;
+        }
     }
-    Ok(loads)
+    loads.into_values().collect()
 }
 
 impl BudgetLoad {

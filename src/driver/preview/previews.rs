@@ -12,7 +12,7 @@ use super::drains::{self, BudgetLoad, Drain};
 use super::gauge::{Gauge, Readings};
 use super::workloads;
 use crate::cluster::connection::Connection;
-use crate::driver::forecaster::Forecaster;
+use crate::driver::forecaster;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::runner::Runner;
@@ -21,10 +21,13 @@ use crate::driver::session::Session;
 use crate::driver::signals::Signals;
 use crate::manifest::yaml;
 use crate::model::event::{Outcome, Preview, Report, Verdict};
+use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::set_entry;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
+use crate::model::stored::record::Options;
 use crate::model::stored::record::{Record, ReplaceWhen};
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
@@ -42,7 +45,6 @@ const LONGEST_STALL: Duration = Duration::from_secs(60 * 24 * 3600);
 pub struct Previews {
     /// Holds `None` if the Nodes, the budgets or their Pods cannot be read.
     budgets: OnceCell<Option<Vec<BudgetLoad>>>,
-    forecaster: Forecaster,
 }
 
 /// What the simulation starts from.
@@ -64,14 +66,17 @@ struct Rehearsal {
 
 impl Previews {
     pub async fn run(&self, observer: &Observer, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
-        let drains_first = record.options.drains();
+        let sees_pods = observer.node_cluster.look(|_, pods| pods.last_seen().is_some());
+        let drains_first = record.options.drains() && sees_pods;
         let copy = |view: &PoolView| {
             let boot = view.boot_time();
             let mut input = Input::new(view, id, goal, boot, observer.session.control.now());
             // Without drains to make or to undo, no step depends on the Nodes.
-            if let Some(nodes) = observer.nodes().filter(|_| drains_first || view.withdrawn().next().is_some()) {
-                input.objects.extend(workloads::copy(view, &nodes.snapshot()));
+            if drains_first || view.withdrawn().next().is_some() && observer.node_cluster.has_seen_nodes() {
+                input.objects.extend(workloads::copy(view, &observer.node_cluster.mirror.snapshot()));
                 input.has_nodes = true;
+            } else {
+                input.leave_drains_out();
             }
             (input, boot.is_some(), template_diff(view, record), possible_drains(view))
         };
@@ -99,16 +104,17 @@ impl Previews {
             preview.budgets_counted = budgets.is_some();
         }
         if goal.intent.rolls() {
-            preview.forecast = self.forecaster.forecast(observer, id, Some(record)).await;
+            preview.forecast = forecaster::forecast(observer, id, Some(record)).await;
         }
         Ok(Report { preview: Some(preview), ..report })
     }
 
     async fn budgets(&self, observer: &Observer) -> Option<&[BudgetLoad]> {
         let read = async || {
-            // Unless the pool's Nodes are in the target cluster, its Pods are not there either.
-            observer.nodes()?;
-            drains::read_budgets(&observer.session.target).await.ok()
+            observer.node_cluster.list_pods().await;
+            observer
+                .node_cluster
+                .look(|_, pods| pods.last_seen().filter(|pods| pods.knows_budgets).map(drains::budget_loads))
         };
         self.budgets.get_or_init(read).await.as_deref()
     }
@@ -126,6 +132,14 @@ impl Input {
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
         let goal = Goal { is_rehearsal: true, ..goal.clone() };
         Self { objects, has_nodes: false, id: id.clone(), goal, boot, teardown, now }
+    }
+
+    /// Without the Nodes, the simulation can show the machines' steps and no more.
+    fn leave_drains_out(&mut self) {
+        self.goal.options = Options { drain: Some(false), drain_timeout: None, ..self.goal.options.clone() };
+        for (_, machine) in self.objects.iter_mut().filter(|(kind, _)| *kind == Kind::Machine) {
+            set_entry(machine, "annotations", keys::DRAIN, None);
+        }
     }
 }
 
@@ -188,8 +202,7 @@ async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
     let observer = Observer::new(&session, locate::load_pools(&session).await?);
     locate::load_machines(&observer.pools, &[]).await?;
     if has_nodes {
-        observer.load_nodes(std::slice::from_ref(&id)).await?;
-        observer.load_pods().await?;
+        observer.load_nodes_and_pods(std::slice::from_ref(&id)).await.map_err(|blindness| blindness.problem())?;
         observer.marks_nodes.set(true);
     }
     observer.follow(has_nodes);

@@ -130,6 +130,11 @@ impl Shared {
         self.id.borrow().clone()
     }
 
+    fn nodes(&self) -> Option<&Mirror> {
+        let cluster = &self.observer.node_cluster;
+        cluster.has_seen_nodes().then_some(&cluster.mirror)
+    }
+
     /// A pause that grows with the pool and with the number of pools, so that the writers' share of the work does not.
     fn pause(&self, least: Duration, per_machine: Duration) -> Duration {
         let size = self.observer.pools.view(&self.id(), |view| view.desired()).unwrap_or(0);
@@ -147,13 +152,13 @@ impl Shared {
     }
 
     async fn keep_marks(&self) {
-        let Some(nodes) = self.observer.nodes() else { return };
+        let Some(nodes) = self.nodes() else { return };
         let (mut pool_changes, mut node_changes) =
             (self.observer.pools.subscribe(Some(&self.label)), nodes.subscribe(None));
         while self.observer.marks_nodes.get() {
             let wanted = |view: &PoolView| marks::during(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
             let requests: Vec<Request> = self.observer.pools.view(&self.id(), wanted).unwrap_or_default();
-            let landed = self.lease_state.is_valid() && self.mark(&nodes, &requests, true).await.is_none();
+            let landed = self.lease_state.is_valid() && self.mark(nodes, &requests, true).await.is_none();
             let rest = async {
                 if !landed || requests.len() < MARKS_A_PASS {
                     sleep(self.pause(Duration::from_millis(100), Duration::from_micros(500))).await;
@@ -195,7 +200,7 @@ impl Shared {
     }
 
     async fn unmark(&self) {
-        let Some(nodes) = self.observer.nodes() else { return };
+        let Some(nodes) = self.nodes() else { return };
         let mut backoff = nodes.connection.backoff();
         while self.observer.marks_nodes.get() {
             let listed =
@@ -204,7 +209,7 @@ impl Shared {
             let requests: Vec<Request> = self.observer.pools.view(&self.id(), left).unwrap_or_default();
             let result = match listed {
                 Ok(()) if requests.is_empty() => return,
-                Ok(()) => match self.mark(&nodes, &requests, false).await {
+                Ok(()) => match self.mark(nodes, &requests, false).await {
                     Some(error) => backoff.after_write(error).await,
                     None => {
                         backoff.reset();

@@ -54,7 +54,9 @@ fn nodes_of<'a>(machines: impl Iterator<Item = &'a Machine>) -> HashSet<String> 
 impl Lookout {
     /// Starts one, unless the rollout drains, replaces nothing, or does not know the cluster that its Nodes are in.
     pub fn start(observer: &Rc<Observer>, id: &PoolId, record: &Record) -> Option<Self> {
-        observer.nodes().filter(|_| !record.options.drains())?;
+        if record.options.drains() || !observer.node_cluster.has_seen_nodes() {
+            return None;
+        }
         let old_nodes = observer.pools.view(id, |view| nodes_of(view.retired_by(record)));
         let state = Rc::new(State {
             observer: observer.clone(),
@@ -79,8 +81,10 @@ impl Lookout {
             tokio::select! {
                 biased;
                 _ = signals.wait() => {}
-                reading = timeout(LAST_LOOK_LIMIT, state.observer.pod_lists.current()) => {
-                    reading.ok().and_then(|reading| reading.pods).inspect(|pods| state.examine(pods));
+                listed = timeout(LAST_LOOK_LIMIT, state.observer.node_cluster.list_pods_unless_younger_than(Duration::ZERO)) => {
+                    if listed.is_ok() {
+                        state.with_pods(|pods| state.examine(pods));
+                    }
                 }
             }
         }
@@ -104,27 +108,29 @@ fn describe(Shortfall { name, waited, detail, .. }: &Shortfall) -> String {
 
 impl State {
     async fn keep_looking(self: Rc<Self>, has_canary: bool) {
-        let (pod_lists, session) = (&self.observer.pod_lists, &self.observer.session);
-        let first = pod_lists.recent().await;
-        let mut period = first.period;
-        let displaced = first.pods.map(|pods| Displaced::from_nodes(&self.old_nodes, &pods));
+        let (cluster, session) = (&self.observer.node_cluster, &self.observer.session);
+        cluster.list_pods().await;
+        let displaced = self.with_pods(|pods| Displaced::from_nodes(&self.old_nodes, pods));
         let Some(displaced) = displaced.filter(|displaced| !displaced.is_empty()) else { return };
         self.displaced.get_or_init(|| displaced);
         if has_canary && !self.observer.has_warned_of_empty_canary.replace(true) {
             session.warn(Some(&self.label), EMPTY_CANARY.to_owned());
         }
         loop {
-            sleep(period).await;
+            sleep(cluster.period()).await;
             if !self.has_lost_a_node() {
                 continue;
             }
-            let reading = pod_lists.recent().await;
-            period = reading.period;
-            if let Some(pods) = reading.pods {
-                self.examine(&pods);
-                self.report(&pods);
-            }
+            cluster.list_pods().await;
+            self.with_pods(|pods| {
+                self.examine(pods);
+                self.report(pods);
+            });
         }
+    }
+
+    fn with_pods<T>(&self, read: impl FnOnce(&Pods) -> T) -> Option<T> {
+        self.observer.node_cluster.look(|_, pods| pods.last_seen().map(read))
     }
 
     fn view<T>(&self, read: impl FnOnce(&PoolView) -> T) -> Option<T> {

@@ -61,7 +61,7 @@ pub struct Runner<'a> {
     memory: Memory,
     decision_log: DecisionLog,
     changes: watch::Receiver<()>,
-    /// Fires when a Node, a Pod or a budget has changed, if the run watches the Pods.
+    /// Fires when a Node, a Pod or a budget has changed, if the run may have to drain.
     pod_changes: Option<watch::Receiver<()>>,
     /// A change to a Pod brings no new plan before this.
     rests_until: Instant,
@@ -97,10 +97,7 @@ impl<'a> Runner<'a> {
             memory: Memory::default(),
             decision_log: DecisionLog::default(),
             changes: observer.pools.subscribe(Some(id)),
-            pod_changes: observer
-                .nodes()
-                .filter(|nodes| nodes.snapshot().pods.is_loaded)
-                .map(|nodes| nodes.subscribe(None)),
+            pod_changes: (goal.options.drain != Some(false)).then(|| observer.node_cluster.mirror.subscribe(None)),
             writer: Writer::new(&observer.pools),
             rests_until: Instant::now(),
             in_doubt: false,
@@ -263,8 +260,9 @@ impl<'a> Runner<'a> {
             Action::Evict(evictions) => {
                 let nodes = self.mirror_of(Kind::Pod);
                 // If a signal cuts this short, the stop that follows evicts nothing and counts no Pod.
-                for event in evictions::evict(&nodes, &evictions, &mut self.memory).await? {
-                    self.report(event);
+                match evictions::evict(&nodes, &evictions, &mut self.memory).await {
+                    Ok(events) => events.into_iter().for_each(|event| self.report(event)),
+                    Err(error) => self.go_blind_for(error)?,
                 }
             }
             Action::ReadWorkload(workload, request) => {
@@ -326,16 +324,30 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// The planner writes to Nodes and Pods only when it has seen them, so their mirror exists then.
     fn mirror_of(&self, kind: Kind) -> Rc<Mirror> {
-        let nodes = self.observer.nodes().filter(|_| matches!(kind, Kind::Node | Kind::Pod));
-        nodes.unwrap_or_else(|| self.observer.pools.clone())
+        let Observer { pools, node_cluster, .. } = &**self.observer;
+        if matches!(kind, Kind::Node | Kind::Pod) { &node_cluster.mirror } else { pools }.clone()
+    }
+
+    /// The pool can be stopped in good order without the Nodes' cluster, so trouble with that does not strand the run.
+    fn go_blind_for(&self, error: ApiError) -> ApiResult<()> {
+        if !error.may_pass() && !self.memory.is_stopping() {
+            return Err(error);
+        }
+        self.observer.node_cluster.give_up(&error);
+        Ok(())
     }
 
     /// Returns whether every write landed.
     async fn write(&mut self, requests: &[Request]) -> ApiResult<bool> {
         let mirror = self.mirror_of(requests[0].kind);
-        let landed = self.writer.write(&mirror, requests).await?;
+        let landed = match self.writer.write(&mirror, requests).await {
+            Err(error) if requests[0].kind == Kind::Node => {
+                self.writer.forget_failures();
+                return self.go_blind_for(error).map(|()| false);
+            }
+            other => other?,
+        };
         if self.writer.failing_for() >= OUTAGE {
             self.memory.outage_ended();
         }

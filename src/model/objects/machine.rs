@@ -69,6 +69,11 @@ impl Machine {
         self.meta.labels.get(keys::NODE).map(String::as_str).filter(|name| !name.is_empty())
     }
 
+    /// Whether a Node has joined for it, so that Pods may be running on it.
+    pub fn has_node(&self) -> bool {
+        self.is_healthy() || self.has_joined && !self.is_leaving()
+    }
+
     /// Terminating, or failed and so about to be. MCM no longer counts it as a replica.
     pub fn is_leaving(&self) -> bool {
         let failed = self.phase == "Failed" && self.preserved_until.is_none();

@@ -2,11 +2,15 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use std::time::Duration;
 
 use super::pod::{Pod, PodPhase};
 use crate::model::objects::meta::{Meta, count, items, text};
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;
+
+/// A budget that has allowed nothing for this long is not just waiting for a Pod to start.
+const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Value")]
@@ -40,6 +44,11 @@ impl DisruptionBudget {
     pub fn holds_back(&self, pod: &Pod) -> bool {
         let is_idle = pod.is_terminating() || pod.phase != PodPhase::Running;
         self.allowed == 0 && !is_idle && (pod.is_ready() || !self.lets_unready_pods_go)
+    }
+
+    /// Whether it allows nothing only because a Pod is being replaced, as happens in any drain.
+    pub fn is_about_to_allow(&self, now: Time) -> bool {
+        self.slack > 0 && self.changed.is_some_and(|since| now.since(since) < LONGEST_POD_START)
     }
 }
 

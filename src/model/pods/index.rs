@@ -76,8 +76,8 @@ impl Replicas {
 
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    /// Whether the Pods have been listed. Until then an empty Node means nothing.
-    pub is_loaded: bool,
+    /// False if the budgets could not be listed.
+    pub knows_budgets: bool,
     all: PodSet,
     by_node: HashMap<Box<str>, PodSet>,
     by_workload: BTreeMap<WorkloadId, Replicas>,
@@ -93,6 +93,10 @@ impl Pods {
 
     pub fn all(&self) -> impl Iterator<Item = &Pod> {
         members(&self.all)
+    }
+
+    pub fn count(&self) -> usize {
+        self.all.len()
     }
 
     pub fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
@@ -118,6 +122,14 @@ impl Pods {
         let in_namespace = from_namespace_on.take_while(move |budget| budget.namespace() == namespace);
         in_namespace
             .filter(|budget| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels)))
+    }
+
+    /// The budgets that allow no disruption now, and have a Pod on the Node that a drain would have to move.
+    pub fn budgets_holding_back(&self, node: &str) -> Vec<&DisruptionBudget> {
+        let of_each_pod = self.to_move(node).map(|pod| self.budgets_of(pod).filter(|budget| budget.holds_back(pod)));
+        let by_name: BTreeMap<&str, &DisruptionBudget> =
+            of_each_pod.flatten().map(|budget| (budget.name(), budget)).collect();
+        by_name.into_values().collect()
     }
 
     pub fn insert(&mut self, mut pod: Rc<Pod>) {

@@ -246,7 +246,7 @@ impl Snapshot {
         let missing: Vec<String> = known.into_iter().filter(is_missing).map(|meta| meta.name.clone()).collect();
         missing.iter().for_each(|name| self.discard(kind, name));
         self.departures.note_list(kind, selector, version);
-        self.pods.is_loaded |= kind == Kind::Pod;
+        self.pods.knows_budgets |= kind == Kind::Budget;
         !missing.is_empty()
     }
 

@@ -23,7 +23,7 @@ const NAMES_SHOWN: usize = 2;
 
 /// `overdue` says that the Pods have had their time.
 pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -> Vec<Cause> {
-    let Some((record, pods)) = view.record.filter(|_| view.state() == State::Held).zip(around.pods()) else {
+    let Some((record, pods)) = view.record.filter(|_| view.state() == State::Held).zip(around.pods.current()) else {
         return Vec::new();
     };
     let recovery = Recovery { record, pods, memory: &DrainMemory::default() };

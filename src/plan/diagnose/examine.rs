@@ -111,15 +111,13 @@ impl<'a> Examiner<'a> {
 
     fn while_draining(&self, machine: &Machine) -> Symptom {
         let is_forced = machine.forced_at().is_some_and(|forced| forced <= self.now);
-        let on_node = self.around.budgets.zip(machine.node()).and_then(|(budgets, node)| budgets.get(node));
-        // `--drain` has emptied the Node since the budgets were read.
-        let is_empty = machine.withdrawal.is_some()
-            && self.around.pods().zip(machine.node()).is_some_and(|(pods, node)| pods.to_move(node).next().is_none());
-        let budgets = on_node.filter(|_| !is_forced && !is_empty).map_or(&[][..], Vec::as_slice);
+        let pods_and_node = self.around.pods.last_seen().zip(machine.node()).filter(|_| !is_forced);
+        let budgets = pods_and_node.map(|(pods, node)| pods.budgets_holding_back(node)).unwrap_or_default();
         let names = |blocks: bool| {
-            let chosen = budgets.iter().filter(|budget| budget.blocks == blocks);
-            chosen.map(|budget| budget.name.as_str()).collect::<Vec<_>>().join(", ")
+            let chosen = budgets.iter().filter(|budget| budget.is_about_to_allow(self.now) != blocks);
+            chosen.map(|budget| budget.name()).collect::<Vec<_>>().join(", ")
         };
+
         let (blocking, waiting) = (names(true), names(false));
         if !blocking.is_empty() {
             Symptom::DrainBlocked(format!("PodDisruptionBudget {blocking} allows no disruption"))

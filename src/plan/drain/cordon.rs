@@ -49,14 +49,12 @@ pub fn put_back_all(view: &PoolView, surroundings: Surroundings, applies: impl F
 
 /// Without sight of the Nodes their cordons cannot be lifted, so the machines stay withdrawn and the step is done.
 pub fn put_back(surroundings: Surroundings, machines: &[&Machine], why: &str) -> Step {
-    if machines.is_empty() || surroundings.nodes.is_none() {
-        return Step::Done;
-    }
+    let Some(seen) = surroundings.nodes.last_seen().filter(|_| !machines.is_empty()) else { return Step::Done };
     let uncordon = |node: &Node| {
         let patch = json!({"metadata": {"annotations": {keys::CORDON: null}}, "spec": {"unschedulable": null}});
         Request::merge(Kind::Node, &node.meta, patch)
     };
-    let nodes = machines.iter().filter_map(|machine| surroundings.node_of(machine));
+    let nodes = machines.iter().filter_map(|machine| seen.node_of(machine));
     let requests = nodes.filter(|node| node.has_our_cordon).map(uncordon).collect();
     Step::write_all(requests, "the machines are put back, and this cordon is ours").then(|| {
         let event = event(DrainStage::PutBack, machines, |names| format!("put {names} back: {why}"));

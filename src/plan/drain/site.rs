@@ -25,7 +25,7 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub fn new(rollout: &'a Rollout<'a>, rules: DrainRules) -> Option<Self> {
-        let (nodes, pods) = rollout.surroundings.nodes.zip(rollout.surroundings.pods())?;
+        let (nodes, pods) = rollout.surroundings.nodes.current().zip(rollout.surroundings.pods.current())?;
         Some(Self { rollout, rules, nodes, pods, withdrawn: rollout.view.withdrawn().collect() })
     }
 

@@ -27,8 +27,7 @@ pub struct Question<'a> {
     pub class: &'a Value,
     pub nodes: &'a Snapshot,
     pub pods: &'a Pods,
-    /// False if the budgets could not be read.
-    pub knows_budgets: bool,
+
     pub now: Time,
 }
 

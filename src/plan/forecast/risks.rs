@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use super::fit::Misfit;
 use super::{Move, Question};
@@ -11,8 +10,6 @@ use crate::model::pods::budget::DisruptionBudget;
 use crate::model::pods::pod::{Pod, PodPhase, Role};
 use crate::model::problem::{counted, list_some};
 
-/// A budget that has allowed nothing for this long is not just waiting for a Pod to start.
-const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);
 const PODS_LISTED: usize = 10;
 const NAMES_SHOWN: usize = 2;
 
@@ -21,7 +18,7 @@ pub fn all(question: &Question, moves: &[Move], misfits: &[(Move, Misfit)]) -> V
     risks.extend(outages(question, moves));
     risks.extend(losses(question, moves));
     risks.extend(lack_of_room(misfits));
-    if !question.knows_budgets && !moves.is_empty() {
+    if !question.pods.knows_budgets && !moves.is_empty() {
         let message = "whether a budget would block a drain: PodDisruptionBudgets cannot be read".to_owned();
         risks.push(risk(RiskKind::Unknown, "PodDisruptionBudgets", message, &[]));
     }
@@ -67,10 +64,9 @@ fn blocking_budgets<'a>(question: &'a Question, pod: &'a Pod) -> impl Iterator<I
     // The API server refuses to evict a running Pod that has two budgets, whatever they allow.
     let overlap = budgets.len() > 1 && pod.phase == PodPhase::Running;
     budgets.into_iter().filter_map(move |budget| {
-        let is_about_to_allow = budget.changed.is_some_and(|since| question.now.since(since) < LONGEST_POD_START);
         let reason = match budget.holds_back(pod) {
             true if budget.slack == 0 => "allows no eviction of",
-            true if !is_about_to_allow => "has too few Pods ready to allow an eviction of",
+            true if !budget.is_about_to_allow(question.now) => "has too few Pods ready to allow an eviction of",
             _ if overlap => "overlaps another budget, which prevents the eviction of",
             _ => return None,
         };

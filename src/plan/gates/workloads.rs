@@ -29,7 +29,7 @@ impl Gate for Workloads {
     }
 
     fn has_passed(&self, rollout: &Rollout, machine: &Machine) -> bool {
-        let Some((pods, node)) = rollout.surroundings.pods().zip(machine.node()) else { return true };
+        let Some((pods, node)) = rollout.surroundings.pods.current().zip(machine.node()) else { return true };
         pods.to_move(node).any(Pod::is_ready)
     }
 
@@ -37,7 +37,7 @@ impl Gate for Workloads {
         if rollout.rules.drain.is_none() {
             return Judgement::Pass;
         }
-        let Some(pods) = rollout.surroundings.pods() else {
+        let Some(pods) = rollout.surroundings.pods.current() else {
             return Judgement::Wait(Wait::because("the Pods cannot be read"));
         };
         let recovery = Recovery { record: rollout.record, pods, memory: &memory.course.drains };
@@ -89,5 +89,5 @@ pub fn canary_is_loaded(rollout: &Rollout, memory: &Memory, canary: u32) -> bool
     let is_drained = |(_, machine): &(SetView, &Machine)| matches!(machine.withdrawal, Some(Withdrawal::Drained(_)));
     let drained = rollout.view.withdrawn().filter(is_drained).count() as u32;
     let has_recovered = |pods| Recovery { record: rollout.record, pods, memory: &memory.course.drains }.is_complete();
-    drained >= drains_for_canary(rollout, canary) && rollout.surroundings.pods().is_some_and(has_recovered)
+    drained >= drains_for_canary(rollout, canary) && rollout.surroundings.pods.current().is_some_and(has_recovered)
 }

@@ -87,7 +87,9 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
 fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
-    let Some(pods) = rollout.surroundings.pods().filter(|_| rollout.rules.drain.is_some()) else { return false };
+    let Some(pods) = rollout.surroundings.pods.current().filter(|_| rollout.rules.drain.is_some()) else {
+        return false;
+    };
     let is_undrainable = |machine: &Machine| {
         let mut on_node = machine.node().into_iter().flat_map(|node| pods.to_move(node));
         memory.course.drains.blocked.contains_key(machine.name())

@@ -67,7 +67,7 @@ fn standing(rollout: &Rollout) -> Standing {
 
 fn lacks_pods(rollout: &Rollout, memory: &Memory) -> bool {
     let is_complete = |pods| Recovery { record: rollout.record, pods, memory: &memory.course.drains }.is_complete();
-    !rollout.surroundings.pods().is_none_or(is_complete)
+    !rollout.surroundings.pods.current().is_none_or(is_complete)
 }
 
 /// If the rollout waits only for machines to go, a time until which one of them may well take.

@@ -8,5 +8,6 @@ pub mod recovery;
 pub mod reversal;
 pub mod rollout;
 pub mod rules;
+pub mod sight;
 pub mod storage;
 pub mod surroundings;

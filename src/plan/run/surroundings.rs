@@ -2,22 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::sight::Sight;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::node::Node;
 use crate::model::pods::index::Pods;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::values::time::Time;
-
-/// A PodDisruptionBudget that allows no disruption at the moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Budget {
-    pub name: String,
-    /// False while it only waits for the replacement of a Pod, as it does in any drain.
-    pub blocks: bool,
-}
-
-/// By Node, the budgets that allow none of their Pods there to be evicted.
-pub type Budgets = BTreeMap<String, Vec<Budget>>;
 
 /// By the name of a MachineClass, what keeps the machine controller from using it.
 pub type ClassFaults = BTreeMap<String, ClassFault>;
@@ -32,19 +22,16 @@ pub enum ClassFault {
 /// What is known besides the pool itself. Any of it may be out of the user's reach.
 #[derive(Clone, Copy, Default)]
 pub struct Surroundings<'a> {
-    pub nodes: Option<&'a Snapshot>,
-    pub budgets: Option<&'a Budgets>,
+    pub nodes: Sight<'a, &'a Snapshot>,
+    /// The budgets come with them.
+    pub pods: Sight<'a, &'a Pods>,
     pub class_faults: Option<&'a ClassFaults>,
     /// When the machine controller last renewed its leader's Lease, if it has stopped doing so.
     pub leader_lost: Option<Time>,
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn pods(self) -> Option<&'a Pods> {
-        Some(&self.nodes?.pods).filter(|pods| pods.is_loaded)
-    }
-
     pub fn node_of(self, machine: &Machine) -> Option<&'a Node> {
-        self.nodes?.node_of(machine)
+        self.nodes.current()?.node_of(machine)
     }
 }

@@ -141,7 +141,7 @@ fn update_target(rollout: &Rollout, target: SetView, revision: u64) -> Step {
     for (key, value) in deployment.meta.annotations.iter().filter(|(key, _)| keys::is_copied(key)) {
         edit = edit.annotate(key, Some(value));
     }
-    let may_be_tainted = || marks::has_tainted_nodes(target, rollout.surroundings.nodes) != Some(false);
+    let may_be_tainted = || marks::has_tainted_nodes(target, rollout.surroundings.nodes.current()) != Some(false);
     edit = edit
         .annotate(keys::GIVEN_UP_REVISION, None)
         .annotate(keys::CHANGE_CAUSE, deployment.meta.annotation(keys::CHANGE_CAUSE))

@@ -109,7 +109,7 @@ fn as_the_controller_leaves_it<'a>(rollout: &Rollout, set: SetView<'a>) -> Edit<
 /// The note by which MCM lifts a taint that the target's Nodes may have kept. The set of an abort was an old one.
 fn taint_note(rollout: &Rollout, target: SetView) -> Option<&'static str> {
     let was_tainted = rollout.record.is_abort() || target.set.meta.annotation(keys::TAINT).is_some();
-    marks::has_tainted_nodes(target, rollout.surroundings.nodes).unwrap_or(was_tainted).then_some("True")
+    marks::has_tainted_nodes(target, rollout.surroundings.nodes.current()).unwrap_or(was_tainted).then_some("True")
 }
 
 fn await_trimmed_sets(rollout: &Rollout, memory: &mut Memory) -> Step {
