@@ -44,8 +44,7 @@ rules:
   resources: [events]
   verbs: [create]
 ---
-# mcmctl-target, in the cluster that the Nodes are in. It is optional: without it a rollout sets no taints and no
-# autoscaler annotations, and cannot name the budget that blocks a drain. A reader needs no patch.
+# mcmctl-target, in the cluster that the Nodes are in, is enough for --no-drain, pause and scale.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -99,7 +98,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcmctl-reader}
 subjects:
 - {kind: ServiceAccount, name: mcmctl-reader, namespace: machines}
 ---
-# mcmctl-drain, in the cluster that the Nodes are in. Only --drain needs it, and it includes all of mcmctl-target.
+# mcmctl-drain, in the cluster that the Nodes are in: every command. It includes all of mcmctl-target.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -110,6 +109,9 @@ rules:
   verbs: [get, list, watch, patch]
 - apiGroups: [""]
   resources: [pods]
+  verbs: [get, list, watch, delete] # delete is only for dead Pods that block the way back
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [pods/eviction]
@@ -117,7 +119,7 @@ rules:
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
-- apiGroups: [apps] # This rule is optional. It lets a workload that was scaled down during a drain count as recovered.
+- apiGroups: [apps]
   resources: [deployments, statefulsets, replicasets]
   verbs: [get]
 ---
@@ -128,3 +130,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-drain}
 subjects:
 - {kind: ServiceAccount, name: mcmctl, namespace: machines}
+---
+# mcmctl-node-reader, in the cluster that the Nodes are in: what status and --dry-run need in order to see the Pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-node-reader
+rules:
+- apiGroups: [""]
+  resources: [nodes, pods, persistentvolumeclaims, persistentvolumes]
+  verbs: [get, list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mcmctl-node-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-node-reader}
+subjects:
+- {kind: ServiceAccount, name: mcmctl-reader, namespace: machines}

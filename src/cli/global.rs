@@ -77,7 +77,7 @@ pub fn accept_kubectl_verbosity(arguments: &mut Vec<OsString>) {
 
 impl Global {
     /// The flags that a suggested command needs in order to reach the same objects as the same user.
-    pub fn invocation(&self, program: &str) -> Invocation {
+    pub fn invocation(&self, program: &str, arguments: &[OsString]) -> Invocation {
         let file_flag =
             |name: &str, file: &Option<PathBuf>| file.as_ref().map(|file| flag(name, &file.to_string_lossy()));
         let text_flag = |name: &str, text: &Option<String>| text.as_ref().map(|text| flag(name, text));
@@ -105,7 +105,8 @@ impl Global {
         own_flags.extend(self.request_timeout.map(|limit| flag("--request-timeout", &duration::brief(limit))));
 
         let (program, namespace) = (program.to_owned(), self.namespace.clone());
-        Invocation { program, own_flags, namespace, control_flags, target_flags, ..Invocation::default() }
+        let typed = arguments.iter().skip(1).map(|word| quoted(&word.to_string_lossy())).collect();
+        Invocation { program, typed, own_flags, namespace, control_flags, target_flags, ..Invocation::default() }
     }
 }
 
@@ -116,6 +117,6 @@ fn flag(name: &str, value: &str) -> String {
 }
 
 fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=%,".contains(c));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -4,7 +4,7 @@ use clap::{Arg, Command};
 
 /// Of the flags under a heading, `-h` shows these, in words that fit one line. They state no default, since that differs
 /// from command to command.
-const MOST_USED: [(&str, &str); 11] = [
+const MOST_USED: [(&str, &str); 12] = [
     ("selector", "The pools whose labels match"),
     ("all", "Every pool of the namespace"),
     ("all_namespaces", "The pools of every namespace"),
@@ -13,7 +13,8 @@ const MOST_USED: [(&str, &str); 11] = [
     ("canary", "Prove this many new machines first"),
     ("soak", "How long the canary must stay healthy"),
     ("check", "A shell command that tests new machines"),
-    ("drain", "Move a machine's Pods before deleting it"),
+    ("no_drain", "Do not move or check the Pods first"),
+    ("target_kubeconfig", "The cluster with the Nodes, if another"),
     ("namespace", "The namespace of the pools"),
     ("sandbox", "Use a simulated cluster"),
 ];
@@ -43,12 +44,12 @@ fn brief_flag(flag: Arg) -> Arg {
     flag.help(*brief).long_help(whole)
 }
 
-/// For `mut_args`: has shared flags state these defaults in place of their usual ones. An empty one states none.
+/// For `mut_args`: has shared flags state these defaults in place of their usual ones.
 pub fn with_defaults(defaults: &'static [(&str, &str)]) -> impl FnMut(Arg) -> Arg {
     move |flag| {
         let Some((_, default)) = defaults.iter().find(|(id, _)| flag.get_id() == id) else { return flag };
         let usual = flag.get_help().map(ToString::to_string).unwrap_or_default();
         let meaning = usual.split(" [default").next().unwrap_or_default();
-        flag.help(if default.is_empty() { meaning.to_owned() } else { format!("{meaning} [default: {default}]") })
+        flag.help(format!("{meaning} [default: {default}]"))
     }
 }

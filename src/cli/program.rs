@@ -32,7 +32,7 @@ pub fn main() -> Exit {
         Ok(cli) => cli,
         Err(error) => return usage::report(error, &arguments),
     };
-    let ui = match Console::new(cli.global.invocation(program)) {
+    let ui = match Console::new(cli.global.invocation(program, &arguments)) {
         Ok(console) => Rc::new(cli.ui(console)),
         Err(error) => {
             writeln!(std::io::stderr(), "error: cannot open the output streams: {error}").ok();

@@ -94,9 +94,8 @@ impl From<ApiError> for Problem {
     fn from(error: ApiError) -> Self {
         let problem = Self::new(&error.message);
         match error.fault {
-            Fault::Forbidden if error.message.contains("in API group") => {
-                problem.hint("add an RBAC rule for that verb and resource; docs/pipelines.md has the least rules")
-            }
+            Fault::Forbidden if error.message.contains("in API group") => problem
+                .hint("add an RBAC rule for that verb and resource; `mcmctl manifest rbac` prints the least rules"),
             Fault::Unreachable => problem.hint("check the server's address, and --context or --kubeconfig"),
             Fault::NotFound if error.message.starts_with("cannot list machine") => problem
                 .hint("this cluster lacks machine-controller-manager's CRDs; under Gardener they are in the seed"),

@@ -9,6 +9,7 @@ use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
+use crate::model::objects::workload::Workload;
 use crate::model::pool::id::{MachineName, Place, PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView, all_pools};
@@ -21,6 +22,16 @@ pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
     let mirror = Mirror::of_pools(&session.control, session.place());
     mirror.load(Kind::Deployment, Selector::default()).await?;
     mirror.load(Kind::Set, Selector::default()).await?;
+    ask_for_node_cluster_if_needed(session, &mirror.snapshot());
+
+    fn ask_for_node_cluster_if_needed(session: &Session, snapshot: &Snapshot) {
+        let deployments = snapshot.deployments.values().map(|deployment| &deployment.0);
+        let mut records =
+            deployments.chain(snapshot.ownerless_sets().map(|set| &set.0)).filter_map(Workload::readable_record);
+        if session.targets.is_none() && records.any(|record| record.nodes_elsewhere) {
+            session.reporter.ask_for_node_cluster();
+        }
+    }
     Ok(mirror)
 }
 

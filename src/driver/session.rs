@@ -37,6 +37,9 @@ pub trait Reporter {
 
     fn heartbeat(&self) -> Duration;
 
+    /// A rollout has its Nodes in a cluster that this command does not name, so suggested commands have to ask for it.
+    fn ask_for_node_cluster(&self) {}
+
     /// Called as each wait begins, with its reason if the run waits by choice and not for the cluster.
     fn waiting(&self, _by_choice: Option<&str>) {}
 }

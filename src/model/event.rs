@@ -36,7 +36,7 @@ pub enum Event {
         replacing: Option<Vec<String>>,
     },
     Scale(Scaled),
-    /// A step of `--drain`.
+    /// A step of a drain.
     Drain {
         stage: DrainStage,
         machines: Vec<String>,

@@ -5,7 +5,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
-    /// Whether it is of a rollout with `--drain`.
+    /// Whether it is of a rollout that drains.
     pub drain: bool,
     pub machines_to_replace: usize,
     pub pods_to_move: usize,

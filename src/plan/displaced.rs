@@ -1,4 +1,4 @@
-//! Without `--drain`: finds the workloads that MCM's drains have left short of Pods. It decides nothing.
+//! Under `--no-drain`: finds the workloads that MCM's drains have left short of Pods. It decides nothing.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;

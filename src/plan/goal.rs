@@ -27,8 +27,8 @@ pub struct Goal {
     pub has_fence_policy: bool,
     /// Whether the command rolls no other pool at the same time.
     pub is_one_at_a_time: bool,
-    /// Whether the Pods can be read, for a command that drains wherever it can.
-    pub can_drain: bool,
+    /// Whether the command names another cluster for the Nodes.
+    pub names_node_cluster: bool,
     /// Whether the run takes place on a copy of the pool, for a dry run. It changes only the words of the result.
     pub is_rehearsal: bool,
 }
@@ -47,7 +47,7 @@ impl Goal {
             label_key: None,
             has_fence_policy: false,
             is_one_at_a_time: true,
-            can_drain: false,
+            names_node_cluster: false,
             is_rehearsal: false,
         }
     }
@@ -101,6 +101,11 @@ impl Intent {
 
     pub fn is_guard(&self) -> bool {
         matches!(self, Self::Guard { .. })
+    }
+
+    /// Whether it is a guard that outlives its rollouts, and so waits out what would end any other command.
+    pub fn is_lasting_guard(&self) -> bool {
+        matches!(self, Self::Guard { once: false })
     }
 }
 

@@ -22,6 +22,7 @@ pub mod scale;
 pub mod step;
 mod strategy;
 
+pub use self::life_cycle::out_of_sight::needs_pods;
 pub use self::life_cycle::planner::{Decision, Figures, Next, figures, plan};
 pub use self::life_cycle::stopped;
 pub use self::pools::deployment::status;

@@ -12,9 +12,9 @@ pub fn render(forecast: &Forecast) -> Vec<Line> {
         return Vec::new();
     }
     let heading = format!(
-        "Forecast: replacing {} {} --drain would move {}",
+        "Forecast: replacing {}{} would move {}",
         machines(forecast.machines_to_replace),
-        if forecast.drain { "with" } else { "without" },
+        if forecast.drain { "" } else { " through MCM's drains" },
         counted(forecast.pods_to_move, "Pod"),
     );
     let mut lines = vec![Line::new(Tone::Heading, heading)];

@@ -206,6 +206,10 @@ impl Reporter for Ui {
         }
     }
 
+    fn ask_for_node_cluster(&self) {
+        self.console.ask_for_node_cluster();
+    }
+
     fn heartbeat(&self) -> Duration {
         match (&self.bars, self.simulated) {
             (Some(_), false) => Duration::from_millis(100),

@@ -16,15 +16,13 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("max_unavailable", "the deployment's"),
     ("min_ready", "0"),
     ("canary", "1"),
-    ("drain", "on, where the Pods can be read and evicted"),
-    ("no_drain", ""),
     ("cleanup", "preserve"),
 ];
 
 /// Watch pools, and drive the rollouts that Gardener begins on them through a canary and your gates
 ///
-/// It takes hold of all zones as an update arrives, and rolls them --parallel at a time. The defaults are a canary of 1,
-/// no --min-ready, the surge of the whole worker pool, and --drain wherever the Pods can be read. After a failure it keeps
+/// It takes hold of all zones as an update arrives, and rolls them --parallel at a time. The defaults are a canary of 1 and
+/// no --min-ready. It needs the fence policy. After a failure it keeps
 /// the pools on their old machines until the Shoot is reverted or mended.
 #[derive(clap::Args)]
 #[command(mut_args = help::with_defaults(DEFAULTS))]

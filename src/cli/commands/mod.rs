@@ -3,6 +3,7 @@
 mod get;
 mod guard;
 mod history;
+mod manifest;
 mod pause;
 mod release;
 mod replace;
@@ -38,6 +39,7 @@ pub enum Command {
     Status(status::Args),
     History(history::Args),
     Get(get::Args),
+    Manifest(manifest::Args),
     /// Print the completion script for a shell
     #[command(after_help = "Examples:
   # For this bash session
@@ -102,7 +104,7 @@ impl Command {
         let formats: &[Format] = match self {
             Self::Get(_) => Format::value_variants(),
             Self::Status(_) | Self::History(_) | Self::Version => &[Format::Json, Format::Yaml],
-            Self::Completion { .. } => &[],
+            Self::Completion { .. } | Self::Manifest(_) => &[],
             _ => &[Format::Json, Format::Name],
         };
         if global.output.is_some_and(|format| !formats.contains(&format)) {
@@ -130,6 +132,7 @@ impl Command {
                 Ok(script) => ui.console.verbatim(&script),
                 Err(error) => return Some(Err(Problem::new(error.to_string()))),
             },
+            Self::Manifest(args) => ui.console.verbatim(&args.text(global.namespace.as_deref())),
             Self::Version => {
                 let version = env!("CARGO_PKG_VERSION");
                 let document = json!({"version": version, "storedDataVersion": record::VERSION});
@@ -168,7 +171,9 @@ impl Command {
             Self::Status(args) => args.run(global.output, session, ui).await,
             Self::History(args) => args.run(global.output, session, ui).await,
             Self::Get(args) => args.run(global.output, session, ui).await,
-            Self::Completion { .. } | Self::Version => self.run_offline(global, ui).unwrap_or(Ok(Exit::Done)),
+            Self::Manifest(_) | Self::Completion { .. } | Self::Version => {
+                self.run_offline(global, ui).unwrap_or(Ok(Exit::Done))
+            }
         }
     }
 }

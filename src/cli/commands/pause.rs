@@ -10,7 +10,9 @@ use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::CordonsLeft;
 use crate::model::stored::record::Park;
+use crate::model::stored::record::Record;
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 
@@ -77,7 +79,9 @@ impl Args {
     }
 }
 
-/// A run that stopped and left the pool held meant to, and a hold with no record is not ours.
+/// A run that stopped and left the pool held meant to, unless it could not reach the Nodes. A hold with no record is not ours.
 fn may_be_stale(view: &PoolView) -> bool {
-    view.state() == State::Held && view.head.record.is_some() && view.record.is_none_or(|record| !record.has_stopped())
+    let is_untidy = |record: &Record| !record.has_stopped() || record.cordons_left() == Some(CordonsLeft::OutOfReach);
+    let is_held = view.state() == State::Held || view.bare().is_some();
+    is_held && view.head.record.is_some() && view.record.is_none_or(is_untidy)
 }

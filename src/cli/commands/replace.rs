@@ -29,16 +29,13 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("max_surge", "what the zone may borrow from its worker pool, or else the deployment's; 1 with Recreate"),
     ("max_unavailable", "the deployment's; 0 with Recreate"),
     ("min_ready", "0"),
-    ("drain", "on, where the Pods can be read and evicted"),
-    ("no_drain", ""),
     ("cleanup", "preserve"),
 ];
 
 /// Replace some machines with fresh ones of the same template, building each new one first
 ///
 /// Name the machines, or give pools and --older-than or --unhealthy. It makes no revision, and loses no machine that
-/// was not chosen. Running it again continues it. The defaults are no --min-ready, the surge of the whole worker pool,
-/// and --drain wherever the Pods can be read.
+/// was not chosen. Running it again continues it. It has no --min-ready by default.
 #[derive(clap::Args)]
 #[command(
     mut_args = help::with_defaults(DEFAULTS),

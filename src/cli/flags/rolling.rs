@@ -80,16 +80,16 @@ pub struct Rolling {
     #[arg(long, value_name = "STATE", help_heading = "Gates")]
     park: Option<Park>,
 
-    /// Move each old machine's Pods first, and delete the machine only when they are ready elsewhere
+    /// Move each old machine's Pods first, and delete the machine only when they are ready elsewhere. This is the default, unless the strategy is Recreate or the rollout began with --no-drain
     #[arg(long, help_heading = "Pods")]
     drain: bool,
-    /// Leave the drains to MCM, which forces them in the end [default, unless the rollout began with --drain]
+    /// Leave the drains to MCM, which forces them in the end. Nothing then checks that Pods run on the new machines
     #[arg(long, conflicts_with_all = ["drain", "drain_timeout", "keep_drained"], help_heading = "Pods")]
     no_drain: bool,
     /// How long one machine's drain may be blocked before the machine is put back; 0 is no limit [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
     drain_timeout: Option<Duration>,
-    /// Keep each drained machine this long, so that going back takes seconds; implies --drain
+    /// Keep each drained machine this long, so that going back takes seconds
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
     keep_drained: Option<Duration>,
 

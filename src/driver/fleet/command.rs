@@ -10,7 +10,7 @@ use super::validation::{Ready, validate_all};
 use crate::cluster::mirror::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::{classes, drains, fence_policy};
+use crate::driver::prerequisites::{classes, fence_policy};
 use crate::driver::preview::Previews;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
@@ -42,11 +42,12 @@ pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) 
     for Job { goal, .. } in &mut order.jobs {
         goal.run = session.run_ids.issue();
         goal.has_fence_policy = has_fence_policy;
+        goal.names_node_cluster = session.targets.is_some();
         goal.is_one_at_a_time = order.parallel <= 1 || ids.len() == 1;
     }
     locate::load_machines(&pools, &ids).await?;
     let observer = Observer::new(session, pools);
-    drain_where_possible(&observer, order).await;
+
     let new_classes = classes::missing(session, &order.classes).await?;
     let validated = validate_all(&observer, order, &new_classes).await;
 
@@ -59,28 +60,6 @@ pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) 
         rollouts.run_all(validated).await
     };
     Ok((results.exit(), ids.into_iter().zip(ended).map(|(id, result)| Entry { id, result }).collect()))
-}
-
-/// `replace` drains unless it is told not to, or cannot. The Pods are read only if a machine is about to be chosen.
-async fn drain_where_possible(observer: &Observer, order: &mut Order) {
-    let Order { jobs, needs_nodes, .. } = order;
-    let begins_replace = |job: &Job| {
-        let begins = |view: &PoolView| {
-            view.split.is_none()
-                && matches!(admit(&job.goal, view, observer.session.control.now()), Ok(Admission::Hold(_)))
-        };
-        let is_undecided = matches!(job.goal.intent, Intent::Replace(_)) && job.goal.options.drain.is_none();
-        is_undecided && (job.goal.options.drain_timeout.is_some() || observer.pools.view(&job.id, begins) == Some(true))
-    };
-    let pools: Vec<PoolId> = jobs.iter().filter(|job| begins_replace(job)).map(|job| job.id.clone()).collect();
-    if pools.is_empty() {
-        return;
-    }
-    // A run that needs the Nodes does not fall back on MCM's drains for lack of them. Preflight refuses it.
-    let lacks_needed_nodes = *needs_nodes && observer.load_nodes(&pools).await.is_err();
-    if lacks_needed_nodes || drains::turn_on_if_possible(observer, &pools).await {
-        jobs.iter_mut().for_each(|job| job.goal.can_drain = true);
-    }
 }
 
 /// A bare pool in mid-rollout goes by the names of both of its sets.

@@ -47,8 +47,6 @@ pub struct Order {
     pub dry_run: bool,
     /// Whether to end with a summary even if there is one pool or none.
     pub summarise: bool,
-    /// Whether to refuse a rollout whose Nodes cannot be read, rather than go on without them.
-    pub needs_nodes: bool,
 }
 
 impl Order {

@@ -5,6 +5,7 @@ mod command;
 mod guarded;
 mod job;
 pub mod namespaces;
+pub mod node_access;
 pub mod preflight;
 mod results;
 mod rollouts;

@@ -137,7 +137,7 @@ impl Tour<'_> {
         let work = async {
             let mirror = locate::load_pools(session).await?;
             let order = (self.itinerary.order_for)(&mirror.snapshot());
-            let mut order = Order { parallel: 1, needs_nodes: session.targets.is_some(), ..order };
+            let mut order = Order { parallel: 1, ..order };
             run_pools(session, mirror, &mut order).await
         };
         let ended = tokio::select! {

@@ -91,7 +91,7 @@ impl Rollouts<'_> {
                 Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit))
             }
             Admission::Hold(record) => {
-                observer.follow(observer.marks_nodes.get());
+                observer.follow(observer.marks_nodes.get() || record.options.drains() && job.goal.intent.rolls());
                 let lease = self.acquire_lease(job, abandoned_lease).await?;
                 let check = self.order.check.as_deref();
                 let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));

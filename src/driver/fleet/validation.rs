@@ -42,13 +42,7 @@ pub async fn validate_all(
             candidates.push(Candidate { id: &job.id, goal: &job.goal, record });
         }
     }
-    let checks = async {
-        if order.needs_nodes {
-            preflight::require_nodes(observer, &candidates).await?;
-        }
-        preflight::run(observer, &candidates, new_classes, order.dry_run).await
-    };
-    if let Err((id, problem)) = checks.await {
+    if let Err((id, problem)) = preflight::run(observer, &candidates, new_classes, order.dry_run).await {
         let index = jobs.iter().position(|job| job.id == id).unwrap_or(0);
         validated[index] = Err(problem);
     }

@@ -108,7 +108,8 @@ async fn supervise<'a>(post: &'a Post<'a>, first: Vec<Sentry<'a>>) -> Result<Exi
             },
             () = sleep(ROUND) => {}
         }
-        trouble = trouble.or_else(|| broken_watch(post.observer));
+        // A watch ends for good only if the server refuses it. A guard that cannot see its pools must not look as if it were at work.
+        trouble = trouble.or_else(|| post.observer.pools.broken().map(Problem::from));
         if let Some(problem) = &trouble {
             post.end_with(problem.exit);
         }
@@ -134,12 +135,11 @@ fn newcomers(post: &Post, on_duty: &mut BTreeSet<PoolId>) -> Option<Vec<PoolId>>
     Some(newcomers).filter(|newcomers| !newcomers.is_empty())
 }
 
-/// A watch ends for good only if the server refuses it. A guard that cannot see must not look as if it were at work.
-fn broken_watch(observer: &Observer) -> Option<Problem> {
-    observer.pools.broken().or_else(|| observer.node_cluster.mirror.broken()).map(Problem::from)
-}
-
 async fn keep_looking(post: &Post<'_>) -> Infallible {
+    // With no pool at the start, preflight has loaded nothing.
+    if post.wanted.borrow().is_empty() {
+        setup::look_for_nodes(post).await;
+    }
     loop {
         sleep(LOOK_AGAIN_EVERY).await;
         setup::look_again(post).await;

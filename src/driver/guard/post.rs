@@ -52,8 +52,7 @@ pub struct Post<'a> {
     pub orders: &'a Orders,
     pub results: Results<'a>,
     pub queue: Queue,
-    /// Whether the Pods can be read, so that a rollout drains unless it is told not to.
-    pub can_drain: Cell<bool>,
+
     pub has_fence_policy: Cell<bool>,
     /// The pools that are to be guarded, as of the last round.
     pub wanted: RefCell<Vec<PoolId>>,
@@ -70,7 +69,7 @@ impl<'a> Post<'a> {
             orders,
             results: Results::new(observer, false),
             queue: Queue::new(orders.parallel),
-            can_drain: Cell::new(false),
+
             has_fence_policy: Cell::new(false),
             wanted: RefCell::default(),
             has_seen_an_update: Cell::new(false),
@@ -90,7 +89,7 @@ impl<'a> Post<'a> {
     pub fn goal(&self) -> Goal {
         let mut goal = self.orders.goal.clone();
         goal.run = self.observer.session.run_ids.issue();
-        goal.can_drain = self.can_drain.get();
+        goal.names_node_cluster = self.observer.session.targets.is_some();
         let has_fence_policy = self.has_fence_policy.get();
         Goal { has_fence_policy, is_one_at_a_time: self.orders.parallel <= 1, take_over: false, ..goal }
     }

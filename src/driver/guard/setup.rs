@@ -2,7 +2,7 @@
 
 use super::post::{Choice, Post};
 use crate::driver::fleet::preflight::{self, Candidate};
-use crate::driver::prerequisites::{drains, fence_policy};
+use crate::driver::prerequisites::fence_policy;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
@@ -14,9 +14,6 @@ pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
     let (observer, orders) = (post.observer, post.orders);
     let chosen = orders.pools.among(&observer.pools.snapshot());
     post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
-    if orders.goal.options.drain.is_none() {
-        post.can_drain.set(drains::turn_on_if_possible(observer, &chosen).await);
-    }
 
     let goal = post.goal();
     let mut foreseen: Vec<(PoolId, Record)> = Vec::new();
@@ -49,13 +46,24 @@ pub fn is_guardable(post: &Post, id: &PoolId) -> bool {
 pub async fn look_again(post: &Post<'_>) {
     let observer = post.observer;
     post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
-    if observer.node_cluster.blindness().is_none() {
-        return;
+    look_for_nodes(post).await;
+}
+
+/// Tries again for what is out of sight. Only a pool that has woken up can show that the cluster is the wrong one.
+pub async fn look_for_nodes(post: &Post<'_>) {
+    let (observer, pools) = (post.observer, post.wanted.borrow().clone());
+    let drains = post.orders.goal.options.drain != Some(false);
+    let is_blind = observer
+        .node_cluster
+        .look(|nodes, pods| if drains { pods.blindness().is_some() } else { nodes.blindness().is_some() });
+    if is_blind {
+        observer.node_cluster.start_over();
     }
-    observer.node_cluster.start_over();
-    let pools = post.wanted.borrow().clone();
-    if preflight::load_nodes(observer, &pools).await.is_empty() {
-        post.can_drain.set(post.orders.goal.options.drain.is_none() && drains::prepare(observer).await.is_ok());
+
+    let was_seeing = observer.node_cluster.has_seen_nodes();
+    let loaded = if drains { observer.load_nodes_and_pods(&pools).await } else { observer.load_nodes(&pools).await };
+    if loaded.is_ok() && !was_seeing {
+        observer.marks_nodes.set(true);
         observer.follow(true);
     }
 }

@@ -63,7 +63,9 @@ fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<S
             "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"
         ));
     }
-    if summary.abandoned && record.is_some_and(Record::has_stopped) {
+    if let Some(cordons) = stopped::about_cordons(view) {
+        notes.push(format!("{cordons}; {}", stopped::how_to_lift_cordons(view)));
+    } else if summary.abandoned && record.is_some_and(Record::has_stopped) {
         notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
     } else if summary.abandoned {
         notes.push(format!("no run drives it, so it does not follow its replicas; `mcmctl pause {id}` mends that"));

@@ -54,7 +54,7 @@ pub struct SetStatus {
 pub struct MachineStatus {
     pub name: String,
     pub phase: String,
-    /// `draining` or `kept`, if `--drain` has taken it out of service.
+    /// `draining` or `kept`, if a drain has taken it out of service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<&'static str>,
     pub node: Option<String>,

@@ -1,6 +1,6 @@
 //! What a rollout depends on besides its pool: rights, MachineClasses and the fence policy.
 
 pub mod classes;
-pub mod drains;
+
 pub mod fence_policy;
 pub mod rights;

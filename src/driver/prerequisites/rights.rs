@@ -25,14 +25,17 @@ impl Right {
 
     /// What putting a drained machine back takes, in the Nodes' cluster.
     pub const CORDONS: Self = Self::needed(Kind::Node, "", &["get", "list", "watch", "patch"]);
-    /// What `--drain` takes there.
-    pub const TO_DRAIN: [Self; 6] = [
+    /// What a drain takes there. It is the role `mcmctl-drain`.
+    pub const TO_DRAIN: [Self; 9] = [
         Self::CORDONS,
-        Self::needed(Kind::Pod, "", &["get", "list", "watch"]),
+        Self::needed(Kind::Pod, "", &["get", "list", "watch", "delete"]),
         Self::needed(Kind::Pod, "eviction", &["create"]),
         Self::needed(Kind::Budget, "", &["list", "watch"]),
-        Self::needed(Kind::AppDeployment, "", &["get"]).or("allowance for a Deployment that is scaled down meanwhile"),
-        Self::needed(Kind::StatefulSet, "", &["get"]).or("allowance for a StatefulSet that is scaled down meanwhile"),
+        Self::needed(Kind::Claim, "", &["get", "list", "watch"]),
+        Self::needed(Kind::Volume, "", &["get", "list", "watch"]),
+        Self::needed(Kind::AppDeployment, "", &["get"]),
+        Self::needed(Kind::StatefulSet, "", &["get"]),
+        Self::needed(Kind::ReplicaSet, "", &["get"]),
     ];
 
     const fn needed(kind: Kind, subresource: &'static str, verbs: &'static [&'static str]) -> Self {

@@ -1,4 +1,4 @@
-//! Carries out the requests of `--drain` that are not patches: evictions, and reading a workload's size.
+//! Carries out the requests of a drain that are not patches: evictions, and reading a workload's size.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Without `--drain`: warns of workloads that do not recover on the new Nodes.
+//! Under `--no-drain`: warns of workloads that do not recover on the new Nodes.
 //!
 //! It runs beside the rollout, which never waits for it, and it changes no decision.
 
@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const LAST_LOOK_LIMIT: Duration = Duration::from_secs(15);
 /// A bad image breaks every workload, and the first few tell the story.
 const WORKLOADS_NAMED: usize = 5;
-const EMPTY_CANARY: &str = "the canary carries no workload: without --drain nothing waits for Pods to run on it, so it \
+const EMPTY_CANARY: &str = "the canary carries no workload: under --no-drain nothing waits for Pods to run on it, so it \
     can pass on Nodes where none starts";
 
 pub struct Lookout {
@@ -95,7 +95,7 @@ impl Lookout {
             hints.push(format!("{left_out} more workloads have not recovered either"));
         }
         if shortfalls.iter().any(|shortfall| shortfall.waited >= PATIENCE) {
-            hints.push("with --drain a rollout stops for that, and keeps the old machines".to_owned());
+            hints.push("without --no-drain a rollout stops for that, and keeps the old machines".to_owned());
         }
         hints
     }

@@ -48,7 +48,7 @@ pub const RESTART: &str = "mcmctl/restart";
 pub const ROLLBACK_REVISION: &str = "mcmctl/rollback-revision";
 /// On a set: the revision number under which its rollout was given up.
 pub const GIVEN_UP_REVISION: &str = "mcmctl/given-up-revision";
-/// On a Machine that `--drain` has taken out of service: `draining`, or the time at which it was drained.
+/// On a Machine that a drain has taken out of service: `draining`, or the time at which it was drained.
 pub const DRAIN: &str = "mcmctl/drain";
 /// On a Node that mcmctl has cordoned, as opposed to a person: the pool that is being rolled.
 pub const CORDON: &str = "mcmctl/cordon";

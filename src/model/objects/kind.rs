@@ -13,6 +13,8 @@ pub enum Kind {
     Event,
     Pod,
     Budget,
+    Claim,
+    Volume,
     /// The controllers of Pods, which are read for their size.
     AppDeployment,
     StatefulSet,
@@ -37,6 +39,8 @@ impl Kind {
             Self::Event => ("", "v1", "events", "Event"),
             Self::Pod => ("", "v1", "pods", "Pod"),
             Self::Budget => ("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"),
+            Self::Claim => ("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim"),
+            Self::Volume => ("", "v1", "persistentvolumes", "PersistentVolume"),
             Self::AppDeployment => ("apps", "v1", "deployments", "Deployment"),
             Self::StatefulSet => ("apps", "v1", "statefulsets", "StatefulSet"),
             Self::ReplicaSet => ("apps", "v1", "replicasets", "ReplicaSet"),
@@ -66,7 +70,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::AccessReview | Self::UserReview)
+        !matches!(self, Self::Node | Self::Volume | Self::Namespace | Self::AccessReview | Self::UserReview)
     }
 
     pub fn api_version(self) -> String {

@@ -96,7 +96,7 @@ impl Members {
         self.unhealthy.values().map(Rc::as_ref)
     }
 
-    /// The living machines that `--drain` has taken out of service.
+    /// The living machines that a drain has taken out of service.
     pub fn withdrawn(&self) -> impl ExactSizeIterator<Item = &Machine> + Clone {
         self.withdrawn.values().map(Rc::as_ref)
     }

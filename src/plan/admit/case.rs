@@ -55,12 +55,10 @@ impl Case<'_> {
         record
     }
 
-    /// The flags, with the defaults of `guard` and `replace`: they drain, they borrow their worker pool's surge, and they
-    /// ignore the `minReadySeconds` of 500 that Gardener sets and MCM never enforces.
+    /// The flags, with the default of `guard` and `replace`: they ignore the `minReadySeconds` of 500 that Gardener sets
+    /// and MCM never enforces.
     pub fn options_with_defaults(&self) -> Options {
-        let drain = self.goal.can_drain.then_some(true);
-        let mut options =
-            self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), drain, ..Options::default() });
+        let mut options = self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), ..Options::default() });
         surge::borrow_by_default(self.goal, self.view, &mut options);
         options
     }

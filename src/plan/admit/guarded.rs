@@ -29,6 +29,7 @@ impl Case<'_> {
         check_is_given(self.goal, view, &record)?;
 
         let mut options = self.options_of_guard();
+        options.drain = options.drain.or(record.options.drain);
         // An approval is given once.
         options.stop_after_canary &= record.options.stop_after_canary || !record.canary_passed;
         record.options = if record.is_abort() { options.without_gates() } else { options };

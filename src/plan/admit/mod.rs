@@ -13,6 +13,7 @@ use super::goal::{Goal, Intent};
 use super::pools;
 use super::run::rules::Rules;
 use super::run::storage;
+use super::strategy;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Purpose, Record, Stop, StopCause, StopStage};
@@ -46,6 +47,11 @@ pub fn foresee_update(goal: &Goal, view: &PoolView) -> Result<Record, Problem> {
 /// Fills in what does not depend on the command, and checks the whole.
 fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Problem> {
     record.strategy = pools::of(view).own_strategy(view)?;
+    if goal.intent.rolls() {
+        // A pool whose spec says Recreate has asked for its outage.
+        let runs_both_classes = strategy::of(&Rules::new(view, Some(record))?).runs_both_classes();
+        record.options.drain.get_or_insert(runs_both_classes);
+    }
     let rules = Rules::new(view, Some(record))?;
     let desired = match &goal.intent {
         Intent::Scale(resize) => resize.replicas,
@@ -70,6 +76,7 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     let is_new = record.run.is_empty();
     record.began_empty = desired == 0 && (is_new || record.began_empty);
     record.run.clone_from(&goal.run);
+    record.nodes_elsewhere |= goal.names_node_cluster;
     record.guarded = goal.intent.is_guard() || record.guarded && goal.intent.leaves_it_stopped();
     if !record.options.drains() {
         record.ready_before.clear();

@@ -7,6 +7,7 @@ use super::refusals::{check_expected_target, check_is_given, check_resize};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
+use crate::model::stored::record::CordonsLeft;
 use crate::model::stored::record::{Cleanup, Options, Park, Record, StopCause};
 use crate::plan::approval;
 use crate::plan::gates::{self, empty_pool};
@@ -111,7 +112,7 @@ impl Case<'_> {
         let (id, state, park) = (self.view.id, self.view.state(), self.goal.options.park);
         let nothing = || format!("{id} has no unfinished rollout to pause");
         match &self.current {
-            Some(_) if state == State::Paused && !(park == Some(Park::Held) && self.pool.has_controller()) => {
+            Some(current) if state == State::Paused && !self.has_more_to_do_for(&current.record) => {
                 let paused = Outcome::ok(Verdict::Paused, format!("the rollout of {id} has stopped"));
                 Ok(Admission::Settled(Outcome { hints: stopped::effect_on_shoot(self.view), ..paused }))
             }
@@ -124,6 +125,12 @@ impl Case<'_> {
             // Taking hold to scrub a leftover record would end with the pool paused.
             None => settled(Verdict::Unchanged, nothing()),
         }
+    }
+
+    /// Whether `pause` would change anything in a pool that is paused already.
+    fn has_more_to_do_for(&self, record: &Record) -> bool {
+        let is_to_be_held = self.goal.options.park == Some(Park::Held) && self.pool.has_controller();
+        is_to_be_held || record.cordons_left() == Some(CordonsLeft::OutOfReach)
     }
 
     pub fn release(&self, finish: bool) -> Ruling {

@@ -54,7 +54,10 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         )));
     }
     if goal.options.drain_timeout.is_some() && !record.options.drains() {
-        return Err(Problem::new("--drain-timeout is for a rollout with --drain"));
+        return Err(Problem::new(format!(
+            "--drain-timeout is for a rollout that drains, and that of {} does not",
+            view.id
+        )));
     }
     if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")

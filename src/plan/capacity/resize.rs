@@ -79,7 +79,7 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, cut: Cut) -> Step {
     }
 }
 
-/// Has MCM delete exactly these machines of the set, which `--drain` has emptied.
+/// Has MCM delete exactly these machines of the set, which a drain has emptied.
 pub fn remove_withdrawn(rollout: &Rollout, memory: &mut Memory, set: SetView, machines: &[&Machine]) -> Step {
     let going: Vec<&Machine> = machines.iter().copied().filter(|machine| !set.serves(machine)).collect();
     if going.is_empty() {

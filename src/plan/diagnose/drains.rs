@@ -1,4 +1,4 @@
-//! What a rollout with `--drain` is waiting for: Pods that have yet to leave, and workloads that have yet to recover.
+//! What a rollout that drains is waiting for: Pods that have yet to leave, and workloads that have yet to recover.
 
 use std::time::Duration;
 

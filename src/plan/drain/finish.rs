@@ -114,6 +114,10 @@ fn fate(site: &Site, memory: &Memory, machine: &Machine, has_no_room: bool) -> F
         return Fate::Delete;
     }
     let drains = &memory.course.drains;
+    if site.needs_evidence(memory) && site.withdrawn.iter().any(|(_, other)| site.could_give_evidence(other)) {
+        return Fate::Stay(Wait::because("no Pod has tried the new class yet"));
+    }
+
     let displaced_here = drains.drains.get(machine.name()).and_then(|drain| drain.displaced.as_ref());
     // A workload that has yet to run on the new class speaks against deleting any machine, wherever its Pod came from.
     let concerns_machine = |workload: &WorkloadId| {

@@ -1,4 +1,4 @@
-//! `--drain`: moves an old machine's Pods first, and has MCM delete the machine only when they are ready elsewhere.
+//! Drains: moves an old machine's Pods first, and has MCM delete the machine only when they are ready elsewhere.
 //!
 //! A drain goes through these steps, and until the last everything can be undone:
 //!
@@ -25,7 +25,11 @@ use crate::plan::step::Step;
 /// The next step of the drains. `may_go` is how many old replicas the rollout wants gone, and `turn` says whether it is
 /// time to begin on another.
 pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u32, turn: Step) -> Step {
-    let Some(site) = Site::new(rollout, rules) else { return Step::wait("the Pods cannot be read") };
+    let Some(site) = Site::new(rollout, rules) else {
+        return turn
+            .then(|| start::without_sight(rollout, memory, may_go))
+            .then(|| Step::wait("the Pods cannot be read"));
+    };
     site.note_drains(&mut memory.course.drains);
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
     let step = finish::put_back_for_the_floor(&site)

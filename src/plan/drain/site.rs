@@ -53,6 +53,16 @@ impl<'a> Site<'a> {
         live_node.into_iter().flat_map(move |node| pods.to_move(&node.meta.name))
     }
 
+    /// Whether an empty machine would go without any Pod having tried the new class.
+    pub fn needs_evidence(&self, memory: &Memory) -> bool {
+        memory.course.drains.proven_workloads.is_empty() && !self.rollout.record.is_abort()
+    }
+
+    /// Whether the machine has a Pod whose move would show if the new class works.
+    pub fn could_give_evidence(&self, machine: &Machine) -> bool {
+        self.pods_to_move(machine).any(|pod| pod.is_ready() && pod.replica_of().is_some())
+    }
+
     /// Whether nothing new can boot, and the pool stays below its size, until a drained machine has gone.
     pub fn has_no_room(&self) -> bool {
         self.is_stuck_at_ceiling() && victims::serving(self.rollout).all < self.rollout.desired()

@@ -30,6 +30,16 @@ pub fn next(site: &Site, memory: &mut Memory, may_go: u32) -> Step {
     drop_replicas_without_machines(site, memory, wanted).then(|| withdraw(site, memory, wanted))
 }
 
+/// While the Pods cannot be seen, only machines that never got a Node may go.
+pub fn without_sight(rollout: &Rollout, memory: &mut Memory, may_go: u32) -> Step {
+    Step::for_any(rollout.view.old_sets(), |set| {
+        let missing = set.set.replicas.saturating_sub(set.living());
+        let without_node = set.survivors().take_while(|machine| !machine.has_node()).count() as u32;
+        let (at_most, because) = (may_go.min(missing + without_node), "these machines have no Node to drain");
+        resize::lower(rollout, memory, Cut { set, at_most, may_take: MayTake::NotServing, order: Order::Keep, because })
+    })
+}
+
 /// A replica that has no machine, or is in a set that is being deleted, has nothing to drain.
 fn drop_replicas_without_machines(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
     Step::for_any(site.rollout.view.old_sets(), |set| {
@@ -98,8 +108,7 @@ fn reason_to_wait(site: &Site, memory: &Memory, in_progress: usize) -> Option<&'
 /// source comes last, and the emptiest machine first.
 fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
     let drains = &memory.course.drains;
-    // An empty machine would go without any Pod having tried the new class, so it waits until one has.
-    let needs_evidence = drains.proven_workloads.is_empty() && !site.rollout.record.is_abort();
+    let needs_evidence = site.needs_evidence(memory);
     let mut ranked = Vec::new();
     for set in site.rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none()) {
         // MCM deletes a preserved machine last, whatever its priority.
@@ -115,8 +124,7 @@ fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machi
             let is_still_blocked =
                 drains.blocked.get(machine.name()).is_some_and(|blocked| !blocked.is_visible || obstacle.is_some());
             if !is_still_blocked {
-                let proves_nothing =
-                    needs_evidence && !pods.clone().any(|pod| pod.is_ready() && pod.replica_of().is_some());
+                let proves_nothing = needs_evidence && !site.could_give_evidence(machine);
                 ranked.push(((machine.is_healthy(), obstacle, is_source, proves_nothing, pods.count()), set, machine));
             }
         }

@@ -109,7 +109,7 @@ fn outages(question: &Question, moves: &[Move]) -> Vec<Risk> {
                 (RiskKind::SingleNode, "relies on the first to be ready elsewhere before the rest move")
             }
             _ if is_paced => (RiskKind::SingleNode, "only its budget keeps them from moving at once"),
-            _ => (RiskKind::SingleNode, "would be down while they move; --drain moves one first"),
+            _ => (RiskKind::SingleNode, "would be down while they move, as MCM evicts them all at once"),
         };
         let has = if count == 1 { "its only ready Pod".to_owned() } else { format!("all its {count} ready Pods") };
         risks.push(risk(kind, &subject, format!("{subject} has {has} on {machine}, and {consequence}"), &moves));

@@ -1,4 +1,4 @@
-//! `--drain`: the Pods that have been moved have to become ready again. `--timeout` is how long they get.
+//! The Pods that have been moved have to become ready again. `--timeout` is how long they get.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -38,7 +38,12 @@ impl Gate for Workloads {
             return Judgement::Pass;
         }
         let Some(pods) = rollout.surroundings.pods.current() else {
-            return Judgement::Wait(Wait::because("the Pods cannot be read"));
+            let has_moved_pods = !rollout.record.ready_before.is_empty();
+            return if has_moved_pods {
+                Judgement::Wait(Wait::because("the Pods cannot be read"))
+            } else {
+                Judgement::Pass
+            };
         };
         let recovery = Recovery { record: rollout.record, pods, memory: &memory.course.drains };
         if recovery.is_complete() {
@@ -81,7 +86,7 @@ pub fn drains_for_canary(rollout: &Rollout, canary: u32) -> u32 {
     canary.saturating_sub(gone_already).min(old_replicas)
 }
 
-/// Whether the canary carries its Pods, and they are ready. Without `--drain` there is nothing to wait for.
+/// Whether the canary carries its Pods, and they are ready. Under `--no-drain` there is nothing to wait for.
 pub fn canary_is_loaded(rollout: &Rollout, memory: &Memory, canary: u32) -> bool {
     if rollout.rules.drain.is_none() {
         return true;

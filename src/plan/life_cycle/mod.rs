@@ -1,6 +1,7 @@
 //! The phases of a run, and the steps that each of them takes.
 
 mod fence;
+pub mod out_of_sight;
 mod phase;
 pub mod planner;
 mod reshape;

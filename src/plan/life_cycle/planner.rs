@@ -1,6 +1,7 @@
 //! One plan: finds the phase, and asks it for the next step.
 
 use super::phase::{Outside, Phase};
+use super::stopped;
 use super::{fence, roll, stand_by, stop, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
@@ -12,6 +13,7 @@ use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
 use crate::plan::drain::cordon;
 use crate::plan::goal::Goal;
+use crate::plan::goal::Intent;
 use crate::plan::pools;
 use crate::plan::run::memory::{Ending, Memory, Overruled};
 use crate::plan::run::reversal::reversed;
@@ -97,7 +99,9 @@ fn plan_outside(
     let phase = Outside::of(goal, view, memory);
     let name = phase.name();
     let next = match phase {
-        Outside::Admitting(view) => begin(goal, view, memory, now),
+        Outside::Admitting(view) => {
+            refuse_futile_pause(goal, view, surroundings).unwrap_or_else(|| begin(goal, view, memory, now))
+        }
         Outside::GivingWay(view, cause) => give_way(view, surroundings, memory, cause),
         Outside::Sweeping(view, outcome) => match pools::deployment::release::sweep(view, memory) {
             Step::Done => Next::End(outcome),
@@ -147,6 +151,15 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
         Phase::GivingWay(cause) => give_way(rollout.view, rollout.surroundings, memory, cause),
     };
     Decision { phase: name, next }
+}
+
+/// A CronJob that cannot reach the Nodes would otherwise stop the pool anew every few minutes, and fill its list of runs.
+fn refuse_futile_pause(goal: &Goal, view: &PoolView, surroundings: Surroundings) -> Option<Next> {
+    let is_tidying =
+        matches!(goal.intent, Intent::Pause { stale: true }) && view.record.is_some_and(Record::has_stopped);
+    let mut problem = surroundings.nodes.blindness().filter(|_| is_tidying)?.problem();
+    problem.message = format!("in {} {}, and {}", view.id, stopped::about_cordons(view)?, problem.message);
+    Some(Next::End(Outcome::of(Verdict::Refused, problem)))
 }
 
 /// Admission is decided anew for each attempt to take hold, so a change that gets in between is never missed.

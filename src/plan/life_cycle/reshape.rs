@@ -23,6 +23,11 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, cause: StopCause) -> Step {
     if keeps_failed_machines && !is_scaling(rollout) {
         return Step::Done;
     }
+    // A machine that could not be put back would look as if it could go.
+    if rollout.view.withdrawn().next().is_some() && !matches!(rollout.goal.intent, Intent::Scale(_)) {
+        return settle(rollout, memory).then(|| fill_shortfall(rollout, memory));
+    }
+
     settle(rollout, memory)
         .then(|| if keeps_failed_machines { Step::Done } else { cut_what_could_do_harm(rollout, memory, cause) })
         .then(|| cut_excess(rollout, memory))

@@ -1,5 +1,6 @@
 //! The phases that replace the machines and then give the pool back.
 
+use super::out_of_sight;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
@@ -16,6 +17,13 @@ use crate::plan::{gates, pools, strategy};
 const ABANDONED_MACHINES: Timer = Timer("abandoned machines");
 
 pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
+    match next_step(rollout, memory) {
+        Step::Wait(wait) if memory.is_rolling() => out_of_sight::wait(rollout, memory, wait),
+        step => step,
+    }
+}
+
+fn next_step(rollout: &Rollout, memory: &mut Memory) -> Step {
     // Every set has the run's fence by now.
     memory.fences = Default::default();
     pools::of(rollout.view).prepare(rollout, memory).then(|| {
@@ -60,7 +68,7 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
     Step::Act(Action::Announce(event), "the sets are ready to be scaled")
 }
 
-/// An abort returns to the machines that were being drained, and a run without `--drain` drains none.
+/// An abort returns to the machines that were being drained, and a run with `--no-drain` drains none.
 fn put_back_what_is_to_stay(rollout: &Rollout) -> Step {
     let view = rollout.view;
     match rollout.rules.drain {

@@ -3,6 +3,7 @@
 //! The target is kept empty as far as the floor allows. So the pool follows its replicas on the proven class, and a
 //! reconcile finds a single set in use, which a paused controller leaves alone.
 
+use super::out_of_sight;
 use super::reshape;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
@@ -10,9 +11,13 @@ use crate::plan::guard::work;
 use crate::plan::pools;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
+use crate::plan::run::sight::Sight;
 use crate::plan::run::storage;
 use crate::plan::step::{Closing, Step, Wait};
 use crate::plan::strategy::autoscaler;
+use std::time::Duration;
+
+const BRIEF_LAPSE: Duration = Duration::from_secs(30);
 
 /// Why the run stands by, if it does.
 pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
@@ -21,7 +26,15 @@ pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
     }
     // A pool that is emptied in mid-rollout is for the gates to judge.
     let is_under_way = memory.is_rolling();
-    work::why_stalled(rollout.view).filter(|_| !is_under_way).or_else(|| memory.awaits_turn.clone())
+    let of_its_own = || work::why_stalled(rollout.view).or_else(|| lack_of_sight(rollout));
+    if is_under_way { memory.awaits_turn.clone() } else { of_its_own().or_else(|| memory.awaits_turn.clone()) }
+}
+
+/// A watch that has only just failed is no reason to give up what the rollout has built.
+fn lack_of_sight(rollout: &Rollout) -> Option<String> {
+    let is_brief =
+        matches!(rollout.surroundings.pods, Sight::Stale { since, .. } if rollout.now.since(since) < BRIEF_LAPSE);
+    out_of_sight::reason(rollout).filter(|_| rollout.goal.intent.is_lasting_guard() && !is_brief)
 }
 
 pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {

@@ -6,6 +6,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::pool::view::State;
 use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::CordonsLeft;
 use crate::model::stored::record::{OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
 use crate::plan::drain::obstacle::Obstacle;
@@ -52,9 +53,7 @@ fn cause_to_go_by(record: &Record, own: StopCause) -> StopCause {
 
 fn can_be_reshaped(rollout: &Rollout) -> bool {
     let is_cleaning_up = rollout.view.bare().is_some_and(|bare| bare.cleaning);
-    // A machine that could not be put back would look as if it could go.
-    let has_withdrawn_machines = rollout.view.withdrawn().next().is_some();
-    strategy::of(&rollout.rules).runs_both_classes() && !is_cleaning_up && !has_withdrawn_machines
+    strategy::of(&rollout.rules).runs_both_classes() && !is_cleaning_up
 }
 
 fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
@@ -74,6 +73,7 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     stop.stage = StopStage::Complete;
     stop.pause_asked |= view.is_paused_by_operator();
     stop.has_blocked_drain |= has_undrainable_machine(rollout, memory);
+    stop.cordons = view.withdrawn().next().map(|_| CordonsLeft::OutOfReach);
     if stop.at.is_none() && (record.stop.is_none() || !goal.intent.leaves_it_stopped()) {
         // Someone else has paused the pool, and `mcmctl pause` would have left their name.
         let is_paused_by_hand = view.is_paused_by_operator() && goal.intent.rolls();
@@ -87,7 +87,7 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
 fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
-    let Some(pods) = rollout.surroundings.pods.current().filter(|_| rollout.rules.drain.is_some()) else {
+    let Some(pods) = rollout.surroundings.pods.last_seen().filter(|_| rollout.rules.drain.is_some()) else {
         return false;
     };
     let is_undrainable = |machine: &Machine| {
@@ -101,7 +101,7 @@ fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
 /// Whether a guard's next run takes the pool up at once. The cluster refusing something is no reason to try again.
 fn guard_stays(rollout: &Rollout, memory: &Memory) -> bool {
     let has_failed = |halt: &Halt| matches!(halt.outcome.exit, Exit::Failed | Exit::RolledBack);
-    matches!(rollout.goal.intent, Intent::Guard { once: false }) && memory.halt.as_ref().is_some_and(has_failed)
+    rollout.goal.intent.is_lasting_guard() && memory.halt.as_ref().is_some_and(has_failed)
 }
 
 /// Why the pool is not left to a paused controller.
@@ -134,6 +134,21 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
     let id = view.id;
     let paused_by_someone = || Outcome::of(Verdict::Paused, Problem::paused_by_operator(id));
     let mut outcome = memory.halt.as_ref().map_or_else(paused_by_someone, |halt| halt.outcome.clone());
+    if let Some(cordons) = stopped::about_cordons(view) {
+        outcome.hints.extend(
+            rollout
+                .surroundings
+                .nodes
+                .blindness()
+                .map(|blindness| blindness.message.clone())
+                .filter(|cause| !outcome.message.contains(cause)),
+        );
+        outcome.message = format!("{}; {cordons}", outcome.message);
+        if outcome.exit == Exit::Done && matches!(rollout.goal.intent, Intent::Pause { .. }) {
+            outcome.exit = Exit::Error;
+        }
+        outcome.hints.push(stopped::how_to_lift_cordons(view));
+    }
     if view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
     } else if guard_stays(rollout, memory) {

@@ -9,6 +9,20 @@ pub fn notes(view: &PoolView) -> Vec<String> {
     [effect_on_shoot(view), about_growth(view), about_detached_machines(view)].concat()
 }
 
+/// Tells of the cordons that a stop could not lift.
+pub fn about_cordons(view: &PoolView) -> Option<String> {
+    view.record?.cordons_left()?;
+    Some(match view.withdrawn().count() {
+        0 => return None,
+        1 => "1 Node is still cordoned".to_owned(),
+        count => format!("{count} Nodes are still cordoned"),
+    })
+}
+
+pub fn how_to_lift_cordons(view: &PoolView) -> String {
+    format!("to lift the cordons, with access to the Nodes' cluster: `mcmctl pause {} --stale`", view.id)
+}
+
 fn about_detached_machines(view: &PoolView) -> Vec<String> {
     let detached = view.detached().filter(|_| view.split.is_some() && is_stopped(view));
     let note = |(_, machine): (_, &Machine)| {

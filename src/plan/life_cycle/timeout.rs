@@ -51,7 +51,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
 /// A failure would keep a guard from going on until a person comes, and a controller that is down says nothing about
 /// the class. With `--once` someone is waiting for an answer.
 fn sits_out_controller(rollout: &Rollout) -> bool {
-    matches!(rollout.goal.intent, Intent::Guard { once: false }) && rollout.view.sets.iter().copied().any(is_neglected)
+    rollout.goal.intent.is_lasting_guard() && rollout.view.sets.iter().copied().any(is_neglected)
 }
 
 fn standing(rollout: &Rollout) -> Standing {

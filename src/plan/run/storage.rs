@@ -18,7 +18,7 @@ const RESERVE: usize = 8 * 1024;
 /// A machine that passed the check takes up to ten digits and a comma.
 const BYTES_PER_CHECKED_MACHINE: usize = 11;
 
-/// About this many displaced workloads fit the room that a rollout with `--drain` reserves for them.
+/// About this many displaced workloads fit the room that a rollout that drains reserves for them.
 pub const MOST_WORKLOADS: usize = 4000;
 const BYTES_PER_WORKLOAD: usize = 18;
 

@@ -90,7 +90,7 @@ fn shares_of_excess<'a>(rollout: &Rollout<'a>) -> Vec<(SetView<'a>, u32)> {
     let excess = view.replicas().saturating_sub(bounds.ceiling);
     let has_shrunk = view.sets.iter().any(|set| autoscaler::lowered_by(rollout, *set) > 0);
     // A canary is not rebuilt for the sake of proportion, and neither is the set that an abort returns to.
-    // With `--drain` the old machines go only through their drains.
+    // In a rollout that drains, the old machines go only through their drains.
     let is_shared = rollout.rules.canary.is_none() && !rollout.record.is_abort() && rollout.rules.drain.is_none();
     if excess == 0 || !has_shrunk || !is_shared {
         return Vec::new();

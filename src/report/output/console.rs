@@ -102,6 +102,10 @@ impl Console {
         self.invocation.borrow_mut().namespace = Some(namespace.to_owned());
     }
 
+    pub fn ask_for_node_cluster(&self) {
+        self.invocation.borrow_mut().lacks_node_cluster = true;
+    }
+
     pub fn set_default_namespace(&self, namespace: &str) {
         namespace.clone_into(&mut self.invocation.borrow_mut().default_namespace);
     }

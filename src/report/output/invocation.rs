@@ -2,6 +2,7 @@
 //!
 //! The rest of the program writes a suggestion in backquotes, beginning with `mcmctl` or `kubectl`, and with none of
 //! the flags that choose the cluster or the user.
+//! `mcmctl ... FLAG` stands for the command as it was typed, with that flag.
 
 use serde_json::Value;
 
@@ -23,6 +24,10 @@ pub struct Invocation {
     pub control_flags: Vec<String>,
     /// What kubectl needs to reach the Nodes and their Pods.
     pub target_flags: Vec<String>,
+    /// The Nodes are known to be in another cluster, which this run does not name.
+    pub lacks_node_cluster: bool,
+    /// The arguments as they were typed, quoted.
+    pub typed: Vec<String>,
 }
 
 impl Invocation {
@@ -59,15 +64,31 @@ impl Invocation {
     }
 
     fn complete_command(&self, command: &str) -> String {
+        if let Some(flag) = command.strip_prefix("mcmctl ... ").filter(|_| !self.typed.is_empty()) {
+            return self.typed_with(flag);
+        }
+        if let Some(rest) = command.strip_prefix("mcmctl manifest ") {
+            let kubectl: String = self.control_flags.iter().map(|flag| format!(" {flag}")).collect();
+            return format!("{} manifest {}", self.program, rest.replace("| kubectl", &format!("| kubectl{kubectl}")));
+        }
+
+        let asked_for =
+            |flag: &str| (self.lacks_node_cluster && !command.contains("...")).then(|| format!("{flag} FILE"));
         let (program, flags, rest) = match command.split_once(' ') {
             Some(("mcmctl", rest)) => {
                 let namespace = self.namespace.iter().map(|namespace| format!("-n {namespace}"));
-                (self.program.as_str(), self.own_flags.iter().cloned().chain(namespace).collect(), rest)
+                let flags = self.own_flags.iter().cloned().chain(asked_for("--target-kubeconfig")).chain(namespace);
+                (self.program.as_str(), flags.collect(), rest)
             }
             Some(("kubectl", rest)) if names_a_kind_of_mcm(rest) => ("kubectl", self.control_flags.clone(), rest),
-            Some(("kubectl", rest)) => ("kubectl", self.target_flags.clone(), rest),
+            Some(("kubectl", rest)) => (
+                "kubectl",
+                asked_for("--kubeconfig").map_or_else(|| self.target_flags.clone(), |flag| vec![flag]),
+                rest,
+            ),
             _ => return command.to_owned(),
         };
+
         let flags: String = flags.iter().map(|flag| format!(" {flag}")).collect();
         if self.spans_namespaces {
             return format!("{program}{flags} {rest}");
@@ -75,10 +96,33 @@ impl Invocation {
         let namespace = self.namespace.as_ref().unwrap_or(&self.default_namespace);
         format!("{program}{} {rest}", fill_in_namespace(&flags, namespace))
     }
+
+    /// The typed command with one more flag, and without those that contradict it. A check may hold a secret, and is not repeated.
+    fn typed_with(&self, added: &str) -> String {
+        let contradicted: &[&str] = match added.split(' ').next() {
+            Some("--no-drain") => &["--drain", "--drain-timeout", "--keep-drained"],
+            Some("--target-kubeconfig") => &["--target-kubeconfig", "--target-context"],
+            _ => &[],
+        };
+
+        let (mut kept, mut words) = (vec![self.program.as_str()], self.typed.iter());
+        while let Some(word) = words.next() {
+            let name = word.trim_start_matches('\'').split('=').next().unwrap_or_default();
+            if name != "--check" && !contradicted.contains(&name) {
+                kept.push(word);
+                continue;
+            }
+            if name != "--drain" && !word.contains('=') {
+                words.next();
+            }
+            kept.extend((name == "--check").then_some("--check CMD"));
+        }
+        format!("{} {added}", kept.join(" "))
+    }
 }
 
 fn names_a_kind_of_mcm(words: &str) -> bool {
-    const KINDS: [&str; 4] = ["machinedeployment", "machineset", "machineclass", "machine"];
+    const KINDS: [&str; 5] = ["machinedeployment", "machineset", "machineclass", "machine", "lease"];
     let is_kind = |word: &str| KINDS.iter().any(|kind| matches!(word.strip_prefix(kind), Some("" | "s" | "es")));
     words.split([' ', '/', ',']).any(is_kind)
 }

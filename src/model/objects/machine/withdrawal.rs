@@ -1,4 +1,4 @@
-//! How far `--drain` has come with a machine that it has taken out of service.
+//! How far a drain has come with a machine that it has taken out of service.
 
 use std::fmt;
 

@@ -9,7 +9,7 @@ pub struct Counts {
     pub updated: u32,
     /// Living machines of the other sets.
     pub old: u32,
-    /// Those of `old` whose Pods `--drain` is moving, and those that it has drained and keeps.
+    /// Those of `old` whose Pods a drain is moving, and those that it has drained and keeps.
     #[serde(skip_serializing_if = "is_zero")]
     pub evicting: u32,
     #[serde(skip_serializing_if = "is_zero")]
@@ -22,7 +22,7 @@ pub struct Counts {
     pub draining: u32,
     /// Those of `draining` that are past their drain, or never had a Node.
     pub deleting: u32,
-    /// Healthy machines of any set, less those that `--drain` has taken out of service.
+    /// Healthy machines of any set, less those that a drain has taken out of service.
     pub available: u32,
 }
 

@@ -113,7 +113,7 @@ impl<'a> PoolView<'a> {
         self.head.is_observed() && self.sets.iter().all(|set| set.set.is_observed())
     }
 
-    /// The machines that `--drain` has taken out of service, each with its set.
+    /// The machines that a drain has taken out of service, each with its set.
     pub fn withdrawn(&self) -> impl Iterator<Item = (SetView<'a>, &'a Machine)> {
         self.sets.iter().flat_map(|&set| set.withdrawn().map(move |machine| (set, machine)))
     }

@@ -70,7 +70,7 @@ impl<'a> SetView<'a> {
         self.healthy() - (withdrawn + doomed) as u32
     }
 
-    /// The machines that `--drain` has taken out of service, and could still put back.
+    /// The machines that a drain has taken out of service, and could still put back.
     pub fn withdrawn(self) -> impl Iterator<Item = &'a Machine> + Clone {
         let is_doomed = move |machine: &Machine| self.doomed_machines().any(|doomed| std::ptr::eq(doomed, machine));
         self.members.withdrawn().filter(move |machine| self.set.meta.deleted.is_none() && !is_doomed(machine))

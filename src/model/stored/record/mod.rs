@@ -14,4 +14,4 @@ pub use self::options::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
 pub use self::purpose::Purpose;
 pub use self::replacing::{Criteria, Replacing};
 pub use self::rollout::{Record, Side, VERSION, open};
-pub use self::stop::{Stop, StopCause, StopStage};
+pub use self::stop::{CordonsLeft, Stop, StopCause, StopStage};

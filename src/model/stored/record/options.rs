@@ -42,7 +42,7 @@ pub struct Options {
     pub on_failure: Option<OnFailure>,
     #[serde(skip_serializing_if = "is_default")]
     pub park: Option<Park>,
-    /// False is `--no-drain`.
+    /// False is `--no-drain`. The first run that replaces machines settles it.
     #[serde(skip_serializing_if = "is_default")]
     pub drain: Option<bool>,
     #[serde(rename = "drainTimeoutMs", with = "as_millis", skip_serializing_if = "is_default")]

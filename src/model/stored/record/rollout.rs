@@ -11,6 +11,7 @@ use super::migration;
 use super::options::{Cleanup, Options};
 use super::purpose::Purpose;
 use super::replacing::Replacing;
+use super::stop::CordonsLeft;
 use super::stop::{Stop, StopCause, StopStage};
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
@@ -57,6 +58,9 @@ pub struct Record {
     /// The deployment's `paused` is part of the hold, and no request to stop.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holds_paused: bool,
+    /// The Nodes are in another cluster than the pool, so every command that is suggested has to name that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes_elsewhere: bool,
 }
 
 /// One end of a rollout.
@@ -92,6 +96,7 @@ impl Record {
             ready_before: BTreeMap::new(),
             guarded: false,
             holds_paused: false,
+            nodes_elsewhere: false,
         }
     }
 
@@ -115,6 +120,10 @@ impl Record {
 
     pub fn is_pause_asked(&self) -> bool {
         self.stop.as_ref().is_some_and(|stop| stop.pause_asked)
+    }
+
+    pub fn cordons_left(&self) -> Option<CordonsLeft> {
+        self.stop.as_ref()?.cordons
     }
 
     /// Why the rollout has failed. For an abort that is why the rollout failed which it reverses.

@@ -45,6 +45,13 @@ pub enum StopStage {
     StandingBy,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CordonsLeft {
+    /// The next run that can reach the Nodes lifts them.
+    OutOfReach,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stop {
@@ -65,6 +72,9 @@ pub struct Stop {
     /// An old machine cannot be drained, and a paused controller must not delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_blocked_drain: bool,
+    /// Set if the stop has left Nodes cordoned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cordons: Option<CordonsLeft>,
     /// Set when the source's template is back on the deployment: the revision that the target had then.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parked_revision: Option<u64>,
@@ -86,6 +96,7 @@ impl Stop {
             by: None,
             pause_asked: cause == StopCause::Operator,
             has_blocked_drain: false,
+            cordons: None,
             parked_revision: None,
             paused_strategy: Value::Null,
             paused_with: None,

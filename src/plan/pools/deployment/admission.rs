@@ -6,6 +6,7 @@ use crate::model::objects::keys;
 use crate::model::objects::workload::{Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
+use crate::model::stored::record::Options;
 use crate::model::stored::record::{Cleanup, Purpose, Record, Side};
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::Unfinished;
@@ -76,7 +77,8 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
     let record = match (ours, view.record) {
         (Some(ours), _) => {
             let purpose = if ours.is_abort() { Purpose::ABORT } else { ours.purpose.clone() };
-            Record::new(purpose, ours.source.clone(), target)
+            let options = Options { drain: ours.options.drain, ..Options::default() };
+            Record { options, ..Record::new(purpose, ours.source.clone(), target) }
         }
         (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::ABORT, left.target.clone(), target),
         (None, _) => {

@@ -1,0 +1,104 @@
+//! The part of preflight that is about the Nodes' cluster. A run that has Pods to move and cannot is refused.
+
+use super::preflight::Candidate;
+use crate::driver::observer::Observer;
+use crate::driver::prerequisites::rights::{self, Right};
+use crate::model::event::{Event, Finding};
+use crate::model::objects::machine::Machine;
+use crate::model::pool::id::PoolId;
+use crate::model::pool::view::PoolView;
+use crate::model::problem::Problem;
+use crate::plan::goal::Intent;
+use crate::plan::needs_pods;
+use crate::plan::run::sight::{BlindCause, Blindness, WITHOUT_DRAINS};
+
+/// What a pool's run needs of the Nodes' cluster, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// It marks the Nodes if it can.
+    Nothing,
+    /// It has cordons to lift.
+    Nodes,
+    Pods,
+}
+
+fn need_of(pool: &Candidate, view: &PoolView) -> Need {
+    // A guard has no rollout yet, and any of its machines may be the next to go.
+    let will_drain =
+        pool.goal.intent.is_guard() && pool.record.options.drains() && view.machines().any(Machine::has_node);
+    if pool.rolls() && (will_drain || needs_pods(view, pool.record)) {
+        Need::Pods
+    } else if view.withdrawn().next().is_some() {
+        Need::Nodes
+    } else {
+        Need::Nothing
+    }
+}
+
+/// An abort and a pause do what they can, and say at their end what is left.
+fn may_be_refused(pool: &Candidate) -> bool {
+    !pool.record.is_abort() && !matches!(pool.goal.intent, Intent::Pause { .. })
+}
+
+/// Loads what the runs will look at, and reports what they lack.
+pub async fn prepare(observer: &Observer, pools: &[Candidate<'_>], dry_run: bool) -> Result<(), Problem> {
+    let session = &observer.session;
+    let need = |pool: &Candidate| observer.pools.view(pool.id, |view| need_of(pool, view)).unwrap_or(Need::Nothing);
+    let strict_need = pools.iter().filter(|pool| may_be_refused(pool)).map(need).max().unwrap_or(Need::Nothing);
+    let drains = pools.iter().any(|pool| pool.rolls() && pool.record.options.drains());
+
+    let ids: Vec<PoolId> = pools.iter().map(|pool| pool.id.clone()).collect();
+    let loaded = if drains { observer.load_nodes_and_pods(&ids).await } else { observer.load_nodes(&ids).await };
+    if let Err(blindness) = loaded {
+        let is_worth_a_wait =
+            pools.iter().all(|pool| pool.goal.intent.is_lasting_guard()) && blindness.cause == BlindCause::NoAnswer;
+        if strict_need == Need::Nothing || is_worth_a_wait {
+            let consequence = match (is_worth_a_wait && drains, drains) {
+                (true, _) => "updates wait until the Pods can be seen",
+                (false, true) => "no machine that has a Node can be drained",
+                (false, false) => "going on without Node taints and annotations",
+            };
+            session.report(None, Event::Finding(warning(consequence, &blindness)));
+            return Ok(());
+        }
+        return refuse(observer, "nodes", with_way_out(blindness.problem(), strict_need), dry_run);
+    }
+
+    let wanted: &[Right] = match strict_need {
+        _ if drains => &Right::TO_DRAIN,
+        Need::Nothing => &[Right::NODES],
+        _ => &[Right::CORDONS],
+    };
+    let denied = rights::missing(&session.target, "", wanted).await;
+    observer.marks_nodes.set(drains || denied.is_empty());
+    if strict_need > Need::Nothing && !denied.is_empty() {
+        let lacking: Vec<&str> = denied.iter().map(|finding| finding.message.as_str()).collect();
+        let message = format!("in {}, {}", session.target.cluster.server(), lacking.join("; "));
+        let blindness = Blindness { cause: BlindCause::Forbidden, message, was_named: true };
+        refuse(observer, "rights", with_way_out(blindness.problem(), strict_need), dry_run)?;
+    } else {
+        denied
+            .into_iter()
+            .for_each(|finding| session.report(None, Event::Finding(Finding { stops: false, ..finding })));
+    }
+
+    observer.node_cluster.list_pods().await;
+    Ok(())
+}
+
+fn with_way_out(problem: Problem, need: Need) -> Problem {
+    if need == Need::Pods { problem.hint(WITHOUT_DRAINS) } else { problem }
+}
+
+fn warning(consequence: &str, blindness: &Blindness) -> Finding {
+    let Problem { message, hints, .. } = blindness.problem();
+    Finding::warning("nodes", format!("{consequence}: {message}"), hints.join("; "))
+}
+
+/// A dry run says that a real one would stop, and goes on.
+pub fn refuse(observer: &Observer, check: &'static str, problem: Problem, dry_run: bool) -> Result<(), Problem> {
+    let finding =
+        Finding { ends_run: !dry_run, ..Finding::stop(check, problem.message.clone(), problem.hints.join("; ")) };
+    observer.session.report(None, Event::Finding(finding));
+    if dry_run { Ok(()) } else { Err(problem) }
+}
