@@ -12,6 +12,7 @@ use super::prerequisites::classes;
 use super::session::{Progress, Session};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
+use crate::driver::prerequisites::fence_policy::FencePolicy;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
@@ -36,6 +37,8 @@ pub struct Observer {
     pub session: Session,
     pub pools: Rc<Mirror>,
     pub node_cluster: NodeCluster,
+    /// As of the last probe.
+    pub fence_policy: RefCell<FencePolicy>,
     /// Whether this run may mark the Nodes.
     pub marks_nodes: Cell<bool>,
     /// That warning holds for every pool of the run, and is given once.
@@ -58,6 +61,7 @@ impl Observer {
             session: session.clone(),
             pools,
             node_cluster: NodeCluster::new(&session.target, session.targets.is_some()),
+            fence_policy: RefCell::default(),
             marks_nodes: Cell::new(false),
             has_warned_of_empty_canary: Cell::new(false),
             pools_in_progress: Cell::new(0),
@@ -79,6 +83,10 @@ impl Observer {
             pools.sets.values().any(|set| set.template.class() == class)
                 || pools.machines.values().any(|machine| machine.class == *class)
         });
+    }
+
+    pub fn has_fence_policy(&self) -> bool {
+        *self.fence_policy.borrow() == FencePolicy::Enforced
     }
 
     /// Lists the Nodes unless that has been tried, and makes sure that they are these pools'.

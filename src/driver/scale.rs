@@ -14,6 +14,7 @@ use super::rollout::rival;
 use super::rollout::runner::Runner;
 use super::session::Session;
 use crate::cluster::mirror::Mirror;
+use crate::driver::prerequisites::fence_policy::FencePolicy;
 use crate::model::event::{Event, Outcome, Report, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
@@ -203,7 +204,8 @@ async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) 
 async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId) -> Result<Vec<String>, Problem> {
     let observer = Observer::new(session, locate::load_pools(session).await?);
     locate::load_machines(&observer.pools, std::slice::from_ref(id)).await?;
-    let has_fence_policy = fence_policy::protects(&observer.pools, std::slice::from_ref(id)).await;
+    let has_fence_policy =
+        fence_policy::for_pools(&observer.pools, std::slice::from_ref(id)).await == FencePolicy::Enforced;
     let goal = Goal { run: session.run_ids.issue(), has_fence_policy, ..Goal::new(Intent::Scale(resize.clone())) };
     let identity = observer.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
     let lease_id = LeaseId::to_drive(&identity);

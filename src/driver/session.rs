@@ -116,4 +116,12 @@ impl Session {
     pub fn warn(&self, pool: Option<&PoolId>, message: String) {
         self.report(pool, Event::Warning { message });
     }
+
+    /// Ends preflight with this problem. A dry run says that a real one would stop, and goes on.
+    pub fn refuse(&self, check: &'static str, problem: Problem, dry_run: bool) -> Result<(), Problem> {
+        let finding =
+            Finding { ends_run: !dry_run, ..Finding::stop(check, problem.message.clone(), problem.hints.join("; ")) };
+        self.report(None, Event::Finding(finding));
+        if dry_run { Ok(()) } else { Err(problem) }
+    }
 }

@@ -80,6 +80,10 @@ pub struct Rolling {
     #[arg(long, value_name = "STATE", help_heading = "Gates")]
     park: Option<Park>,
 
+    /// Go on without the fence policy, although a reconcile can then cost machines past a gate
+    #[arg(long, help_heading = "Gates")]
+    allow_unfenced: bool,
+
     /// Move each old machine's Pods first, and delete the machine only when they are ready elsewhere. This is the default, unless the strategy is Recreate or the rollout began with --no-drain
     #[arg(long, help_heading = "Pods")]
     drain: bool,
@@ -145,7 +149,7 @@ impl Rolling {
             drain: (drains || self.no_drain).then_some(drains),
             drain_timeout: self.drain_timeout,
             keep_drained: self.keep_drained,
-            ..Options::default()
+            allow_unfenced: self.allow_unfenced,
         };
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
         Goal { options, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }

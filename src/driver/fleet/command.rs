@@ -38,15 +38,15 @@ pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) 
     check_each_is_named_once(&pools, &ids)?;
 
     session.announce();
-    let has_fence_policy = fence_policy::protects(&pools, &ids).await;
+    let observer = Observer::new(session, pools);
+    observer.fence_policy.replace(fence_policy::for_pools(&observer.pools, &ids).await);
     for Job { goal, .. } in &mut order.jobs {
         goal.run = session.run_ids.issue();
-        goal.has_fence_policy = has_fence_policy;
+        goal.has_fence_policy = observer.has_fence_policy();
         goal.names_node_cluster = session.targets.is_some();
         goal.is_one_at_a_time = order.parallel <= 1 || ids.len() == 1;
     }
-    locate::load_machines(&pools, &ids).await?;
-    let observer = Observer::new(session, pools);
+    locate::load_machines(&observer.pools, &ids).await?;
 
     let new_classes = classes::missing(session, &order.classes).await?;
     let validated = validate_all(&observer, order, &new_classes).await;

@@ -61,7 +61,7 @@ pub async fn prepare(observer: &Observer, pools: &[Candidate<'_>], dry_run: bool
             session.report(None, Event::Finding(warning(consequence, &blindness)));
             return Ok(());
         }
-        return refuse(observer, "nodes", with_way_out(blindness.problem(), strict_need), dry_run);
+        return session.refuse("nodes", with_way_out(blindness.problem(), strict_need), dry_run);
     }
 
     let wanted: &[Right] = match strict_need {
@@ -75,7 +75,7 @@ pub async fn prepare(observer: &Observer, pools: &[Candidate<'_>], dry_run: bool
         let lacking: Vec<&str> = denied.iter().map(|finding| finding.message.as_str()).collect();
         let message = format!("in {}, {}", session.target.cluster.server(), lacking.join("; "));
         let blindness = Blindness { cause: BlindCause::Forbidden, message, was_named: true };
-        refuse(observer, "rights", with_way_out(blindness.problem(), strict_need), dry_run)?;
+        session.refuse("rights", with_way_out(blindness.problem(), strict_need), dry_run)?;
     } else {
         denied
             .into_iter()
@@ -93,12 +93,4 @@ fn with_way_out(problem: Problem, need: Need) -> Problem {
 fn warning(consequence: &str, blindness: &Blindness) -> Finding {
     let Problem { message, hints, .. } = blindness.problem();
     Finding::warning("nodes", format!("{consequence}: {message}"), hints.join("; "))
-}
-
-/// A dry run says that a real one would stop, and goes on.
-pub fn refuse(observer: &Observer, check: &'static str, problem: Problem, dry_run: bool) -> Result<(), Problem> {
-    let finding =
-        Finding { ends_run: !dry_run, ..Finding::stop(check, problem.message.clone(), problem.hints.join("; ")) };
-    observer.session.report(None, Event::Finding(finding));
-    if dry_run { Ok(()) } else { Err(problem) }
 }

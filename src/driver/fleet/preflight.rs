@@ -9,6 +9,7 @@ use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
+use crate::plan::gardener::findings::needs_fence_policy;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::preflight::findings;
 
@@ -61,6 +62,16 @@ pub async fn run(
     }
     report(None, rights::missing(&session.control, &session.namespace, &needed).await, !dry_run)?;
     node_access::prepare(observer, pools, dry_run).await.map_err(|problem| (first.clone(), problem))?;
+
+    let has_gates_to_fence = |pool: &&Candidate| {
+        observer.pools.view(pool.id, |view| needs_fence_policy(pool.goal, view, pool.record)) == Some(true)
+    };
+    if let Some(pool) = pools.iter().find(has_gates_to_fence) {
+        let refusal = observer.fence_policy.borrow().refusal("a gate on a pool of Gardener's");
+        refusal
+            .map_or(Ok(()), |problem| observer.session.refuse("fence-policy", problem, dry_run))
+            .map_err(|problem| (pool.id.clone(), problem))?;
+    }
 
     let mut warnings = Vec::new();
     for pool in pools.iter().filter(|pool| pool.rolls()) {

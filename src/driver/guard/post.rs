@@ -53,7 +53,6 @@ pub struct Post<'a> {
     pub results: Results<'a>,
     pub queue: Queue,
 
-    pub has_fence_policy: Cell<bool>,
     /// The pools that are to be guarded, as of the last round.
     pub wanted: RefCell<Vec<PoolId>>,
     /// Whether a rollout has come to its end under this guard.
@@ -70,7 +69,6 @@ impl<'a> Post<'a> {
             results: Results::new(observer, false),
             queue: Queue::new(orders.parallel),
 
-            has_fence_policy: Cell::new(false),
             wanted: RefCell::default(),
             has_seen_an_update: Cell::new(false),
             ending: watch::Sender::default(),
@@ -90,7 +88,7 @@ impl<'a> Post<'a> {
         let mut goal = self.orders.goal.clone();
         goal.run = self.observer.session.run_ids.issue();
         goal.names_node_cluster = self.observer.session.targets.is_some();
-        let has_fence_policy = self.has_fence_policy.get();
+        let has_fence_policy = self.observer.has_fence_policy();
         Goal { has_fence_policy, is_one_at_a_time: self.orders.parallel <= 1, take_over: false, ..goal }
     }
 

@@ -1,21 +1,46 @@
 //! What a guard finds out before it watches, and again from time to time.
 
+use super::post::Orders;
 use super::post::{Choice, Post};
 use crate::driver::fleet::preflight::{self, Candidate};
 use crate::driver::prerequisites::fence_policy;
+use crate::driver::prerequisites::fence_policy::FencePolicy;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::admit::foresee_update;
 use crate::plan::goal::Goal;
+use std::time::Duration;
+use tokio::time::sleep;
+
+const PROBE_AGAIN_AFTER: Duration = Duration::from_secs(15);
 
 /// Refuses flags and pools that no update could be driven with, and reports the findings. Returns the pools to guard.
 pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
     let (observer, orders) = (post.observer, post.orders);
     let chosen = orders.pools.among(&observer.pools.snapshot());
-    post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
-
+    require_fence_policy(post).await?;
     let goal = post.goal();
+
+    /// Without the policy the controller begins an update before a guard can take hold.
+    async fn require_fence_policy(post: &Post<'_>) -> Result<(), Problem> {
+        let (observer, Orders { goal, dry_run, .. }) = (post.observer, post.orders);
+        let mut has_warned = false;
+        loop {
+            let answer = fence_policy::probe(&observer.pools).await;
+            observer.fence_policy.replace(answer.clone());
+            let Some(problem) = answer.refusal("a guard").filter(|_| !goal.options.allow_unfenced) else {
+                return Ok(());
+            };
+            if answer == FencePolicy::Absent || !goal.intent.is_lasting_guard() || *dry_run {
+                return observer.session.refuse("fence-policy", problem, *dry_run);
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                observer.session.warn(None, format!("guarding nothing yet, and trying again: {}", problem.message));
+            }
+            sleep(PROBE_AGAIN_AFTER).await;
+        }
+    }
     let mut foreseen: Vec<(PoolId, Record)> = Vec::new();
     for id in chosen {
         match foresee(post, &goal, &id) {
@@ -45,7 +70,15 @@ pub fn is_guardable(post: &Post, id: &PoolId) -> bool {
 /// The policy may be applied or removed while a guard runs, and a shoot that was hibernated at the start may wake up.
 pub async fn look_again(post: &Post<'_>) {
     let observer = post.observer;
-    post.has_fence_policy.set(fence_policy::is_enforced(&observer.pools).await);
+    let answer = fence_policy::probe(&observer.pools).await;
+    if answer == FencePolicy::Absent && observer.has_fence_policy() {
+        observer
+            .session
+            .warn(None, "the fence policy has been removed, so an update can cost machines past a gate".to_owned());
+    }
+    if !matches!(answer, FencePolicy::Unknown(_)) {
+        observer.fence_policy.replace(answer);
+    }
     look_for_nodes(post).await;
 }
 

@@ -9,16 +9,24 @@ use crate::model::values::bound::Bounds;
 use crate::plan::goal::Goal;
 use crate::plan::run::rules::Rules;
 
-const APPLY_THE_POLICY: &str =
-    "the fence policy prevents that, and was not detected: see docs/deploy/fence-policy.yaml";
+const APPLY_THE_POLICY: &str = "the fence policy prevents that: `mcmctl manifest fence-policy | kubectl apply -f -`";
+
+/// Whether a reconcile could take the rollout past a gate. A `replace` shows the controller nothing to roll, and a guard
+/// asks for the policy whatever its pools are.
+pub fn needs_fence_policy(goal: &Goal, view: &PoolView, record: &Record) -> bool {
+    let has_gate_ahead = record.at_canary() || record.options.check;
+    let is_exempt = record.options.allow_unfenced || goal.intent.is_guard() || !record.replaces_machines();
+    goal.intent.rolls() && view.is_gardeners() && has_gate_ahead && !is_exempt
+}
 
 pub fn of(goal: &Goal, view: &PoolView, record: &Record) -> Vec<Finding> {
     let (Some(own), Ok(rules)) = (own_bounds(view), Rules::new(view, Some(record))) else { return Vec::new() };
-    let mut findings = Vec::from_iter(record.replacing.is_none().then(|| about_reconciles(goal, record, &rules, own)));
+    let is_exposed = record.replacing.is_none() && !goal.has_fence_policy;
+    let mut findings = Vec::from_iter(is_exposed.then(|| about_reconciles(goal, record, &rules, own)));
     if rules.bounds.surge() == 0 && rules.bounds.desired > 0 {
         let hint = match with_loan(goal, view) {
             Some(surge) => format!("to use the worker pool's surge, pass --max-surge={surge} --max-unavailable=0"),
-            None => "roll one zone at a time, or raise maxSurge in the Shoot to the number of zones".to_owned(),
+            None => "raise maxSurge in the Shoot".to_owned(),
         };
         let message = "the zone has no surge, so it deletes each machine before it builds the replacement";
         findings.push(Finding::warning("deletes-first", message.to_owned(), hint));
@@ -27,10 +35,6 @@ pub fn of(goal: &Goal, view: &PoolView, record: &Record) -> Vec<Finding> {
 }
 
 fn about_reconciles(goal: &Goal, record: &Record, rules: &Rules, own: Bounds) -> Finding {
-    if goal.has_fence_policy {
-        let message = "Gardener manages the pool; under the fence policy its reconciles cannot resize a set";
-        return Finding::warning("managed", message.to_owned(), "mcmctl takes hold again after each of them");
-    }
     if !record.holds_paused {
         let message = "Gardener manages the pool; after a reconcile MCM rolls on within the zone's own bounds, until \
             mcmctl has taken hold again";

@@ -2,6 +2,7 @@
 
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::request::Request;
+use crate::model::stored::record::Options;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
@@ -59,7 +60,8 @@ pub fn why_stalled(view: &PoolView) -> Option<String> {
 
 /// Whether the command leaves the rollout to its guard, if that is alive. With flags of its own, it drives it itself.
 pub fn is_for_guard(goal: &Goal, view: &PoolView) -> bool {
-    let has_own_flags = goal.take_over || goal.skip_check || goal.options != Default::default();
+    let options = Options { allow_unfenced: false, ..goal.options.clone() };
+    let has_own_flags = goal.take_over || goal.skip_check || options != Options::default();
     let is_guards = view.is_guarded() && view.record.is_some_and(|record| record.guarded);
     matches!(goal.intent, Intent::Resume { .. }) && !has_own_flags && is_guards
 }

@@ -70,6 +70,7 @@ fn flags(options: &Options) -> Vec<Option<String>> {
         switch("no-drain", options.drain == Some(false)),
         span("drain-timeout", options.drain_timeout),
         span("keep-drained", options.keep_drained),
+        switch("allow-unfenced", options.allow_unfenced),
     ]
 }
 

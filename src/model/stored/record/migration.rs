@@ -54,9 +54,9 @@ pub fn to_newest(record: &mut Value) -> serde_json::Result<()> {
     Ok(())
 }
 
-/// A rollout drained only if it said so.
+/// A rollout drained only if it said so, and its gates did not ask for the fence policy.
 fn as_they_were_meant(options: Options) -> Options {
-    Options { drain: Some(options.drains()), ..options }
+    Options { drain: Some(options.drains()), allow_unfenced: options.has_gates(), ..options }
 }
 
 impl Earlier {

@@ -49,6 +49,8 @@ pub struct Options {
     pub drain_timeout: Option<Duration>,
     #[serde(rename = "keepDrainedMs", with = "as_millis", skip_serializing_if = "is_default")]
     pub keep_drained: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_unfenced: bool,
 }
 
 impl Options {
@@ -73,6 +75,7 @@ impl Options {
             drain: self.drain.or(remembered.drain),
             drain_timeout: self.drain_timeout.or(remembered.drain_timeout),
             keep_drained: self.keep_drained.or(remembered.keep_drained),
+            allow_unfenced: self.allow_unfenced || remembered.allow_unfenced,
         }
     }
 
