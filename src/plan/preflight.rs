@@ -41,8 +41,8 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundi
 
     let keeps_none = history_limit(view, record) == Some(0);
     // A restart leaves the class as it is, so there is nothing to go back to.
-    let changes_class = record.source.template.class() != record.target.template.class();
-    if keeps_none && changes_class && !record.is_abort() && !view.is_gardeners() {
+
+    if keeps_none && record.changes_class() && !record.is_abort() && !view.is_gardeners() {
         let message = "no earlier revision will be left to roll back to".to_owned();
         let class = record.source.template.class();
         let hint = format!("keep one with revisionHistoryLimit and --cleanup=preserve, or return with --class {class}");

@@ -12,7 +12,7 @@ use crate::report::Ui;
 
 /// Where a guard differs from the other commands that roll.
 const DEFAULTS: &[(&str, &str)] = &[
-    ("max_surge", "what the zone may borrow from its worker pool, or else the deployment's"),
+    ("max_surge", "what a zone may borrow from its worker pool, or else the deployment's"),
     ("max_unavailable", "the deployment's"),
     ("min_ready", "0"),
     ("canary", "1"),

@@ -26,8 +26,8 @@ use crate::report::Ui;
 
 /// Where `replace` differs from the other commands that roll.
 const DEFAULTS: &[(&str, &str)] = &[
-    ("max_surge", "what the zone may borrow from its worker pool, or else the deployment's; 1 with Recreate"),
-    ("max_unavailable", "the deployment's; 0 with Recreate"),
+    ("max_surge", "what a zone may borrow from its worker pool, or else the deployment's; at least 1"),
+    ("max_unavailable", "the deployment's; 0 if that has no surge"),
     ("min_ready", "0"),
     ("cleanup", "preserve"),
 ];

@@ -30,8 +30,7 @@ pub struct Rolling {
     #[arg(long, value_name = "POLICY", hide_short_help = true)]
     cleanup: Option<Cleanup>,
 
-    /// How many machines may exist above the desired number: a count or a percentage [default: the deployment's; 1
-    /// for a bare set]
+    /// How many machines may exist above the desired number: a count or a percentage [default: what a zone may borrow from its worker pool, or else the deployment's; 1 for a bare set]
     #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, help_heading = "Pace")]
     max_surge: Option<Amount>,
     /// How many of the desired machines may be unavailable [default: the deployment's; 0 for a bare set]

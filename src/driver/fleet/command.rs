@@ -56,7 +56,13 @@ pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) 
         report_refusals(&results, &order.jobs, validated)
     } else {
         create_classes(session, &new_classes, order.dry_run).await?;
-        let rollouts = Rollouts { observer: &observer, order, results: &results, previews: Previews::default() };
+        let rollouts = Rollouts {
+            observer: &observer,
+            order,
+            results: &results,
+            previews: Previews::default(),
+            rolling: Default::default(),
+        };
         rollouts.run_all(validated).await
     };
     Ok((results.exit(), ids.into_iter().zip(ended).map(|(id, result)| Entry { id, result }).collect()))

@@ -1,6 +1,8 @@
 //! Runs the validated jobs of a command, a few at a time, each under its pool's Lease.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
+use tokio::sync::watch;
 
 use futures::{StreamExt, stream};
 
@@ -17,12 +19,25 @@ use crate::model::event::{Outcome, Report, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::Admission;
+use crate::plan::gardener::surge;
 
 pub struct Rollouts<'a> {
     pub observer: &'a Rc<Observer>,
     pub order: &'a Order,
     pub results: &'a Results<'a>,
     pub previews: Previews,
+    /// The pools that are replacing machines now.
+    pub rolling: watch::Sender<Vec<PoolId>>,
+}
+
+/// Each wave of a command's pools has ended before the next begins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wave {
+    Usual,
+    /// An empty pool can try no class, so it takes one only when the others have.
+    Empty,
+    /// The command only says why it leaves these alone, which stops nothing.
+    LeftAlone,
 }
 
 impl Rollouts<'_> {
@@ -40,20 +55,63 @@ impl Rollouts<'_> {
             }
         }
         let _orderly_stop = (!self.order.dry_run).then(|| self.observer.session.signals.guard());
-        let jobs = self.order.jobs.iter().zip(validated).enumerate();
-        let running = stream::iter(jobs).map(async |(index, (job, ready))| (index, self.take_turn(job, ready).await));
-        let mut ended: Vec<_> = running.buffer_unordered(self.order.parallel.max(1)).collect().await;
+        let mut waves: BTreeMap<Wave, Vec<_>> = BTreeMap::new();
+        for (index, (job, ready)) in self.order.jobs.iter().zip(validated).enumerate() {
+            waves.entry(self.wave_of(job, &ready)).or_default().push((index, job, ready));
+        }
+
+        let mut ended = Vec::new();
+        for (wave, jobs) in waves {
+            let running =
+                stream::iter(jobs).map(async |(index, job, ready)| (index, self.take_turn(wave, job, ready).await));
+            ended.append(&mut running.buffer_unordered(self.order.parallel.max(1)).collect().await);
+        }
         ended.sort_by_key(|(index, _)| *index);
         ended.into_iter().map(|(_, result)| result).collect()
     }
 
+    fn wave_of(&self, job: &Job, ready: &Result<Ready, Problem>) -> Wave {
+        let is_empty = || self.observer.pools.view(&job.id, |view| view.desired() == 0) == Some(true);
+        match ready {
+            Ok(Ready::Admitted { admission: Admission::Settled(outcome), .. })
+                if outcome.verdict == Verdict::Refused =>
+            {
+                Wave::LeftAlone
+            }
+            Ok(Ready::Admitted { admission: Admission::Hold(record), .. })
+                if job.goal.intent.rolls() && record.changes_class() && is_empty() =>
+            {
+                Wave::Empty
+            }
+            _ => Wave::Usual,
+        }
+    }
+
+    /// Waits until the worker pool's surge has room for the job's pool, and counts that as rolling.
+    async fn claim_surge(&self, job: &Job) {
+        let has_room = |rolling: &Vec<PoolId>| {
+            self.observer.pools.view(&job.id, |view| surge::has_room_beside(view, rolling.iter())) != Some(false)
+        };
+        if job.goal.intent.rolls() {
+            self.rolling.subscribe().wait_for(has_room).await.ok();
+            self.rolling.send_modify(|rolling| rolling.push(job.id.clone()));
+        }
+    }
+
+    async fn take_turn(&self, wave: Wave, job: &Job, ready: Result<Ready, Problem>) -> Option<PoolResult> {
+        self.claim_surge(job).await;
+        let result = self.run_unless_too_late(wave, job, ready).await;
+        self.rolling.send_modify(|rolling| rolling.retain(|id| *id != job.id));
+        result
+    }
+
     /// Runs the job, unless a signal or another pool's failure has come first.
-    async fn take_turn(&self, job: &Job, ready: Result<Ready, Problem>) -> Option<PoolResult> {
+    async fn run_unless_too_late(&self, wave: Wave, job: &Job, ready: Result<Ready, Problem>) -> Option<PoolResult> {
         if let Some(signal) = self.observer.session.signals.first() {
             self.results.note_exit(Exit::Signal(signal));
             return None;
         }
-        if self.results.exit() != Exit::Done && self.order.stops_at_first_failure() {
+        if self.results.exit() != Exit::Done && self.order.stops_at_first_failure() && wave != Wave::LeftAlone {
             return None;
         }
         let result = match ready {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
+use crate::plan::gardener::surge;
 use crate::plan::guard::turns::{Position, position};
 
 pub struct Queue {
@@ -65,6 +66,9 @@ impl Ticket<'_> {
             queue.iter().filter(|(id, has_turn)| **has_turn || is_ahead(id)).map(|(id, _)| id).collect();
         if let Some(last) = ahead.last().filter(|_| ahead.len() >= self.queue.parallel) {
             return Some(format!("waiting for its turn, after {last}"));
+        }
+        if !surge::has_room_beside(view, ahead.iter().copied()) {
+            return Some("waiting for its turn to use the worker pool's surge".to_owned());
         }
         queue.insert(self.id.clone(), true);
         None

@@ -8,7 +8,7 @@ use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Side};
 use crate::model::values::bound::Amount;
-use crate::plan::gardener::surge;
+
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::{Pool, Unfinished};
 
@@ -58,9 +58,7 @@ impl Case<'_> {
     /// The flags, with the default of `guard` and `replace`: they ignore the `minReadySeconds` of 500 that Gardener sets
     /// and MCM never enforces.
     pub fn options_with_defaults(&self) -> Options {
-        let mut options = self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), ..Options::default() });
-        surge::borrow_by_default(self.goal, self.view, &mut options);
-        options
+        self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), ..Options::default() })
     }
 
     pub fn live_side(&self) -> Side {

@@ -9,6 +9,7 @@ mod replace;
 
 use self::case::{Case, Ruling, is_aborting};
 use self::refusals::{check_options, check_pool};
+use super::gardener::surge;
 use super::goal::{Goal, Intent};
 use super::pools;
 use super::run::rules::Rules;
@@ -17,6 +18,7 @@ use super::strategy;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Purpose, Record, Stop, StopCause, StopStage};
+use crate::model::values::bound::Amount;
 use crate::model::values::time::Time;
 
 pub use self::case::Admission;
@@ -48,9 +50,7 @@ pub fn foresee_update(goal: &Goal, view: &PoolView) -> Result<Record, Problem> {
 fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Problem> {
     record.strategy = pools::of(view).own_strategy(view)?;
     if goal.intent.rolls() {
-        // A pool whose spec says Recreate has asked for its outage.
-        let runs_both_classes = strategy::of(&Rules::new(view, Some(record))?).runs_both_classes();
-        record.options.drain.get_or_insert(runs_both_classes);
+        choose_safe_defaults(goal, view, record)?;
     }
     let rules = Rules::new(view, Some(record))?;
     let desired = match &goal.intent {
@@ -64,6 +64,22 @@ fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Pro
     record.holds_paused = has_much_to_lose && record.replacing.is_none() && (view.is_gardeners() || record.guarded);
     check_options(goal, view, record)?;
     storage::check_room(goal, view, record, desired)
+}
+
+/// Unless its flags or its record say otherwise, a rollout drains, and builds a machine before it deletes one.
+fn choose_safe_defaults(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Problem> {
+    let rules = Rules::new(view, Some(record))?;
+    let options = &mut record.options;
+    // A pool whose spec says Recreate has asked for its outage.
+    options.drain.get_or_insert(strategy::of(&rules).runs_both_classes());
+
+    surge::borrow_by_default(goal, view, options);
+    // No reconcile and no controller cuts the surge of a `replace`, so it needs nobody's leave for one.
+    if record.replacing.is_some() && options.max_surge.is_none() && rules.surge.is_zero() {
+        options.max_surge = Some(Amount::Count(1));
+        options.max_unavailable.get_or_insert(Amount::Count(0));
+    }
+    Ok(())
 }
 
 /// Refuses a record that is damaged or from a later release.

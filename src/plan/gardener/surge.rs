@@ -29,13 +29,28 @@ fn of_worker_pool(view: &PoolView) -> u32 {
 /// may miss 1 machine, can borrow 1, and a zone with 1 and 0 can borrow none. No reconcile cuts the surge of a
 /// `replace`.
 pub fn with_loan(goal: &Goal, view: &PoolView) -> Option<u32> {
-    let own = own_bounds(view).filter(|_| view.is_gardeners() && goal.is_one_at_a_time)?;
+    let own = own_bounds(view).filter(|_| view.is_gardeners())?;
     let is_replace = matches!(goal.intent, Intent::Replace(_)) || view.split.is_some();
     let safe = if goal.has_fence_policy || is_replace { u32::MAX } else { own.ceiling - own.floor };
-    Some(of_worker_pool(view).min(safe)).filter(|surge| *surge > own.surge())
+    // Zones that roll side by side borrow only what it takes to build first.
+    let share = if goal.is_one_at_a_time { u32::MAX } else { 1 };
+    Some(of_worker_pool(view).min(safe).min(share)).filter(|surge| *surge > own.surge())
 }
 
 /// Has the zone surge as far as it may, unless the operator has chosen a surge.
 pub fn borrow_by_default(goal: &Goal, view: &PoolView, options: &mut Options) {
     options.max_surge = options.max_surge.or_else(|| with_loan(goal, view).map(Amount::Count));
+}
+
+/// Whether the worker pool's surge has room for this zone beside those of the `rolling` pools that are its zones too.
+///
+/// A surge of 2 over three zones gives them 1, 1 and 0. The third borrows 1, so any two of them can roll together.
+pub fn has_room_beside<'a>(view: &PoolView, rolling: impl Iterator<Item = &'a PoolId>) -> bool {
+    let share_of = |zone: &PoolView| own_bounds(zone).filter(|own| own.desired > 0).map_or(0, |own| own.surge().max(1));
+    let zones = view.zones();
+    let siblings =
+        rolling.filter(|id| zones.contains(id) && *id != view.id).filter_map(|id| PoolView::of(view.snapshot, id));
+    let taken: u32 = siblings.map(|zone| share_of(&zone)).sum();
+    let whole = of_worker_pool(view);
+    taken == 0 || whole == 0 || taken + share_of(view) <= whole
 }

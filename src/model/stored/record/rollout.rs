@@ -159,6 +159,10 @@ impl Record {
         !self.source.template.same_machines(&self.target.template)
     }
 
+    pub fn changes_class(&self) -> bool {
+        self.source.template.class() != self.target.template.class()
+    }
+
     /// Whether the rollout is to remove this machine, whose set has this template.
     pub fn retires(&self, template: &Template, machine: &Machine) -> bool {
         let is_chosen = self.replacing.as_ref().is_some_and(|replacing| replacing.is_chosen(machine));
