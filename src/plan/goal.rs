@@ -27,6 +27,8 @@ pub struct Goal {
     pub has_fence_policy: bool,
     /// Whether the command rolls no other pool at the same time.
     pub is_one_at_a_time: bool,
+    /// False if `-l` or `--all` has chosen the pool.
+    pub is_named: bool,
     /// Whether the command names another cluster for the Nodes.
     pub names_node_cluster: bool,
     /// Whether the run takes place on a copy of the pool, for a dry run. It changes only the words of the result.
@@ -47,6 +49,7 @@ impl Goal {
             label_key: None,
             has_fence_policy: false,
             is_one_at_a_time: true,
+            is_named: true,
             names_node_cluster: false,
             is_rehearsal: false,
         }

@@ -13,7 +13,8 @@ use crate::report::Ui;
 /// Roll a pool to an earlier revision, or reverse its unfinished rollout
 ///
 /// With a rollout unfinished, paused or not, it reverses that, with no gates. Otherwise it goes to the revision before.
-/// Straight after a rollback it needs --to-revision, as the revision before is then the bad one.
+/// Straight after a rollback it needs --to-revision, as the revision before is then the bad one. With -l or --all
+/// and no revision, it only reverses unfinished rollouts, and exits 1 if it has left a pool alone.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # Go back one revision

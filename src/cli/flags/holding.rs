@@ -39,7 +39,12 @@ fn parallel(text: &str) -> Result<u16, String> {
 
 impl Holding {
     pub fn goal(&self, intent: Intent) -> Goal {
-        Goal { take_over: self.take_over, allow_managed: self.writing.allow_managed, ..Goal::new(intent) }
+        Goal {
+            is_named: !self.pools.by_labels(),
+            take_over: self.take_over,
+            allow_managed: self.writing.allow_managed,
+            ..Goal::new(intent)
+        }
     }
 
     pub fn order(&self, jobs: Vec<Job>) -> Order {

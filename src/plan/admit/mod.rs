@@ -145,6 +145,7 @@ fn decide(case: &Case, now: Time) -> Ruling {
         }
         (Intent::Abort | Intent::Rollback(None), Some(record)) => case.reverse(record),
         (Intent::Abort, None) => case.nothing(format!("{id} has no unfinished rollout to reverse")),
+        (Intent::Rollback(None), None) if !case.goal.is_named => case.leave_at_rest(),
         (Intent::Rollback(number), _) => case.to_revision(*number),
         (Intent::Resume { .. }, _) => case.resume(),
         (Intent::Pause { .. }, _) => case.pause(),

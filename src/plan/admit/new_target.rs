@@ -126,6 +126,17 @@ impl Case<'_> {
         }
     }
 
+    /// The update that is being taken back may never have reached this pool, whose revision before would be an older one.
+    pub fn leave_at_rest(&self) -> Ruling {
+        let id = self.view.id;
+        let way_back = match self.to_revision(None) {
+            Ok(_) => format!("to take it back a revision: `mcmctl rollback {id}`"),
+            Err(_) => format!("to see its revisions: `mcmctl history {id}`"),
+        };
+        let problem = Problem::new(format!("{id} has no unfinished rollout, and goes back only if it is named"));
+        Ok(Admission::Settled(Outcome::of(Verdict::Refused, problem.hint(way_back))))
+    }
+
     pub fn to_revision(&self, number: Option<u64>) -> Ruling {
         let id = self.view.id;
         let revisions = self.view.revisions()?;
