@@ -153,7 +153,7 @@ fn show_for_guard(cluster: Sandbox, session: &Session, ui: &Rc<Ui>, is_over: Rc<
         let tell = |news: &str| ui.console.err(&Line::new(Tone::Aside, format!("sandbox: {news}")));
         gardener::show_bad_update(&cluster, &namespace, tell).await;
         is_over.set(true);
-        signals.raise(Signal::SIGTERM as u8);
+        signals.raise(Signal::SIGINT as u8);
     })
 }
 

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
+use crate::model::problem::Exit;
 use crate::model::stored::record::{Criteria, Options};
 use crate::model::values::approval::Approval;
 use crate::model::values::time::Time;
@@ -109,6 +110,12 @@ impl Intent {
     /// Whether it is a guard that outlives its rollouts, and so waits out what would end any other command.
     pub fn is_lasting_guard(&self) -> bool {
         matches!(self, Self::Guard { once: false })
+    }
+
+    /// Whether a guard that ends in this way leaves its marks and its holds to the next. Only Ctrl-C means to end guarding.
+    pub fn expects_next_guard(&self, exit: Exit) -> bool {
+        const SIGINT: u8 = 2;
+        self.is_lasting_guard() && exit != Exit::Signal(SIGINT)
     }
 }
 

@@ -49,11 +49,19 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, orders: &Orders) -> Resul
         say(session, "guarding no pool yet, since none matches".to_owned());
     }
 
-    tokio::select! {
+    let result = tokio::select! {
         biased;
         result = supervise(&post, sentries) => result,
         never = keep_looking(&post) => match never {},
+    };
+    if post.leaves_its_marks() && !post.wanted.borrow().is_empty() {
+        say(
+            session,
+            "the pools stay marked, so their updates wait for the next guard; `mcmctl release --all` ends that"
+                .to_owned(),
+        );
     }
+    result
 }
 
 fn say(session: &Session, message: String) {

@@ -101,6 +101,10 @@ impl<'a> Post<'a> {
         self.ending.borrow().or_else(|| self.observer.session.signals.first().map(Exit::Signal))
     }
 
+    pub fn leaves_its_marks(&self) -> bool {
+        self.ending().is_some_and(|exit| self.orders.goal.intent.expects_next_guard(exit))
+    }
+
     /// Does the work, unless the guard has to end first.
     pub async fn unless_ending<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut ending = self.ending.subscribe();

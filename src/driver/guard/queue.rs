@@ -53,7 +53,7 @@ impl Ticket<'_> {
         let rank = |view: &PoolView| match position(view) {
             Position::InLine { has_begun } => Ok((!has_begun, view.id.clone())),
             Position::Blocked(reason) => Err(Some(reason)),
-            Position::NeedsNoTurn => Err(None),
+            Position::NeedsNoTurn | Position::Empty => Err(None),
         };
         let own_rank = match rank(view) {
             Ok(rank) => rank,

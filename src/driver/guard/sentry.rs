@@ -39,8 +39,9 @@ impl Sentry<'_> {
             self.post.results.refuse(&Job::new(self.id.clone(), &self.post.orders.goal), problem);
             self.post.end_with(exit);
         }
-        // A guard that has taken this one's place needs the mark.
-        if self.lease.state.lost().is_none() {
+        // A guard that has taken this one's place needs the mark, and so does one that is yet to come.
+        let stays_guarded = self.post.leaves_its_marks() && self.post.wants(&self.id);
+        if self.lease.state.lost().is_none() && !stays_guarded {
             let unmarked =
                 timeout(UNMARK_LIMIT, observer.pools.write_until_settled(&self.id, marks::next_to_take_off)).await;
             if !matches!(unmarked, Ok(Ok(()))) {

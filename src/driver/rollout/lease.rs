@@ -96,9 +96,7 @@ impl SeenLease {
     pub fn busy(&self, LeaseId { pool, is_guards }: &LeaseId) -> Problem {
         if *is_guards {
             let problem = Problem::new(format!("another mcmctl is guarding {pool}: {}", self.holder));
-            return problem
-                .exit(Exit::Busy)
-                .hint("stop that guard first; a signal makes it take its mark off the pools");
+            return problem.exit(Exit::Busy).hint("stop that guard first");
         }
         Problem::new(format!("another mcmctl is driving {pool}: {}", self.holder))
             .exit(Exit::Busy)

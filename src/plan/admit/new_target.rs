@@ -2,6 +2,8 @@
 
 use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting};
 use super::refusals::refuse_if_managed;
+use crate::model::event::Outcome;
+use crate::model::event::Verdict;
 use crate::model::objects::template::Template;
 use crate::model::problem::{Problem, machines};
 use crate::model::stored::history;

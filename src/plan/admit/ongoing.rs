@@ -100,7 +100,8 @@ impl Case<'_> {
                     return self.stay_at_canary();
                 }
                 let mut record = record.clone();
-                record.options.stop_after_canary &= !record.canary_passed;
+                let is_approved = record.canary_passed || record.stopped_for() == Some(StopCause::Canary);
+                record.options.stop_after_canary &= !is_approved;
                 self.continued(record)
             }
             None if self.view.state() == State::Paused => hold(self.in_place()),

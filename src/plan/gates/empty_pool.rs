@@ -24,6 +24,21 @@ impl Gate for EmptyPool {
             let because = "the pool has grown, so the gates apply after all, even if it is emptied again";
             return Step::edit(storage::with_record(view, &record), because).into();
         }
+        // Under a manager the stop would fail a hibernated Shoot, and the template is not ours to keep back.
+        if is_empty
+            && record.began_empty
+            && record.options.stop_after_canary
+            && record.changes_class()
+            && view.manager().is_none()
+            && !rollout.goal.intent.is_guard()
+        {
+            let message = format!(
+                "{} has no machine to try class {} on, and awaits approval",
+                view.id,
+                record.target.template.class()
+            );
+            return Judgement::Stop(Halt { cause: StopCause::Canary, outcome: Outcome::ok(Verdict::Paused, message) });
+        }
         if is_empty && !record.began_empty && has_open_gate(rollout, memory) {
             let outcome = Outcome::of(Verdict::Paused, emptied(view, record));
             return Judgement::Stop(Halt { cause: StopCause::Interrupted, outcome });

@@ -4,6 +4,11 @@ use super::work;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::stored::record::{Record, StopCause};
+use crate::model::values::time::Time;
+use std::time::Duration;
+
+/// Gardener updates the zones of a worker pool one after another, within this time.
+const SPREAD_OF_AN_UPDATE: Duration = Duration::from_secs(30);
 
 /// Where a pool that the guard has work on stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +17,8 @@ pub enum Position {
     NeedsNoTurn,
     /// It cannot go on, for this reason, until a person or the Shoot changes something.
     Blocked(String),
+    /// It has no machine, and so takes no turn. It waits for the zones that have some.
+    Empty,
     /// It goes when its turn comes. A pool that has new machines already comes before one that has none.
     InLine { has_begun: bool },
 }
@@ -24,8 +31,28 @@ pub fn position(view: &PoolView) -> Position {
     let trouble_in = |zone: PoolId| trouble(&PoolView::of(view.snapshot, &zone)?);
     match work::why_stalled(view).or_else(|| other_zones.filter_map(trouble_in).next()) {
         Some(reason) => Position::Blocked(reason),
+        None if view.desired() == 0 => Position::Empty,
         None => Position::InLine { has_begun: view.record.is_some_and(|record| record.canary_passed) },
     }
+}
+
+/// Why an empty zone does not take its update yet. It could try no image, and would wake on whichever it has.
+pub fn why_empty_zone_waits(view: &PoolView, now: Time) -> Option<String> {
+    let zones = view.zones();
+    if zones.len() < 2 || position(view) != Position::Empty {
+        return None;
+    }
+
+    let siblings = zones.iter().filter_map(|zone| PoolView::of(view.snapshot, zone)).filter(|zone| zone.desired() > 0);
+    let updating: Vec<PoolView> = siblings.filter(work::has_any).collect();
+    let has_passed =
+        |zone: &PoolView| work::current_record(zone).is_some_and(|record| record.canary_passed && !record.at_canary());
+    if let Some(first) = updating.first() {
+        return (!updating.iter().any(has_passed))
+            .then(|| format!("waiting for {} to try the update, since this zone is empty", first.id));
+    }
+    let has_just_come = view.target.is_none_or(|target| now.since(target.set.meta.created) < SPREAD_OF_AN_UPDATE);
+    has_just_come.then(|| "waiting to see whether a zone with machines gets the update too".to_owned())
 }
 
 /// What about this zone keeps the others of its worker pool from beginning. They are about to get the same image.

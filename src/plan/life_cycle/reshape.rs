@@ -121,8 +121,8 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
     let proven = gates::proof(rollout).count(target);
     let has_failed = (cause.is_failure() || record.failure().is_some()) && !is_scaling(rollout);
     // The controller sees a `replace` as a single set, which it leaves alone.
-    let controller_follows =
-        pools::of(view).has_controller() && record.options.park != Some(Park::Held) && view.split.is_none();
+    let stays_held = record.options.park == Some(Park::Held) || memory.awaits_next_guard(&rollout.goal.intent);
+    let controller_follows = pools::of(view).has_controller() && !stays_held && view.split.is_none();
     let is_full = target.set.replicas >= rollout.desired();
     let is_unsafe_to_pause = controller_follows && (is_full || proven == 0);
 

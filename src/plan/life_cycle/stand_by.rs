@@ -7,6 +7,7 @@ use super::out_of_sight;
 use super::reshape;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
+use crate::plan::guard::turns;
 use crate::plan::guard::work;
 use crate::plan::pools;
 use crate::plan::run::memory::Memory;
@@ -26,7 +27,11 @@ pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
     }
     // A pool that is emptied in mid-rollout is for the gates to judge.
     let is_under_way = memory.is_rolling();
-    let of_its_own = || work::why_stalled(rollout.view).or_else(|| lack_of_sight(rollout));
+    let of_its_own = || {
+        work::why_stalled(rollout.view)
+            .or_else(|| turns::why_empty_zone_waits(rollout.view, rollout.now))
+            .or_else(|| lack_of_sight(rollout))
+    };
     if is_under_way { memory.awaits_turn.clone() } else { of_its_own().or_else(|| memory.awaits_turn.clone()) }
 }
 

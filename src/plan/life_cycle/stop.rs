@@ -110,6 +110,9 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
     if guard_stays(rollout, memory) {
         return Some("the guard stands by");
     }
+    if memory.awaits_next_guard(&rollout.goal.intent) {
+        return Some("its update waits for the next guard");
+    }
     if cause.is_failure() && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }

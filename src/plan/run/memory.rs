@@ -11,6 +11,7 @@ use crate::model::objects::template::stable_hash;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::time::Time;
+use crate::plan::goal::Intent;
 use crate::plan::step::{Action, Batch, Closing, Eviction, Step};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -240,6 +241,12 @@ impl Memory {
     /// Whether the run is stopping because the cluster refused something, and not because the rollout failed.
     pub fn has_met_an_error(&self) -> bool {
         self.halt.as_ref().is_some_and(|halt| halt.outcome.exit == Exit::Error)
+    }
+
+    /// Whether a signal stops a guard's run that the next guard is to take up.
+    pub fn awaits_next_guard(&self, intent: &Intent) -> bool {
+        let exit = self.halt.as_ref().map(|halt| halt.outcome.exit);
+        exit.is_some_and(|exit| matches!(exit, Exit::Signal(_)) && intent.expects_next_guard(exit))
     }
 
     /// Notices that the run holds the pool, and that the rollout has been reversed or the pool resized.
