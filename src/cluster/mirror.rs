@@ -147,6 +147,11 @@ impl Mirror {
         }
         // Sets first: a set that shows its spec as observed has had its Machines made before they are listed.
         self.relist(&scope(Kind::Set, sets.unwrap_or_default())).await?;
+        // The selector does not find the sets that are put aside.
+        let aside = self.view(id, |view| Vec::from_iter(view.sets_aside().map(|set| set.set.name().to_owned())));
+        for name in aside.unwrap_or_default() {
+            self.reread(Kind::Set, &name).await?;
+        }
         self.relist(&scope(Kind::Machine, machines)).await.map(drop)
     }
 

@@ -82,7 +82,7 @@ pub fn in_full(snapshot: &Snapshot, namespace: &str, typed: &PoolName) -> PoolNa
 
 pub fn resolve_exactly(snapshot: &Snapshot, namespace: &str, wanted: &PoolName) -> Result<PoolId, Problem> {
     let name = &wanted.name;
-    let owner = snapshot.sets.get(name).and_then(|set| set.meta.controller());
+    let owner = snapshot.sets.get(name).and_then(|set| set.owner());
     let exists =
         |id: &PoolId| (id.kind == PoolKind::Deployment || owner.is_none()) && PoolView::of(snapshot, id).is_some();
     let kinds = [PoolKind::Deployment, PoolKind::Bare]
@@ -178,7 +178,7 @@ pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(Pool
     let set_name = machine.meta.controller().map(|set| set.name.as_str()).or(machine.detached_from());
     let set = set_name.and_then(|set| snapshot.sets.get(set));
     let set = set.ok_or_else(|| Problem::new(format!("the Machine {} belongs to no pool", machine.name())))?;
-    let pool = match set.meta.controller() {
+    let pool = match set.owner() {
         Some(deployment) => snapshot.place.pool(PoolKind::Deployment, &deployment.name),
         None => snapshot.place.pool(PoolKind::Bare, set.name()),
     };

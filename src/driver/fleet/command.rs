@@ -16,10 +16,7 @@ use crate::driver::session::Session;
 use crate::manifest::Manifest;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
-use crate::plan::admit::{Admission, admit};
-use crate::plan::goal::Intent;
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
     let (exit, entries) = run_pools(session, pools, &mut order).await?;

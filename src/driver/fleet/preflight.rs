@@ -10,7 +10,7 @@ use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::gardener::findings::needs_fence_policy;
-use crate::plan::goal::{Goal, Intent};
+use crate::plan::goal::Goal;
 use crate::plan::preflight::findings;
 
 /// A pool that is about to be held.

@@ -58,6 +58,9 @@ fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<S
         let names = list_some(strays.into_iter(), 3);
         notes.push(format!("a `replace` has left {names} outside the set; `mcmctl release {id}` mends that"));
     }
+    if summary.state == State::Released && view.sets_aside().next().is_some() {
+        notes.push(format!("the controller does not see a set that is put aside; `mcmctl resume {id}` mends that"));
+    }
     if summary.has_dead_guard() {
         notes.push(format!(
             "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"

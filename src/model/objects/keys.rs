@@ -54,6 +54,8 @@ pub const DRAIN: &str = "mcmctl/drain";
 pub const CORDON: &str = "mcmctl/cordon";
 /// On a Machine that `replace` has taken out of its set, so that the set builds another: the name of that set.
 pub const DETACHED: &str = "mcmctl/detached";
+/// On a set that a stop has taken out of its deployment, so that the paused controller leaves it alone.
+pub const ASIDE: &str = "mcmctl/aside";
 /// On a deployment: the Machines and Nodes that `replace` has been asked to replace.
 pub const REPLACED: &str = "mcmctl/replaced";
 /// On a Machine whose priority mcmctl lowered: the priority to put back.

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::keys;
 use super::kind::Kind;
+use super::meta::Owner;
 use super::meta::{Meta, count, items, text};
 use super::template::Template;
 use crate::model::stored::format::Unreadable;
@@ -156,6 +157,17 @@ impl Set {
     /// MCM creates no machine for a frozen set.
     pub fn is_frozen(&self) -> bool {
         self.meta.labels.get(keys::FREEZE).is_some_and(|value| value == "True")
+    }
+
+    /// The deployment that a stop has taken it out of, and to whose pool it still belongs.
+    pub fn aside_from(&self) -> Option<&Owner> {
+        self.meta.annotation(keys::ASIDE).filter(|_| self.meta.controller().is_none())?;
+        self.meta.owners.iter().find(|owner| owner.kind == Kind::Deployment.name())
+    }
+
+    /// The object whose pool it is part of, unless it is a pool by itself.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.meta.controller().or_else(|| self.aside_from())
     }
 
     /// Whether the fence policy lets nobody but mcmctl resize it.

@@ -112,7 +112,11 @@ impl Snapshot {
     }
 
     pub fn ownerless_sets(&self) -> impl Iterator<Item = &Set> {
-        self.owned_sets.get("").filter(|set| set.meta.controller().is_none())
+        self.owned_sets.get("").filter(|set| set.owner().is_none())
+    }
+
+    pub fn sets_aside_from<'a>(&'a self, deployment: &'a Deployment) -> impl Iterator<Item = &'a Set> {
+        self.owned_sets.get("").filter(|set| set.aside_from().is_some_and(|owner| owner.uid == deployment.meta.uid))
     }
 
     /// The sets that carry the record of a bare rollout from or to this name. A deployment may have adopted one since.

@@ -66,7 +66,7 @@ impl Selector {
         })
     }
 
-    fn keys(&self) -> impl Iterator<Item = &String> {
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
         self.0.iter().map(|expression| match expression {
             Expression::Exists(key)
             | Expression::DoesNotExist(key)

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting, settled};
 use super::refusals::{check_expected_target, check_is_given, check_resize};
 use crate::model::event::{Outcome, Verdict};
+use crate::model::pool::view::SetView;
 use crate::model::pool::view::State;
 use crate::model::problem::Problem;
 use crate::model::stored::record::CordonsLeft;
@@ -131,7 +132,12 @@ impl Case<'_> {
     /// Whether `pause` would change anything in a pool that is paused already.
     fn has_more_to_do_for(&self, record: &Record) -> bool {
         let is_to_be_held = self.goal.options.park == Some(Park::Held) && self.pool.has_controller();
-        is_to_be_held || record.cordons_left() == Some(CordonsLeft::OutOfReach)
+        // Release 0.1.0 paused a pool on its target whatever that had shown.
+        let would_grow_unproven = self.pool.has_controller()
+            && record.stopped_short_of_proof()
+            && !self.view.is_parked_on_source()
+            && self.view.target.is_some_and(SetView::is_live);
+        is_to_be_held || would_grow_unproven || record.cordons_left() == Some(CordonsLeft::OutOfReach)
     }
 
     pub fn release(&self, finish: bool) -> Ruling {
@@ -159,7 +165,8 @@ impl Case<'_> {
         if needs_mcmctl && !is_complete {
             return Err(ways_out(Problem::new(format!("{id} is in mid-rollout, and no controller would finish it"))));
         }
-        if self.view.is_parked_on_source() && !finish {
+        let target_is_empty = self.view.target.is_none_or(|target| !target.is_live());
+        if self.view.is_parked_on_source() && target_is_empty && !finish {
             return at_once(reversed(self.goal, self.view, record));
         }
         let was_reverted = *by_controller && record.is_abort();

@@ -21,6 +21,8 @@ use self::workloads::Workloads;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Record;
+use crate::model::stored::record::Stop;
+use crate::model::stored::record::StopCause;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
@@ -63,4 +65,14 @@ pub fn is_open(view: &PoolView, record: &Record) -> bool {
     let awaits_canary = record.options.canary.is_some() && !record.canary_passed;
     let awaits_check = record.options.check && passed < view.desired() as usize;
     !record.began_empty && (awaits_canary || awaits_check)
+}
+
+/// Whether a rollout that stops now has shown that its target works.
+pub fn target_has_passed(rollout: &Rollout, stop: &Stop) -> bool {
+    let record = rollout.record;
+    if matches!(stop.cause, StopCause::Failed | StopCause::Undone) || record.at_canary() {
+        return false;
+    }
+    let is_proven = |target| proof(rollout).count(target) > 0 && workloads::have_run_on(rollout, target);
+    stop.target_has_passed || record.canary_passed || rollout.view.target.is_some_and(is_proven)
 }

@@ -1,6 +1,7 @@
 //! The Pods that have been moved have to become ready again. `--timeout` is how long they get.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
@@ -9,6 +10,7 @@ use crate::model::pods::owner::{WorkloadId, WorkloadName};
 use crate::model::pods::pod::Pod;
 use crate::model::pool::view::SetView;
 use crate::model::stored::record::Record;
+use crate::plan::run::drain_memory::DrainMemory;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::recovery::Recovery;
 use crate::plan::run::rollout::Rollout;
@@ -95,4 +97,22 @@ pub fn canary_is_loaded(rollout: &Rollout, memory: &Memory, canary: u32) -> bool
     let drained = rollout.view.withdrawn().filter(is_drained).count() as u32;
     let has_recovered = |pods| Recovery { record: rollout.record, pods, memory: &memory.course.drains }.is_complete();
     drained >= drains_for_canary(rollout, canary) && rollout.surroundings.pods.current().is_some_and(has_recovered)
+}
+
+/// Whether the Pods have been seen to work on the target, or there are none to try. Under `--no-drain` nobody asks.
+pub fn have_run_on(rollout: &Rollout, target: SetView) -> bool {
+    if rollout.rules.drain.is_none() {
+        return true;
+    }
+    let Some(pods) = rollout.surroundings.pods.last_seen() else { return false };
+    let ready_workloads_on = |set: SetView| -> BTreeSet<WorkloadId> {
+        let on_its_nodes = set.members.living().filter_map(Machine::node).flat_map(|node| pods.to_move(node));
+        on_its_nodes.filter(|pod| pod.is_ready()).filter_map(Pod::replica_of).collect()
+    };
+
+    let on_target = ready_workloads_on(target);
+    let had_none_to_try = rollout.view.old_sets().all(|old| ready_workloads_on(old).is_empty());
+    let recovery = Recovery { record: rollout.record, pods, memory: &DrainMemory::default() };
+    let every_missing_pod_can_run = recovery.short_workloads().all(|workload| on_target.contains(&workload));
+    every_missing_pod_can_run && (had_none_to_try || !on_target.is_empty())
 }

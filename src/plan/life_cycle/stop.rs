@@ -10,6 +10,7 @@ use crate::model::stored::record::CordonsLeft;
 use crate::model::stored::record::{OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
 use crate::plan::drain::obstacle::Obstacle;
+use crate::plan::gates;
 use crate::plan::goal::Intent;
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::reversal::given_up;
@@ -72,6 +73,7 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
 
     stop.stage = StopStage::Complete;
     stop.pause_asked |= view.is_paused_by_operator();
+    stop.target_has_passed = !memory.course.has_undone_update && gates::target_has_passed(rollout, &stop);
     stop.has_blocked_drain |= has_undrainable_machine(rollout, memory);
     stop.cordons = view.withdrawn().next().map(|_| CordonsLeft::OutOfReach);
     if stop.at.is_none() && (record.stop.is_none() || !goal.intent.leaves_it_stopped()) {
@@ -128,7 +130,7 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
     if record.stop.as_ref().is_some_and(|stop| stop.has_blocked_drain) {
         return Some("the controller could delete a machine that cannot be drained");
     }
-    strategy::of(&rollout.rules).harm_of_pausing(rollout)
+    pools::of(rollout.view).harm_of_pausing(rollout, record)
 }
 
 /// The result of a run whose record says that it has stopped.

@@ -1,12 +1,13 @@
 //! What an operator has to know about a paused rollout: what the controller will do to it, and what it has done.
 
 use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::machines;
 use crate::plan::run::reversal::is_gardeners_update;
 
 pub fn notes(view: &PoolView) -> Vec<String> {
-    [effect_on_shoot(view), about_growth(view), about_detached_machines(view)].concat()
+    [effect_on_shoot(view), about_growth(view), about_detached_machines(view), about_sets_aside(view)].concat()
 }
 
 /// Tells of the cordons that a stop could not lift.
@@ -29,6 +30,17 @@ fn about_detached_machines(view: &PoolView) -> Vec<String> {
         format!("{} is outside its set, so it stays even if the pool is hibernated or scaled to 0", machine.name())
     };
     detached.map(note).take(3).collect()
+}
+
+fn about_sets_aside(view: &PoolView) -> Vec<String> {
+    let note = |set: SetView| {
+        format!(
+            "{} is put aside with {}, which the pool keeps on top of its replicas",
+            set.set.name(),
+            machines(set.set.replicas as usize)
+        )
+    };
+    view.sets_aside().map(note).collect()
 }
 
 /// Gardener waits in vain for a pool that has stopped.
@@ -91,6 +103,10 @@ fn about_growth(view: &PoolView) -> Vec<String> {
     if view.is_parked_on_source() {
         return vec![format!("the pool has its old template back for now, and grows on class {source}")];
     }
+    if !record.stopped_short_of_proof() {
+        return vec![format!("the paused pool grows on {target}, which has passed")];
+    }
+
     let mut notes = Vec::new();
     let replicas = view.target.map_or(0, |target| target.set.replicas);
     if let Some(before) = record.stop.as_ref().and_then(|stop| stop.paused_with).filter(|before| replicas > *before) {
@@ -100,7 +116,10 @@ fn about_growth(view: &PoolView) -> Vec<String> {
     let prevent = format!("to prevent that: `mcmctl pause {id} --park=held`");
     notes.push(match replicas {
         0 => format!("if the paused pool is scaled to 0 and up again, it wakes on {target}; {prevent}"),
-        _ => format!("if the autoscaler grows the paused pool, it gets machines of {target} with no gate; {prevent}"),
+        _ if view.sets_in_use() > 1 => format!(
+            "if the paused pool grows, it gets machines of {target} with no gate; `mcmctl pause {id}` prevents that"
+        ),
+        _ => format!("the paused pool has only machines of {target}, and grows on that"),
     });
     notes
 }

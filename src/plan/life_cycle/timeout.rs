@@ -5,7 +5,6 @@ use crate::model::values::duration;
 use crate::model::values::time::Time;
 use crate::plan::diagnose::{diagnose, excused_until, is_neglected};
 use crate::plan::gates;
-use crate::plan::goal::Intent;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
 use crate::plan::run::recovery::Recovery;

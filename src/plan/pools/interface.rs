@@ -66,6 +66,11 @@ pub trait Pool {
     /// Makes a set of the proven class again, for a stopped pool that has none left to grow on.
     fn restore_proven_set(&self, rollout: &Rollout) -> Step;
 
+    /// Why a paused controller would harm the pool however its sets were arranged. `record` says why the run has stopped.
+    fn harm_of_pausing(&self, _rollout: &Rollout, _record: &Record) -> Option<&'static str> {
+        None
+    }
+
     /// The last steps of a stop that does not leave the pool held. `record` already says why the run has stopped.
     fn pause(&self, rollout: &Rollout, memory: &mut Memory, record: Record, may_write_sets: bool) -> Step;
 

@@ -30,6 +30,8 @@ pub struct Memory {
     pub holds_paused: bool,
     /// Whether a reconcile has given the controller the pool for a moment.
     pub was_reconciled: bool,
+    /// A set that was put aside is back, and the controller has yet to be given time to see that.
+    pub has_returned_a_set: bool,
     /// Why a guard's rollout may not replace machines yet, as the driver sees it.
     pub awaits_turn: Option<String>,
     /// Whose run this is, once the driver has found out.

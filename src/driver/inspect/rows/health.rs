@@ -126,9 +126,17 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
         _ if view.split.is_none() && summary.state == State::Released && view.detached().next().is_some() => {
             (Course::Detached, "a replacement has left machines outside their set", None)
         }
+        _ if summary.state == State::Released && view.sets_aside().next().is_some() => {
+            (Course::Detached, "a stop has left a set outside its deployment", None)
+        }
         _ => return None,
     };
-    Some(Health::problem(course, message, since))
+
+    let (has, should_have) = (view.replicas(), view.desired());
+    let is_short = summary.abandoned && has < should_have;
+    let shortfall =
+        is_short.then(|| format!("; it is held, and has {has} of the {should_have} machines that it should have"));
+    Some(Health::problem(course, format!("{message}{}", shortfall.unwrap_or_default()), since))
 }
 
 /// What a rollout is doing while no machine is coming or going.

@@ -25,6 +25,7 @@ impl<'a> PoolView<'a> {
         let adoptable = snapshot.ownerless_sets().filter(|set| set.meta.deleted.is_none());
         let mut sets: Vec<SetView> = (snapshot.sets_of(deployment).chain(adoptable))
             .filter(|set| !deployment.selector.is_empty() && deployment.selector.matches(&set.meta.labels))
+            .chain(snapshot.sets_aside_from(deployment))
             .map(|set| SetView::new(snapshot, set))
             .collect();
         sets.sort_by_key(|view| (view.set.meta.created, view.set.name()));

@@ -41,7 +41,7 @@ pub struct PoolView<'a> {
     /// The object that speaks for the pool: the deployment, or the bare set with the newest record.
     pub head: &'a Workload,
     pub record: Option<&'a Record>,
-    /// Oldest first. A deployment's include the ownerless ones that it will adopt.
+    /// Oldest first. A deployment's include the ownerless ones that it will adopt, and those that are put aside.
     pub sets: Vec<SetView<'a>>,
     pub target: Option<SetView<'a>>,
     /// During a rename, the set that takes over the pool's name.
@@ -106,6 +106,10 @@ impl<'a> PoolView<'a> {
 
     pub fn sets_in_use(&self) -> usize {
         self.sets.iter().filter(|set| set.set.replicas > 0).count()
+    }
+
+    pub fn sets_aside(&self) -> impl Iterator<Item = SetView<'a>> {
+        self.sets.iter().copied().filter(|set| set.set.aside_from().is_some())
     }
 
     /// Whether the controller has acted on the current spec of the pool and of each of its sets.

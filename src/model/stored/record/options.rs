@@ -126,7 +126,7 @@ pub enum OnFailure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub enum Park {
-    /// The controller follows the replicas, and gives any growth to a canary
+    /// The controller follows the replicas, on a class that has passed
     Paused,
     /// The pool neither scales nor changes until mcmctl runs on it again
     Held,

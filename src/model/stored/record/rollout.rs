@@ -178,6 +178,12 @@ impl Record {
         if self.is_abort() { &self.target } else { &self.source }
     }
 
+    /// Whether the rollout has stopped on its way to machines that must not get the pool's growth.
+    pub fn stopped_short_of_proof(&self) -> bool {
+        let has_passed = self.stop.as_ref().is_none_or(|stop| stop.target_has_passed);
+        self.replaces_machines() && !self.is_abort() && !has_passed
+    }
+
     /// The name under which a bare pool will be found when the rollout has ended.
     pub fn final_name(&self) -> Option<&str> {
         let bare = self.bare.as_ref()?;

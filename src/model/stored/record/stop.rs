@@ -69,6 +69,9 @@ pub struct Stop {
     /// A person has asked for a pause, whatever else has stopped the rollout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause_asked: bool,
+    /// The target has shown that it works, so the stopped pool may grow on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_has_passed: bool,
     /// An old machine cannot be drained, and a paused controller must not delete it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_blocked_drain: bool,
@@ -95,6 +98,7 @@ impl Stop {
             at: None,
             by: None,
             pause_asked: cause == StopCause::Operator,
+            target_has_passed: false,
             has_blocked_drain: false,
             cordons: None,
             parked_revision: None,

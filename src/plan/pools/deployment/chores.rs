@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::aside;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
@@ -27,6 +28,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     let revision = view.revision();
     let returned = if view.split.is_some() { detach::return_failed(view) } else { detach::return_all(view) };
     returned
+        .then(|| aside::bring_all_back(view, memory))
         .then(|| release_estranged_set(view))
         .then(|| adopt_set(view, memory))
         .then(|| add_hash_labels(view))

@@ -1,8 +1,10 @@
 //! A pool that is a MachineDeployment. mcmctl takes it from the controller, and gives it back.
 
 mod admission;
+mod aside;
 pub mod chores;
 mod hold;
+mod parking;
 mod pause;
 pub mod release;
 pub mod status;
@@ -90,6 +92,10 @@ impl Pool for MachineDeployment {
             Some(_) if !rollout.goal.intent.is_guard() => Step::Done,
             _ => chores::create_set(rollout, &rollout.record.proven_side().template),
         }
+    }
+
+    fn harm_of_pausing(&self, rollout: &Rollout, record: &Record) -> Option<&'static str> {
+        parking::choose(rollout, record).err()
     }
 
     fn pause(&self, rollout: &Rollout, memory: &mut Memory, record: Record, may_write_sets: bool) -> Step {

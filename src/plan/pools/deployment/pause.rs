@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::aside;
 use super::chores;
+use super::parking;
+use super::parking::Parking;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::meta::count;
@@ -12,15 +15,23 @@ use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::{CATCH_UP, Rollout};
 use crate::plan::run::storage;
 use crate::plan::step::Step;
-use crate::plan::strategy;
 
 const HAND_OVER: Timer = Timer("the controller, before it has the pool again");
 
 pub fn next(rollout: &Rollout, memory: &mut Memory, record: Record, may_write_sets: bool) -> Step {
-    let parks_on_source = can_park_on_source(rollout);
+    let Parking { is_on_source: parks_on_source, only_set } = parking::choose(rollout, &record).unwrap_or_default();
+    // A set that this run could not fence is not its to move.
+    if only_set.is_some() && !may_write_sets {
+        return Step::edit(storage::with_record(rollout.view, &record), "the sets cannot be made safe to leave");
+    }
+
     let tidied = if parks_on_source { give_target_up(rollout, memory, may_write_sets) } else { Step::Done };
     tidied
         .then(|| if may_write_sets { chores::keep_set_for_gardener(rollout) } else { Step::Done })
+        .then(|| match only_set {
+            Some(staying) => aside::all_but(rollout.view, memory, staying, rollout.now),
+            None => aside::bring_all_back(rollout.view, memory).then(|| aside::wait_until_seen(memory, rollout.now)),
+        })
         .then(|| let_controller_catch_up(rollout, memory))
         .then(|| open_sets(rollout))
         .then(|| write_pause(rollout, record, parks_on_source))
@@ -36,23 +47,13 @@ fn open_sets(rollout: &Rollout) -> Step {
     })
 }
 
-/// Whether the source's template goes back on the deployment, because no machine of the target is left.
-///
-/// A paused pool that is scaled to 0 and up again wakes on the set that has the deployment's template. Gardener,
-/// Argo CD and Flux would put their template back at once.
-fn can_park_on_source(rollout: &Rollout) -> bool {
-    let Rollout { view, record, .. } = *rollout;
-    let is_going_forwards = record.replaces_machines() && !record.is_abort();
-    is_going_forwards
-        && strategy::of(&rollout.rules).runs_both_classes()
-        && view.target.is_none_or(|target| target.set.replicas == 0)
-        && view.set_with(&record.source.template).is_some()
-        && view.manager().is_none()
-}
-
 fn give_target_up(rollout: &Rollout, memory: &mut Memory, may_write_sets: bool) -> Step {
     let target = rollout.view.target.filter(|_| may_write_sets);
-    target.map_or(Step::Done, |target| chores::mark_given_up(target.set)).then(|| memory.unmark_nodes())
+    // While the target has machines, the marks keep the autoscaler off them.
+    let is_at_rest = rollout.view.sets_in_use() <= 1;
+    target
+        .map_or(Step::Done, |target| chores::mark_given_up(target.set))
+        .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done })
 }
 
 pub fn let_controller_catch_up(rollout: &Rollout, memory: &mut Memory) -> Step {
@@ -82,7 +83,7 @@ fn write_pause(rollout: &Rollout, mut record: Record, parks_on_source: bool) -> 
     }
     let source = &record.source;
     let edit = edit.spec("template", &source.template).annotate(keys::CHANGE_CAUSE, source.change_cause.as_deref());
-    Step::edit(edit, "no machine of the target is left, so the paused pool is to grow on its source")
+    Step::edit(edit, "the target has not passed, so the paused pool is to grow on its source")
 }
 
 /// With several sets in use, a paused controller forces their total to `replicas + maxSurge`. So sets of 10 and 5 in

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::aside;
 use super::chores;
 use super::pause::let_controller_catch_up;
 use crate::model::edit::Edit;
@@ -24,6 +25,7 @@ pub fn finished(rollout: &Rollout, memory: &mut Memory) -> Step {
     let view = rollout.view;
     memory
         .close_background(Closing::Complete)
+        .then(|| aside::bring_all_back(view, memory))
         .then(|| detach::return_all(view))
         .then(|| priority::restore(view))
         .then(|| chores::trim(rollout))
@@ -36,6 +38,7 @@ pub fn finished(rollout: &Rollout, memory: &mut Memory) -> Step {
 pub fn unfinished(rollout: &Rollout, memory: &mut Memory) -> Step {
     chores::mark_revisions_given_up(rollout)
         .then(|| withdraw(rollout.view, memory))
+        .then(|| aside::wait_until_seen(memory, rollout.now))
         .then(|| let_controller_catch_up(rollout, memory))
         .then(|| restore_strategy(rollout))
 }
@@ -69,6 +72,7 @@ fn withdraw(view: &PoolView, memory: &mut Memory) -> Step {
     };
     memory
         .close_background(Closing::Released)
+        .then(|| aside::bring_all_back(view, memory))
         .then(|| detach::return_all(view))
         .then(|| priority::restore(view))
         .then(|| edit_sets(view, for_the_controller))
