@@ -182,6 +182,9 @@ pub struct Report {
     /// The size that `scale` set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
+    /// What a `scale` that shrinks does to the Pods. A rollout has its forecast in its preview.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
     /// What `resume --approval` takes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
@@ -203,6 +206,7 @@ impl Report {
             hints,
             dry_run: false,
             replicas: None,
+            forecast: None,
             approval: None,
             preview: None,
         }

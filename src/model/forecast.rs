@@ -5,6 +5,9 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
+    /// The machines go, and none comes in their place.
+    #[serde(skip)]
+    pub is_of_shrink: bool,
     /// Whether it is of a rollout that drains.
     pub drain: bool,
     pub machines_to_replace: usize,

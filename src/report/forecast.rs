@@ -12,7 +12,8 @@ pub fn render(forecast: &Forecast) -> Vec<Line> {
         return Vec::new();
     }
     let heading = format!(
-        "Forecast: replacing {}{} would move {}",
+        "Forecast: {} {}{} would move {}",
+        if forecast.is_of_shrink { "removing" } else { "replacing" },
         machines(forecast.machines_to_replace),
         if forecast.drain { "" } else { " through MCM's drains" },
         counted(forecast.pods_to_move, "Pod"),

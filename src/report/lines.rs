@@ -1,5 +1,6 @@
 //! The words for each event.
 
+use super::forecast;
 use super::output::line::{Line, Tone};
 use super::tables::summary;
 use super::{findings, preview, steps};
@@ -82,6 +83,7 @@ fn result(pool: Option<&str>, report: &Report, style: Style) -> Vec<Line> {
         lines.extend([Line::plain(""), Line::new(Tone::Heading, format!("== {pool} =="))]);
     }
     lines.extend(preview.map(preview::render).unwrap_or_default());
+    lines.extend(report.forecast.iter().flat_map(forecast::render));
     let message = &report.message;
     let names_a_pool = message.contains("mcd/") || message.contains("mcs/");
     let mut text = match pool {

@@ -14,6 +14,8 @@ use crate::plan::goal::Resize;
 use crate::report::Ui;
 
 /// Set the size of pools, also during a rollout
+///
+/// A shrink takes the machines that are easiest to drain, and is refused if MCM would have to force a drain.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # Scale, and wait until exactly 8 machines exist and are available
@@ -39,6 +41,11 @@ pub struct Args {
     /// How long to wait; any value but 0 implies --wait
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
+
+    /// Shrink without a look at the Pods, even if MCM then has to force a drain
+    #[arg(long)]
+    no_drain: bool,
+
     #[command(flatten)]
     pub writing: Writing,
 }
@@ -75,7 +82,13 @@ impl Args {
             resource_version: self.resource_version.clone().filter(|version| !version.is_empty()),
             allow_managed: self.writing.allow_managed,
         };
-        let scaling = Scaling { resize, wait: self.wait || timeout.is_some(), timeout, dry_run: self.writing.is_dry() };
+        let scaling = Scaling {
+            resize,
+            wait: self.wait || timeout.is_some(),
+            timeout,
+            dry_run: self.writing.is_dry(),
+            looks_at_pods: !self.no_drain,
+        };
         scale::run(session, &pools, &ids, &scaling).await
     }
 }

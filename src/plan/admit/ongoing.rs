@@ -182,13 +182,15 @@ impl Case<'_> {
         Err(ways_out(Problem::new(message)).hint(format!("to release it all the same: `mcmctl release {id} --finish`")))
     }
 
-    /// Holds a stopped rollout at its new size, and notes the stop that it is to go back to.
+    /// Holds a rollout that has stopped or died at its new size.
     pub fn scale(&self, resize: &Resize) -> Ruling {
         let (id, view) = (self.view.id, self.view);
         if view.desired() != resize.replicas {
             check_resize(resize, view)?;
         }
-        let Some(Unfinished { record, .. }) = self.current.as_ref().filter(|_| stopped::is_stopped(view)) else {
+        let Some(Unfinished { record, .. }) =
+            self.current.as_ref().filter(|_| view.state() == State::Held || stopped::is_stopped(view))
+        else {
             return Err(
                 Problem::new(format!("the rollout of {id} has gone on meanwhile")).hint("run the command again")
             );

@@ -11,9 +11,12 @@ use crate::plan::step::Step;
 
 /// Has MCM delete the machines before any of the given priority. It takes preserved ones last in any case.
 pub fn put_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Step {
+    Step::write_all(requests_to_go_before(priority, machines), "MCM would otherwise delete a machine that has to stay")
+}
+
+pub fn requests_to_go_before<'a>(priority: i64, machines: impl Iterator<Item = &'a Machine>) -> Vec<Request> {
     let demote = |machine: &Machine| annotate(machine, &annotations_to_go_before(priority, machine));
-    let requests = machines.filter(|machine| machine.preserved_until.is_none()).map(demote).collect();
-    Step::write_all(requests, "MCM would otherwise delete a machine that has to stay")
+    machines.filter(|machine| machine.preserved_until.is_none()).map(demote).collect()
 }
 
 pub fn annotations_to_go_before(priority: i64, machine: &Machine) -> Value {

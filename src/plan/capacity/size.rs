@@ -16,7 +16,7 @@ use crate::plan::step::{Action, Step};
 
 const NEW_ORDER: Timer = Timer("the controller's cache of priorities");
 /// MCM watches Machines and sets separately, so it could see a set's new size before its machines' new priorities.
-const NEW_ORDER_WAIT: Duration = Duration::from_millis(250);
+pub const NEW_ORDER_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) fn write_size(rollout: &Rollout, set: SetView, to: u32, because: &'static str) -> Step {
     let from = set.set.replicas;

@@ -5,7 +5,9 @@ mod new_node;
 mod risks;
 
 use serde_json::Value;
+use std::collections::BTreeMap;
 
+use self::fit::Misfit;
 use self::new_node::NewNode;
 use crate::model::forecast::Forecast;
 use crate::model::objects::machine::Machine;
@@ -84,10 +86,40 @@ pub fn forecast(question: &Question) -> Forecast {
     let misfits = fit::misfits(question, &old, &new_node, to_come);
 
     Forecast {
+        is_of_shrink: false,
         drain: question.drains(),
         machines_to_replace: old.len(),
         pods_to_move: moves.len(),
         capacity_from: new_node.capacity_from,
         risks: risks::all(question, &moves, &misfits),
     }
+}
+
+/// What it would cost to lose these machines for good, and the budgets that would lack Pods for want of room.
+pub fn of_shrink<'a>(question: &'a Question, going: &[&'a Machine]) -> (Forecast, Vec<&'a str>) {
+    let with_node = |&machine: &&'a Machine| Some(OldMachine { machine, node: question.nodes.node_of(machine)? });
+    let old: Vec<OldMachine> = going.iter().filter_map(with_node).collect();
+    let moves: Vec<Move> = old.iter().flat_map(|old| question.moves_from(old)).collect();
+    let new_node = NewNode::of(question);
+    let misfits = fit::misfits(question, &old, &new_node, 0);
+
+    let mut homeless: BTreeMap<&str, (u32, u32)> = BTreeMap::new();
+    for (moved, _) in
+        misfits.iter().filter(|(moved, misfit)| moved.pod.is_ready() && matches!(misfit, Misfit::NoRoom(_)))
+    {
+        for budget in question.pods.budgets_of(moved.pod).filter(|budget| budget.slack > 0) {
+            homeless.entry(budget.name()).or_insert((0, budget.slack)).0 += 1;
+        }
+    }
+    let without_room = homeless.into_iter().filter(|(_, (pods, slack))| pods > slack).map(|(budget, _)| budget);
+
+    let forecast = Forecast {
+        is_of_shrink: true,
+        drain: false,
+        machines_to_replace: going.len(),
+        pods_to_move: moves.len(),
+        capacity_from: new_node.capacity_from,
+        risks: risks::all(question, &moves, &misfits),
+    };
+    (forecast, without_room.collect())
 }

@@ -21,7 +21,7 @@ pub fn about_cordons(view: &PoolView) -> Option<String> {
 }
 
 pub fn how_to_lift_cordons(view: &PoolView) -> String {
-    format!("to lift the cordons, with access to the Nodes' cluster: `mcmctl pause {} --stale`", view.id)
+    format!("to lift the cordons that are left, with access to the Nodes' cluster: `mcmctl pause {} --stale`", view.id)
 }
 
 fn about_detached_machines(view: &PoolView) -> Vec<String> {

@@ -1,19 +1,21 @@
 //! What `scale` decides: by which writes a pool is resized, and when it has its new size.
 
+pub mod shrink;
+
 use serde_json::json;
 
-use super::admit::check_stored_data;
-use super::goal::Resize;
-use super::life_cycle::stopped::is_stopped;
-use super::run::rules::Rules;
-use super::run::storage;
-use super::strategy;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::stored::record::Record;
+use crate::plan::admit::check_stored_data;
+use crate::plan::goal::Resize;
+use crate::plan::life_cycle::stopped::is_stopped;
+use crate::plan::run::rules::Rules;
+use crate::plan::run::storage;
+use crate::plan::strategy;
 
 /// Whether the pool's rollout has stopped in a shape whose sets `scale` resizes itself.
 pub fn is_resized_by_scale(view: &PoolView) -> bool {

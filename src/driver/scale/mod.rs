@@ -1,34 +1,41 @@
-//! `scale`. It is one write, also during a rollout. Only a rollout that has stopped has to be held for it.
+//! `scale`. It is one write, also during a rollout. Only a rollout that has stopped or died has to be held for it.
 
+mod shrinks;
+
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::inspect::watch;
-use super::locate;
-use super::observer::Observer;
-use super::prerequisites::fence_policy;
-use super::rollout::lease::{self, Lease, LeaseId, Standing};
-use super::rollout::rival;
-use super::rollout::runner::Runner;
-use super::session::Session;
 use crate::cluster::mirror::Mirror;
+use crate::driver::inspect::watch;
+use crate::driver::locate;
+use crate::driver::observer::Observer;
+use crate::driver::prerequisites::fence_policy;
 use crate::driver::prerequisites::fence_policy::FencePolicy;
+use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
+use crate::driver::rollout::rival;
+use crate::driver::rollout::runner::Runner;
+use crate::driver::session::Session;
 use crate::model::event::{Event, Outcome, Report, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
 use crate::model::pool::view::PoolView;
+use crate::model::pool::view::State;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::check_resize;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::scale::is_resized_by_scale;
+use crate::plan::scale::shrink::Shrink;
 
 pub struct Scaling {
     pub resize: Resize,
     pub wait: bool,
     pub timeout: Option<Duration>,
     pub dry_run: bool,
+    /// False is `--no-drain`.
+    pub looks_at_pods: bool,
 }
 
 /// Reads only the named objects if that settles what they are, since most of a `scale` is its round trips.
@@ -67,7 +74,9 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
         .iter()
         .map(|id| pools.view(id, |view| check_resize(resize, view).map(|()| view.desired())).unwrap_or(Ok(0)));
     let sizes: Vec<u32> = sizes.collect::<Result<_, _>>()?;
-    let outcomes = resize_in_turn(session, pools, ids, sizes, scaling).await;
+    let shrinking = ids.iter().zip(&sizes).filter(|(_, size)| **size > resize.replicas).map(|(id, _)| id.clone());
+    let shrinks = shrinks::assess(session, &Vec::from_iter(shrinking), scaling).await?;
+    let outcomes = resize_in_turn(session, pools, ids.iter().zip(sizes), &shrinks, scaling).await;
 
     let mut observer = None;
     if scaling.wait && !scaling.dry_run {
@@ -79,7 +88,7 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
         if outcome.exit == Exit::Done {
             outcome = follow_up(session, pools, observer.as_deref(), id, scaling, outcome).await;
         }
-        report(session, pools, id, scaling, outcome)
+        report(session, pools, id, scaling, outcome, shrinks.get(id))
     };
     let results = join_all(ids.iter().zip(outcomes).map(conclude)).await;
 
@@ -90,18 +99,19 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
     Ok(exit)
 }
 
-/// Resizes one pool after the other, up to the first that fails. `sizes` are those that they had.
+/// Resizes one pool after the other, up to the first that fails. Each comes with the size that it had.
 async fn resize_in_turn(
     session: &Session,
     pools: &Mirror,
-    ids: &[PoolId],
-    sizes: Vec<u32>,
+    sizes: impl Iterator<Item = (&PoolId, u32)>,
+    shrinks: &BTreeMap<PoolId, Shrink>,
     scaling: &Scaling,
 ) -> Vec<Outcome> {
     let (resize, to) = (&scaling.resize, scaling.resize.replicas);
     let mut outcomes = Vec::new();
-    for (id, from) in ids.iter().zip(sizes) {
-        let written = if scaling.dry_run { Ok(Vec::new()) } else { write(session, resize, pools, id).await };
+    for (id, from) in sizes {
+        let written =
+            if scaling.dry_run { Ok(Vec::new()) } else { write(session, resize, pools, id, shrinks.get(id)).await };
         let done = if to == from {
             Outcome::ok(Verdict::Unchanged, format!("{id} has {to} replicas already"))
         } else {
@@ -121,30 +131,34 @@ async fn resize_in_turn(
     outcomes
 }
 
-/// Tells if the new size can have no effect yet. With an observer, as under `--wait`, waits until it has had it.
+/// Makes sure that the new size has an effect. With an observer, as under `--wait`, waits until it has had it.
 async fn follow_up(
     session: &Session,
     pools: &Mirror,
     observer: Option<&Observer>,
     id: &PoolId,
     scaling: &Scaling,
-    outcome: Outcome,
+    mut outcome: Outcome,
 ) -> Outcome {
-    match (why_blocked(session, pools, id).await, observer) {
-        (Some(problem), Some(_)) => Outcome::of(Verdict::Paused, problem),
-        (Some(problem), None) => {
-            session.warn(Some(id), format!("{}; {}", problem.message, problem.hints.join("; ")));
-            outcome
+    if is_abandoned(session, pools, id).await {
+        match take_over(session, pools, id, scaling).await {
+            Ok(hints) => outcome.hints = hints,
+            Err(problem) => return Outcome::of(Verdict::Paused, problem),
         }
-        (None, Some(observer)) => {
-            let reached = |view: &PoolView| scaling.resize.reached(view, &outcome);
-            watch::until(observer, id, scaling.timeout, reached).await.outcome
-        }
-        (None, None) => outcome,
     }
+    let Some(observer) = observer else { return outcome };
+    let reached = |view: &PoolView| scaling.resize.reached(view, &outcome);
+    watch::until(observer, id, scaling.timeout, reached).await.outcome
 }
 
-fn report(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling, outcome: Outcome) -> (Verdict, Exit) {
+fn report(
+    session: &Session,
+    pools: &Mirror,
+    id: &PoolId,
+    scaling: &Scaling,
+    outcome: Outcome,
+    shrink: Option<&Shrink>,
+) -> (Verdict, Exit) {
     let ended = (outcome.verdict, outcome.exit);
     // The sets of a deployment that has no rollout may not have been read, so its own annotation has to do.
     let revision_of = |view: &PoolView| {
@@ -156,25 +170,51 @@ fn report(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling, out
     };
     let (state, revision) = pools.view(id, |view| (view.state(), revision_of(view))).unzip();
     let replicas = Some(scaling.resize.replicas);
-    let report = Report { dry_run: scaling.dry_run, replicas, ..Report::new(outcome, state, revision) };
+    let forecast = shrink.map(|shrink| shrink.forecast.clone());
+    let report = Report { dry_run: scaling.dry_run, replicas, forecast, ..Report::new(outcome, state, revision) };
     session.reporter.event(Some(id), Event::Result(Box::new(report)));
     ended
 }
 
 /// A held pool follows its replicas only through a live run.
-async fn why_blocked(session: &Session, pools: &Mirror, id: &PoolId) -> Option<Problem> {
-    let identity = pools.view(id, |view| view.held_as().filter(|_| !is_resized_by_scale(view)))??;
-    if matches!(lease::judge(session, &LeaseId::to_drive(&identity), lease::OVERDUE).await.ok()?, Standing::Live(_)) {
-        return None;
-    }
+async fn is_abandoned(session: &Session, pools: &Mirror, id: &PoolId) -> bool {
+    let held_as = || pools.view(id, |view| view.held_as().filter(|_| !is_resized_by_scale(view))).flatten();
+    let Some(identity) = held_as() else { return false };
+    let standing = lease::judge(session, &LeaseId::to_drive(&identity), lease::OVERDUE).await;
     // The run may just have ended.
-    pools.refresh(id).await.ok()?;
-    pools.view(id, |view| view.held_as())??;
-    Some(lease::abandoned(id, format!("the new size has no effect yet: {id} is held by an abandoned rollout")))
+    !matches!(standing, Ok(Standing::Live(_))) && pools.refresh(id).await.is_ok() && held_as().is_some()
+}
+
+/// Stops the rollout that a dead run has left, at the pool's new size. Returns what there is to say of it.
+async fn take_over(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling) -> Result<Vec<String>, Problem> {
+    let no_effect =
+        || lease::abandoned(id, format!("the new size has no effect yet: {id} is held, and no run drives it"));
+    if pools.view(id, |view| view.record.is_some()) != Some(true) {
+        return Err(no_effect());
+    }
+    if scaling.dry_run {
+        return Ok(vec!["its run has died, so a real run would take the pool over and stop its rollout".to_owned()]);
+    }
+
+    let resize = Resize { current_replicas: None, resource_version: None, ..scaling.resize.clone() };
+    let hints = resize_stopped_rollout(session, &resize, id).await?;
+    pools.refresh(id).await?;
+    let is_still_stuck = pools.view(id, |view| view.state() == State::Held && !is_resized_by_scale(view));
+    if is_still_stuck == Some(true) { Err(no_effect()) } else { Ok(hints) }
 }
 
 /// Retries a conflict, but never a precondition that has failed. Returns what there is to say of a stopped rollout.
-async fn write(session: &Session, resize: &Resize, pools: &Mirror, id: &PoolId) -> Result<Vec<String>, Problem> {
+async fn write(
+    session: &Session,
+    resize: &Resize,
+    pools: &Mirror,
+    id: &PoolId,
+    shrink: Option<&Shrink>,
+) -> Result<Vec<String>, Problem> {
+    if let Some(shrink) = shrink {
+        shrinks::steer(session, shrink).await?;
+    }
+
     let mut backoff = pools.connection.backoff();
     loop {
         if pools.view(id, |view| resize.needs_hold(view)) == Some(true) {
@@ -217,6 +257,10 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
             return Err(problem.hint("it is about to take the rollout up; run this command again in a moment"));
         }
     };
+    // A dead run may have left cordons, which the stop lifts if it can.
+    if observer.pools.view(id, |view| view.withdrawn().next().is_some()) == Some(true) {
+        observer.load_nodes(std::slice::from_ref(id)).await.ok();
+    }
     let _orderly = session.signals.guard();
     observer.follow(false);
     let lease = Lease::acquire(session, &lease_id, &goal.run, abandoned, false).await?;
