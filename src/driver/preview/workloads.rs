@@ -65,6 +65,7 @@ fn pod_json(pod: &Pod, spec: Value) -> Value {
         "spec": spec,
         "status": {"phase": phase, "conditions": readiness(pod.is_ready())},
     });
+    json["status"]["conditions"][0]["lastTransitionTime"] = json!(pod.readiness_changed);
     if let Some(workload) = &shape.workload {
         let owner = json!({"kind": workload.kind, "name": workload.name, "controller": true});
         json["metadata"]["ownerReferences"] = json!([owner]);

@@ -11,6 +11,7 @@ use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::count;
 use crate::model::problem::list_some;
 use crate::model::request::Request;
+use crate::model::request::Verb;
 use crate::plan::run::memory::Memory;
 use crate::plan::step::Eviction;
 
@@ -27,23 +28,24 @@ pub async fn evict(nodes: &Mirror, evictions: &[Eviction], memory: &mut Memory) 
         (answer, nodes.reread(Kind::Pod, &eviction.pod).await)
     };
     let answers: Vec<_> = stream::iter(evictions).map(send).buffered(EVICTIONS_AT_ONCE).collect().await;
-    let mut evicted: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut evicted: BTreeMap<(&str, &str), Vec<String>> = BTreeMap::new();
     for (eviction, (answer, reread)) in evictions.iter().zip(answers) {
         reread?;
         let result = match answer {
             Ok(_) => Ok(()),
             Err(error) if error.fault == Fault::Forbidden && error.message.contains("in API group") => {
-                return Err(error.during(format_args!("evict {}", eviction.pod)));
+                return Err(error.during(format_args!("remove {}", eviction.pod)));
             }
             Err(error) => Err(error.message),
         };
         if result.is_ok() {
-            evicted.entry(&eviction.machine).or_default().push(eviction.pod.clone());
+            let done = if matches!(eviction.request.verb, Verb::Delete(_)) { "deleted the dead" } else { "evicted" };
+            evicted.entry((&eviction.machine, done)).or_default().push(eviction.pod.clone());
         }
         memory.eviction_ended(eviction, result, nodes.connection.now());
     }
-    let event = |(machine, pods): (&str, Vec<String>)| {
-        let message = format!("evicted {} from {machine}", list_some(pods.iter().map(String::as_str), NAMES_SHOWN));
+    let event = |((machine, done), pods): ((&str, &str), Vec<String>)| {
+        let message = format!("{done} {} from {machine}", list_some(pods.iter().map(String::as_str), NAMES_SHOWN));
         Event::Drain { stage: DrainStage::Evicted, machines: vec![machine.to_owned()], pods, message }
     };
     Ok(evicted.into_iter().map(event).collect())

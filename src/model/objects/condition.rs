@@ -1,5 +1,6 @@
 //! One entry of an object's `status.conditions`.
 
+use crate::model::values::time::Time;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -10,11 +11,13 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    #[serde(rename = "lastTransitionTime")]
+    pub since: Time,
 }
 
 impl Condition {
     pub fn describe(&self) -> String {
-        let Self { kind, status, reason, message } = self;
+        let Self { kind, status, reason, message, .. } = self;
         match (reason.as_str(), message.as_str()) {
             ("", "") => format!("{kind} is {status}"),
             (why, "") | ("", why) => format!("{kind} is {status} ({why})"),

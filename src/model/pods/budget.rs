@@ -46,6 +46,12 @@ impl DisruptionBudget {
         self.allowed == 0 && !is_idle && (pod.is_ready() || !self.lets_unready_pods_go)
     }
 
+    /// Whether its owner has asked for no disruption at all, whatever the number of Pods.
+    pub fn says_never(&self) -> bool {
+        let most_away = &self.spec["maxUnavailable"];
+        *most_away == 0 || most_away == "0%" || self.spec["minAvailable"] == "100%"
+    }
+
     /// Whether it allows nothing only because a Pod is being replaced, as happens in any drain.
     pub fn is_about_to_allow(&self, now: Time) -> bool {
         self.slack > 0 && self.changed.is_some_and(|since| now.since(since) < LONGEST_POD_START)

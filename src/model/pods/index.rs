@@ -112,6 +112,11 @@ impl Pods {
         self.by_workload.get(&id)
     }
 
+    /// The Pods of all workloads that are meant to be ready and are not.
+    pub fn starting(&self) -> impl Iterator<Item = &Pod> {
+        self.by_workload.values().flat_map(Replicas::starting)
+    }
+
     pub fn ready_count(&self, id: WorkloadId) -> u32 {
         self.workload(id).map_or(0, |replicas| replicas.ready.len() as u32)
     }

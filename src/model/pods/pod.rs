@@ -9,6 +9,7 @@ use super::owner::{WorkloadId, WorkloadName};
 use crate::model::objects::condition::Condition;
 use crate::model::objects::meta::or_default;
 use crate::model::objects::meta::{Labels, Meta};
+use crate::model::values::time::Time;
 
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -24,6 +25,8 @@ pub struct Pod {
     pub node: Box<str>,
     pub phase: PodPhase,
     has_ready_condition: bool,
+    /// When it last turned ready or unready, or else when it was created.
+    pub readiness_changed: Time,
     /// Why it is not ready, in the cluster's words.
     pub trouble: Box<str>,
     pub shape: Rc<Shape>,
@@ -174,7 +177,9 @@ impl From<PodJson> for Pod {
         let has_ready_condition = status.conditions.iter().any(|entry| entry.kind == "Ready" && entry.status == "True");
         let trouble =
             if has_ready_condition { String::new() } else { status.trouble().chars().take(LONGEST_REASON).collect() };
+        let ready_condition = status.conditions.iter().find(|entry| entry.kind == "Ready");
         Self {
+            readiness_changed: ready_condition.map_or(metadata.created, |ready| ready.since.max(metadata.created)),
             meta: metadata.across_namespaces(),
             node,
             phase: match status.phase.as_str() {

@@ -9,8 +9,10 @@ use crate::model::pods::owner::{WorkloadId, WorkloadName};
 use crate::model::pods::pod::Pod;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{counted, list_some};
+use crate::model::stored::record::Record;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
+use crate::plan::drain::dead_pods;
 use crate::plan::drain::obstacle;
 use crate::plan::run::drain_memory::DrainMemory;
 use crate::plan::run::recovery::Recovery;
@@ -29,7 +31,7 @@ pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -
     let recovery = Recovery { record, pods, memory: &DrainMemory::default() };
     let short = recovery.short_workloads().take(WORKLOADS_SHOWN);
     let workloads = short.map(|workload| about_workload(recovery, workload, overdue, now));
-    let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods));
+    let machines = view.withdrawn().filter_map(|(_, machine)| about_machine(machine, pods, record, now));
     let mut causes: Vec<Cause> = workloads.chain(machines).chain(about_kept_machines(view, now)).collect();
     // The Pods that have yet to move are waiting for that workload, so naming them would only hide the cause.
     if causes.iter().any(|cause| cause.reason == Reason::WorkloadNotReady) {
@@ -57,13 +59,17 @@ fn about_workload(recovery: Recovery, workload: WorkloadId, overdue: bool, now: 
     }
 }
 
-fn about_machine(machine: &Machine, pods: &Pods) -> Option<Cause> {
+fn about_machine(machine: &Machine, pods: &Pods, record: &Record, now: Time) -> Option<Cause> {
     let (name, left) = (machine.name(), pods.to_move(machine.node()?));
     if machine.withdrawal != Some(Withdrawal::Draining) || left.clone().next().is_none() {
         return None;
     }
     let count = counted(left.clone().count(), "Pod");
+    let way_on = dead_pods::way_on(pods, left.clone(), now).filter(|_| record.goes_back());
     let (reason, message) = match obstacle::gravest(pods, left.clone()) {
+        Some((_, words)) if let Some(way_on) = way_on => {
+            (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}; {way_on}"))
+        }
         Some((obstacle, words)) if obstacle.is_lasting() => {
             (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}"))
         }

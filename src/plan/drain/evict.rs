@@ -188,7 +188,7 @@ impl<'a> Round<'a, '_> {
 }
 
 /// The taint on the old Nodes is what sends a moved Pod to a new one, so it cannot be left to the background.
-fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
+pub fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
     if memory.course.drains.nodes_are_marked {
         return Step::Done;
     }
@@ -258,7 +258,7 @@ fn evict(site: &Site, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) -> Step 
 }
 
 /// The UID keeps the request from evicting a StatefulSet's next Pod, which has the same name.
-fn request(pod: &Pod) -> Request {
+pub fn request(pod: &Pod) -> Request {
     let (namespace, name) = pod.namespace_and_name();
     let eviction = json!({
         "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name},

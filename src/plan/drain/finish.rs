@@ -1,15 +1,22 @@
 //! Ends drains: by having MCM delete the machine, or by putting it back.
 
+use super::dead_pods;
 use super::site::Site;
 use super::{cordon, obstacle};
 use crate::model::event::DrainStage;
+use crate::model::event::Outcome;
+use crate::model::event::Verdict;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pods::owner::WorkloadId;
 use crate::model::pods::pod::{Pod, Role};
+use crate::model::problem::Exit;
+use crate::model::problem::Problem;
 use crate::model::problem::list_some;
+use crate::model::stored::record::StopCause;
 use crate::model::values::time::Time;
 use crate::plan::capacity::{resize, victims};
 use crate::plan::run::drain_memory::Blocked;
+use crate::plan::run::memory::Halt;
 use crate::plan::run::memory::Memory;
 use crate::plan::step::{Action, Step, Wait};
 
@@ -31,6 +38,18 @@ pub fn put_back_blocked(site: &Site, memory: &mut Memory) -> Step {
         if gives_up > now {
             let awaited = format!("the drain of {} ({})", machine.name(), blocked.reason);
             return Step::Wait(Wait::by_choice(&awaited, gives_up, now));
+        }
+        if let Some(way_on) =
+            dead_pods::way_on(site.pods, site.pods_to_move(machine), now).filter(|_| site.rollout.record.goes_back())
+        {
+            let problem =
+                Problem::new(format!("{} could not be drained: {}", machine.name(), blocked.reason)).exit(Exit::Failed);
+            memory.course.drains.with_dead_pods.insert(machine.name().to_owned());
+            memory.halt.get_or_insert(Halt {
+                cause: StopCause::DrainBlocked,
+                outcome: Outcome::of(Verdict::Failed, problem.hint(way_on)),
+            });
+            return Step::wait("a dead Pod blocks the way back");
         }
         let step = cordon::put_back(site.rollout.surroundings, &[machine], &blocked.reason);
         memory.course.drains.blocked.insert(machine.name().to_owned(), blocked);

@@ -10,6 +10,7 @@
 //! Putting a machine back undoes 2 and then 1. So after a crash every cordon of ours has a withdrawn Machine.
 
 pub mod cordon;
+pub mod dead_pods;
 mod evict;
 mod finish;
 pub mod obstacle;
@@ -36,6 +37,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
         .then(|| finish::put_back_blocked(&site, memory))
         .meanwhile(|| turn.then(|| start::next(&site, memory, may_go)))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))
+        .meanwhile(|| dead_pods::next(&site, memory))
         .meanwhile(|| finish::next(&site, memory))
         .meanwhile(|| evict::next(&site, memory));
     match step {

@@ -44,6 +44,7 @@ impl<'a> Site<'a> {
             }
         }
         memory.refusals.retain(|pod, _| self.pods.get(pod).is_some());
+        memory.tried_dead_pods.retain(|pod, _| self.pods.get(pod).is_some());
     }
 
     /// The Pods that have to leave the machine. A dead Node ends no Pod, so its machine goes straight to MCM.

@@ -29,7 +29,13 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     let closing = if cause.is_failure() { Closing::Failed } else { Closing::Paused };
     let may_write_sets = fence::first_unfenced(rollout, memory).is_none();
 
-    cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the rollout stops")
+    let to_put_back: Vec<&Machine> = rollout
+        .view
+        .withdrawn()
+        .map(|(_, machine)| machine)
+        .filter(|machine| !stays_cordoned(rollout, memory, machine))
+        .collect();
+    cordon::put_back(rollout.surroundings, &to_put_back, "the rollout stops")
         .then(|| memory.close_background(closing))
         .then(|| {
             if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, cause) } else { Step::Done }
@@ -50,6 +56,11 @@ fn cause_to_go_by(record: &Record, own: StopCause) -> StopCause {
         Some(stop) => stop.cause,
         None => own,
     }
+}
+
+fn stays_cordoned(rollout: &Rollout, memory: &Memory, machine: &Machine) -> bool {
+    let stayed_before = rollout.record.cordons_left() == Some(CordonsLeft::ForDeadPods);
+    stayed_before || memory.course.drains.with_dead_pods.contains(machine.name())
 }
 
 fn can_be_reshaped(rollout: &Rollout) -> bool {
@@ -75,7 +86,12 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     stop.pause_asked |= view.is_paused_by_operator();
     stop.target_has_passed = !memory.course.has_undone_update && gates::target_has_passed(rollout, &stop);
     stop.has_blocked_drain |= has_undrainable_machine(rollout, memory);
-    stop.cordons = view.withdrawn().next().map(|_| CordonsLeft::OutOfReach);
+    stop.cordons = view.withdrawn().next().map(|_| {
+        match view.withdrawn().all(|(_, machine)| stays_cordoned(rollout, memory, machine)) {
+            true => CordonsLeft::ForDeadPods,
+            false => CordonsLeft::OutOfReach,
+        }
+    });
     if stop.at.is_none() && (record.stop.is_none() || !goal.intent.leaves_it_stopped()) {
         // Someone else has paused the pool, and `mcmctl pause` would have left their name.
         let is_paused_by_hand = view.is_paused_by_operator() && goal.intent.rolls();
@@ -125,7 +141,7 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
         return Some("--park=held asks for that");
     }
     if rollout.view.withdrawn().next().is_some() {
-        return Some("the Nodes are out of reach, so some of them are still cordoned");
+        return Some("the controller would count a cordoned machine as serving");
     }
     if record.stop.as_ref().is_some_and(|stop| stop.has_blocked_drain) {
         return Some("the controller could delete a machine that cannot be drained");

@@ -4,6 +4,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::machines;
+use crate::model::stored::record::CordonsLeft;
 use crate::plan::run::reversal::is_gardeners_update;
 
 pub fn notes(view: &PoolView) -> Vec<String> {
@@ -12,7 +13,7 @@ pub fn notes(view: &PoolView) -> Vec<String> {
 
 /// Tells of the cordons that a stop could not lift.
 pub fn about_cordons(view: &PoolView) -> Option<String> {
-    view.record?.cordons_left()?;
+    view.record?.cordons_left().filter(|left| *left == CordonsLeft::OutOfReach)?;
     Some(match view.withdrawn().count() {
         0 => return None,
         1 => "1 Node is still cordoned".to_owned(),

@@ -20,6 +20,10 @@ pub struct DrainMemory {
     pub tried_budgets: BTreeMap<String, (u64, Time)>,
     /// By the name of the Pod, when its eviction was last refused, and in what words.
     pub refusals: BTreeMap<String, (Time, String)>,
+    /// By the name of a dead Pod whose eviction was refused, when its removal was last asked for.
+    pub tried_dead_pods: BTreeMap<String, Time>,
+    /// The machines that stay cordoned at the stop, so that a dead Pod which a person deletes does not come back to them.
+    pub with_dead_pods: BTreeSet<String>,
     /// The old Nodes have been seen with their taint, and the target's without it.
     pub nodes_are_marked: bool,
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::Kubernetes;
 use super::agenda::{Act, Chore};
 use super::fields::{is_active, is_node_ready, is_pending, is_terminating, key_of, name_of, node_of, workload_of};
+use crate::cluster::Cluster;
 use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::items;
 use crate::model::objects::meta::text;
 use crate::model::request::{Request, Verb};
 use crate::sandbox::CONTROLLER_DELAY;
@@ -66,7 +68,7 @@ impl Kubernetes {
             self.write(Kind::Pod, pod, Verb::Delete(json!({"gracePeriodSeconds": 0})));
         };
         let not_ready = json!([{"type": "Ready", "status": "False"}]);
-        let status = match act {
+        let mut status = match act {
             Act::Collect => return remove(),
             Act::End if is_alive => return remove(),
             Act::Start if is_alive && is_active(pod) => self.status_after_start(pod),
@@ -74,6 +76,11 @@ impl Kubernetes {
             Act::LoseTouch if !is_alive => json!({"conditions": not_ready}),
             _ => return,
         };
+        let ready = &mut status["conditions"][0];
+        let is_unchanged = |before: &&Value| before["type"] == "Ready" && before["status"] == ready["status"];
+        let before = items(&pod["status"]["conditions"]).iter().find(is_unchanged);
+        ready["lastTransitionTime"] =
+            before.map_or_else(|| json!(self.sandbox.now()), |before| before["lastTransitionTime"].clone());
         self.write_status(Kind::Pod, pod, status);
     }
 

@@ -66,8 +66,11 @@ pub fn judge_deletions(store: &Store, target: &str, given_up: &BTreeSet<String>)
     Ok(())
 }
 
-/// A Pod is only ever evicted, by its UID, and never one that belongs to its Node or that nothing would replace.
+/// A Pod that is not dead is only ever evicted, by its UID, and never one that belongs to its Node or that nothing would replace.
 pub fn judge_request(request: &Request, pod: &Value) -> Result<(), String> {
+    if let Verb::Delete(options) = &request.verb {
+        return judge_deletion(options, pod);
+    }
     let Verb::Create(eviction) = &request.verb else { return Err("a Pod was changed, and not evicted".to_owned()) };
     if !eviction["deleteOptions"]["preconditions"]["uid"].is_string() {
         return Err("an eviction does not say which Pod of that name it means".to_owned());
@@ -75,6 +78,15 @@ pub fn judge_request(request: &Request, pod: &Value) -> Result<(), String> {
     let owner = &pod["metadata"]["ownerReferences"][0]["kind"];
     if owner.is_null() || owner == "DaemonSet" {
         return Err(format!("a Pod whose controller is {owner} was evicted"));
+    }
+    Ok(())
+}
+
+fn judge_deletion(options: &Value, pod: &Value) -> Result<(), String> {
+    let has_claim = pod["spec"]["volumes"].to_string().contains("persistentVolumeClaim");
+    let is_made_again = pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet";
+    if is_ready(pod) || has_claim || !is_made_again || options["preconditions"]["uid"] != pod["metadata"]["uid"] {
+        return Err(format!("{} was deleted, and not evicted", name(pod)));
     }
     Ok(())
 }

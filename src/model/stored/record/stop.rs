@@ -50,6 +50,8 @@ pub enum StopStage {
 pub enum CordonsLeft {
     /// The next run that can reach the Nodes lifts them.
     OutOfReach,
+    /// They stay, so that a dead Pod which a person deletes does not come back to its Node.
+    ForDeadPods,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
