@@ -1,5 +1,6 @@
 # The fence policy keeps the controller from rolling a pool in the moment after Gardener's reconcile, before mcmctl has
-# taken hold again. It is optional, needs Kubernetes 1.30, and is applied once to the cluster that has the pools.
+# taken hold again. A guard needs it, and so does a gate on a pool of Gardener's. It needs Kubernetes 1.30, and is
+# applied once to the cluster that has the pools.
 #
 # It looks only at MachineSets that carry one of mcmctl's two marks. It is a seat belt and not access control: any
 # client can call itself mcmctl or remove a mark, and the scale subresource, which the controller never uses, is open.

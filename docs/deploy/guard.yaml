@@ -1,7 +1,7 @@
 # `mcmctl guard` for one shoot, in the seed. Replace `shoot--dev--web` with the shoot's control-plane namespace.
 #
 # It needs an image of yours that has mcmctl as its entry point, and the Secret `mcmctl-guard-shoot`, whose key
-# `kubeconfig` logs in to the shoot as someone with the role mcmctl-drain of rbac.yaml. Apply fence-policy.yaml too.
+# `kubeconfig` logs in to the shoot as someone with the role mcmctl-drain of rbac.yaml. Apply fence-policy.yaml first.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -48,7 +48,8 @@ metadata:
   name: mcmctl-guard
   namespace: shoot--dev--web
 spec:
-  # A second guard of the same pools exits 6, so the old Pod has to end before the new one starts.
+  # A second guard of the same pools exits 6, so the old Pod has to end before the new one starts. An update that
+  # comes in between waits.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -70,7 +71,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: mcmctl
-        image: mcmctl:0.1.0
+        image: mcmctl:0.2.0
         # The gate is that the Pods become Ready on the new machines. A --check of your own needs `sh` in the image.
         # Up to Gardener v1.137, add --park=held.
         args: [guard, --all, --target-kubeconfig=/var/run/secrets/shoot/kubeconfig, --output=json]

@@ -1,8 +1,8 @@
 # The CronJob of jobs.yaml for every namespace at once. It uses the service account of rbac-seed-wide.yaml, and an image
 # of yours that has mcmctl as its entry point.
 #
-# It needs no shoot's kubeconfig, unless a killed run with --drain has left Nodes cordoned. Such a pool stays held. To
-# lift those cordons too, mount the kubeconfigs and add --target-kubeconfig=/shoots/{namespace}.yaml.
+# Without a shoot's kubeconfig it cannot lift the cordons of a run that was killed in mid-drain. It then leaves that pool
+# held, says so and exits 1. To lift them too, mount the kubeconfigs and add --target-kubeconfig=/shoots/{namespace}.yaml.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -19,5 +19,5 @@ spec:
           restartPolicy: Never
           containers:
           - name: mcmctl
-            image: mcmctl:0.1.0
+            image: mcmctl:0.2.0
             args: [pause, --stale, --all-namespaces, --all, --parallel=10, --output=json]

@@ -1,4 +1,5 @@
-# Both use the service account of rbac.yaml, and an image of yours that has mcmctl as its entry point.
+# Both use the service account of rbac.yaml, and an image of yours that has mcmctl as its entry point. Where the Nodes
+# are in another cluster, mount its kubeconfig and add --target-kubeconfig to both.
 #
 # A rollout that may outlast a CI runner. When its Pod is evicted the pool is paused, and the next Pod continues.
 apiVersion: batch/v1
@@ -18,8 +19,8 @@ spec:
       restartPolicy: Never
       containers:
       - name: mcmctl
-        image: mcmctl:0.1.0
-        args: [rolling-update, --selector=shard=a, --class=v2, --drain, --output=json]
+        image: mcmctl:0.2.0
+        args: [rolling-update, --selector=shard=a, --class=v2, --output=json]
         resources:
           requests: {cpu: 50m, memory: 64Mi}
 ---
@@ -40,5 +41,5 @@ spec:
           restartPolicy: Never
           containers:
           - name: mcmctl
-            image: mcmctl:0.1.0
+            image: mcmctl:0.2.0
             args: [pause, --stale, --parallel=10, --output=json]

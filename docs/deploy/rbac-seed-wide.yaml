@@ -1,6 +1,6 @@
 # The roles of rbac.yaml for every namespace at once, which is what -A needs. The service accounts are in the namespace
-# mcmctl-system, which has to exist. In each shoot, bind mcmctl-target or mcmctl-drain of rbac.yaml to the user of that
-# shoot's kubeconfig.
+# mcmctl-system, which has to exist. In each shoot, bind mcmctl-drain of rbac.yaml to the user of that shoot's
+# kubeconfig, or mcmctl-node-reader for a reader.
 #
 # mcmctl-seed-reader: get, status, history and --dry-run.
 apiVersion: rbac.authorization.k8s.io/v1
