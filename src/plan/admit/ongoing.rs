@@ -132,7 +132,7 @@ impl Case<'_> {
     /// Whether `pause` would change anything in a pool that is paused already.
     fn has_more_to_do_for(&self, record: &Record) -> bool {
         let is_to_be_held = self.goal.options.park == Some(Park::Held) && self.pool.has_controller();
-        // Release 0.1.0 paused a pool on its target whatever that had shown.
+        // A record of version 1 or 2 may belong to a pool that is paused on a target which has not passed.
         let would_grow_unproven = self.pool.has_controller()
             && record.stopped_short_of_proof()
             && !self.view.is_parked_on_source()

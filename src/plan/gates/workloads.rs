@@ -26,7 +26,8 @@ impl Gate for Workloads {
     /// After a failure, a new machine counts as proven only if it has shown that Pods run on it. The stop removes the
     /// others, or they would go on attracting Pods.
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {
-        let applies = rollout.has_failed && rollout.rules.drain.is_some() && !rollout.record.is_abort();
+        let has_moved_pods = !rollout.record.ready_before.is_empty();
+        let applies = rollout.has_failed && has_moved_pods && !rollout.record.is_abort();
         if applies { HeldBack::AnyMachine } else { HeldBack::NoMachine }
     }
 
