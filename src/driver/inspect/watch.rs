@@ -30,7 +30,9 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     let id = view.id;
     let observed = view.is_observed();
     let pending = view.state() == State::Held || !view.head.spec()["rollbackTo"].is_null();
-    let stopped = view.record.is_some_and(Record::has_stopped) && view.state() != State::Released;
+    // No controller ever removes a set that was put aside, even if someone has unpaused the pool.
+    let is_left_to_mcmctl = view.state() != State::Released || view.sets_aside().next().is_some();
+    let stopped = view.record.is_some_and(Record::has_stopped) && is_left_to_mcmctl;
     if view.is_complete() && observed && !pending && !stopped {
         let size = machines(view.desired() as usize);
         let message =
