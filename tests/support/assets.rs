@@ -31,7 +31,7 @@ pub fn provide() -> bool {
     present() || ["micromamba", "mamba", "conda"].into_iter().filter_map(find).any(install)
 }
 
-/// `--drain` needs Kubernetes 1.22.
+/// Drains need Kubernetes 1.22.
 pub fn api_server_can_drain() -> bool {
     api_server_minor_version() >= 22
 }

@@ -100,16 +100,13 @@ fn the_brief_help_fits_two_screens_and_the_long_one_has_every_flag() {
 fn a_shared_flag_states_the_default_of_its_command() {
     for (command, flag, default) in [
         ("rolling-update", "min-ready", "[default: the pool's minReadySeconds]"),
-        ("rolling-update", "no-drain", "[default, unless the rollout began with --drain]"),
+        ("rolling-update", "drain", "or the rollout began with --no-drain"),
         ("replace", "min-ready", "[default: 0]"),
         ("replace", "canary", "or else none]"),
-        ("replace", "max-surge", "1 with Recreate]"),
-        ("replace", "drain", "can be read and evicted]"),
+        ("replace", "max-surge", "at least 1]"),
         ("guard", "min-ready", "[default: 0]"),
         ("guard", "canary", "[default: 1]"),
         ("guard", "max-surge", "or else the deployment's]"),
-        ("guard", "drain", "can be read and evicted]"),
-        ("guard", "no-drain", "which forces them in the end"),
     ] {
         let long = help(&[command, "--help"]);
         let heads_entry = |entry: &&str| entry.lines().any(|line| line.starts_with(&format!("      --{flag}")));
@@ -154,7 +151,7 @@ fn every_command_has_examples_that_parse() {
             .collect();
         assert!(!examples.is_empty(), "{}", command.get_name());
         for example in examples {
-            let cli = Cli::try_parse_from(example.split([')', '>']).next().unwrap().split_whitespace()).unwrap();
+            let cli = Cli::try_parse_from(example.split([')', '>', '|']).next().unwrap().split_whitespace()).unwrap();
             assert_eq!(cli.command.check_usage(&cli.global), Ok(()), "{example}");
         }
     }

@@ -76,3 +76,25 @@ fn the_log_has_only_our_own_events_and_they_are_inert() {
     assert_eq!(printed.lines().count(), 1, "{printed}");
     assert!(printed.contains("pool=red") && !printed.contains("\x1b[31m"), "{printed:?}");
 }
+
+#[test]
+fn a_hint_repeats_the_typed_command_with_the_flag_that_it_needs() {
+    let hint_after = |typed: &str, hint: &str| {
+        let typed = typed.split(' ').map(str::to_owned).collect();
+        let control_flags = vec!["--context seed".to_owned()];
+        Invocation { typed, control_flags, ..Invocation::bare("mcmctl") }.complete(hint)
+    };
+    let typed = "replace a --drain --drain-timeout 1m --check=secret --target-context old";
+    assert_eq!(
+        hint_after(typed, "`mcmctl ... --no-drain`"),
+        "`mcmctl replace a --check CMD --target-context old --no-drain`"
+    );
+    assert_eq!(
+        hint_after("replace a --target-context old", "`mcmctl ... --target-kubeconfig FILE`"),
+        "`mcmctl replace a --target-kubeconfig FILE`"
+    );
+    assert_eq!(
+        hint_after(typed, "`mcmctl manifest rbac | kubectl apply -f -`"),
+        "`mcmctl manifest rbac | kubectl --context seed apply -f -`"
+    );
+}

@@ -14,6 +14,9 @@ const V1_BARE: &str = include_str!("../stored/v1-bare-record.json");
 const V2_DEPLOYMENT: &str = include_str!("../stored/v2-deployment-record.json");
 const V2_REPLACE: &str = include_str!("../stored/v2-replace-record.json");
 
+const V3_DEPLOYMENT: &str = include_str!("../stored/v3-deployment-record.json");
+const V3_ABORT: &str = include_str!("../stored/v3-abort-record.json");
+
 fn parsed(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
@@ -42,7 +45,7 @@ fn records_of_version_1_open_whole_and_do_not_drain() {
         "cause": "failed", "stage": "complete", "message": "no progress for 10m", "pauseAsked": true,
         "pausedStrategy": parsed(V1_DEPLOYMENT)["pausedStrategy"],
     });
-    let options = json!({"drain": false});
+    let options = json!({"drain": false, "allowUnfenced": true});
     let changes = json!({
         "purpose": {"kind": "update"}, "options": options, "stop": stop,
         "failure": null, "pauseAsked": null, "pausedStrategy": null,
@@ -50,7 +53,7 @@ fn records_of_version_1_open_whole_and_do_not_drain() {
     assert_migrates(V1_DEPLOYMENT, changes);
 
     let purpose = json!({"kind": "rollback", "revisionGiven": true});
-    assert_migrates(V1_BARE, json!({"purpose": purpose, "options": options, "revisionGiven": null}));
+    assert_migrates(V1_BARE, json!({"purpose": purpose, "options": {"drain": false}, "revisionGiven": null}));
 }
 
 #[test]
@@ -62,7 +65,7 @@ fn records_of_version_2_open_whole() {
     });
     // The example has `resizing` beside `stop`, and `updateOptions` in an update. The next test has them in earnest.
     let changes = json!({
-        "purpose": {"kind": "update", "byController": true}, "stop": stop,
+        "purpose": {"kind": "update", "byController": true}, "stop": stop, "options": {"allowUnfenced": true},
         "failure": null, "pauseAsked": null, "pausedStrategy": null, "stoppedAt": null, "stoppedBy": null,
         "parkedRevision": null, "pausedWith": null, "drainBlocked": null, "begunByController": null,
         "resizing": null, "updateOptions": null,
@@ -73,6 +76,13 @@ fn records_of_version_2_open_whole() {
     let web = WorkloadName { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
     assert_eq!(record::open(V2_DEPLOYMENT).unwrap().ready_before.get(&web.id()), Some(&8));
     assert_eq!(record::open(V2_REPLACE).unwrap().replacing.unwrap().count(), 2);
+}
+
+#[test]
+fn records_of_version_3_open_whole() {
+    for text in [V3_DEPLOYMENT, V3_ABORT] {
+        assert_eq!(rewritten(&parsed(text)), parsed(text));
+    }
 }
 
 #[test]
@@ -92,7 +102,7 @@ fn each_way_in_which_an_earlier_record_could_stand_has_its_stop() {
 
     let undoing = json!({"purpose": "abort", "failure": "why", "updateOptions": {"canary": 1}});
     let abort = rewritten(&patched(V2_REPLACE, undoing));
-    let purpose = json!({"kind": "abort", "failure": "why", "updateOptions": {"canary": 1, "drain": false}});
+    let purpose = json!({"kind": "abort", "failure": "why", "updateOptions": {"canary": 1, "drain": false, "allowUnfenced": true}});
     assert_eq!((&abort["purpose"], &abort["stop"]), (&purpose, &Value::Null));
 }
 

@@ -129,6 +129,8 @@ impl State {
         let run = self.run.to_string();
         let mut goal = Goal { run, ..Goal::new(Intent::Class("v2".to_owned())) };
         goal.options.timeout = Some(std::time::Duration::ZERO);
+        // The states have no Nodes and no Pods.
+        goal.options.drain = Some(false);
         let id = PoolId::new(PoolKind::Deployment, "pool");
         loop {
             let view = PoolView::of(&self.view, &id);

@@ -308,7 +308,7 @@ async fn assert_settled_with_pods(world: &World, class: &str) {
 #[test]
 fn a_drained_rollout_survives() {
     for layout in (Layout { size: 2, ..Layout::USUAL }).both_kinds() {
-        let command = layout.roll("v2", "--drain");
+        let command = layout.roll("v2", "");
         let after = async |world: Rc<World>, abort: bool| {
             let goes_back = abort && !had_finished(&world);
             world.run(if goes_back { ABORT } else { &command }).await.exits(0);
@@ -342,7 +342,7 @@ fn an_abort_of_a_drained_rollout_survives() {
 #[test]
 fn no_crash_lets_a_bad_image_cost_a_second_pod() {
     for layout in (Layout { size: 2, ..Layout::USUAL }).both_kinds() {
-        let command = layout.roll(BAD_CLASS, "--drain --timeout 20s --on-failure=rollback");
+        let command = layout.roll(BAD_CLASS, "--timeout 20s --on-failure=rollback");
         for write in 1.. {
             let survived = simulate(async {
                 let world = layout.running(&[web(4)], &[]).await;

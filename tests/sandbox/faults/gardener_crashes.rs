@@ -32,7 +32,7 @@ async fn run_to_its_end(shoot: &Shoot, weather: Weather, command: &str) -> (Run,
 
 /// A guard sees an update to this image through. If it dies, another takes its place. Returns whether it lived.
 async fn guard_an_update(shoot: &Shoot, weather: Weather, image: &str, is_over: impl Fn() -> bool) -> bool {
-    let command = format!("guard {CPU} --check refuses-v3");
+    let command = shoot.gated(&format!("guard {CPU} --check refuses-v3"));
     let mut guard = shoot.start_in(weather, &command);
     let (mut has_lived, mut has_begun) = (true, false);
     for _ in 0..1000 {
@@ -59,7 +59,7 @@ fn a_checked_restart_survives() {
     for setting in [ONE_ZONE, OLD_ONE_ZONE, Setting { has_policy: true, ..OLD_ONE_ZONE }] {
         at_every_write(setting, async |shoot, weather| {
             shoot.keep_reconciling();
-            let command = format!("rolling-update {Z1} --restart=a --check passes --min-ready 0");
+            let command = shoot.gated(&format!("rolling-update {Z1} --restart=a --check passes --min-ready 0"));
             let (run, has_lived) = run_to_its_end(shoot, weather, &command).await;
             run.exits(0);
             shoot.assert_all_well("v1", &[2]).await;

@@ -134,7 +134,10 @@ fn nodes_that_may_not_be_patched_are_warned_of_once() {
         world.refuse.replace(Some(Box::new(|request| {
             (request.kind == Kind::Node).then(|| ApiError::from_status(403, &json!(null)))
         })));
-        assert_eq!(world.run(ROLL).await.exits(0).err.matches("without Node marks").count(), 1);
+        assert_eq!(
+            world.run(&format!("{ROLL} --no-drain")).await.exits(0).err.matches("without Node marks").count(),
+            1
+        );
     });
 }
 

@@ -24,7 +24,7 @@ fn at_every_write(setting: Setting, flags: &str, recover: impl AsyncFn(&Watched,
             recover(&pool, &command).await;
             let (peak, fewest) = pool.peak_and_fewest();
             assert!(
-                peak <= 3 + setting.surge as usize && fewest >= 3 - setting.unavailable as usize,
+                peak <= 3 + setting.surge.max(1) as usize && fewest >= 3 - setting.unavailable as usize,
                 "{peak}, {fewest}"
             );
             first.code.is_some()

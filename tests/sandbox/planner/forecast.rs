@@ -52,6 +52,7 @@ impl Cluster {
             node_template: Value::Null,
             drain: false,
         };
+        cluster.snapshot.pods.knows_budgets = true;
         for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {
             builder.store.shared(kind).for_each(|object| cluster.add(kind, object));
         }
@@ -118,7 +119,7 @@ impl Cluster {
             class: &json!({"nodeTemplate": self.class}),
             nodes: &self.snapshot,
             pods: &self.snapshot.pods,
-            knows_budgets: true,
+
             now: now(),
         })
     }

@@ -80,7 +80,9 @@ impl Desk {
 
     /// Applies the planner's writes up to its next scaling step, unless it waits first.
     fn step(&mut self) -> Option<Scaled> {
-        let (goal, id) = (Goal::new(Intent::Class("v2".to_owned())), PoolId::new(PoolKind::Deployment, "pool"));
+        let (mut goal, id) = (Goal::new(Intent::Class("v2".to_owned())), PoolId::new(PoolKind::Deployment, "pool"));
+        // kubectl drained nothing, and its steps are the subject here.
+        goal.options.drain = Some(false);
         let mut snapshot = Snapshot::default();
         loop {
             for kind in [Kind::Deployment, Kind::Set, Kind::Machine] {

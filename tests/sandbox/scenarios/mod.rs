@@ -1,5 +1,6 @@
 //! One situation a test, written out by hand.
 
+mod defaults;
 mod drains;
 mod fleet;
 mod gardener;

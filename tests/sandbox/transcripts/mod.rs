@@ -171,7 +171,7 @@ fn drain() {
             Pods of web, whose budget lets 2 be away.";
         let world = Layout { size: 2, ..Layout::USUAL }.running(&[web(6)], &[("web", 2)]).await;
         let story = Story::begin(world, opening);
-        story.run("rolling-update pool --class v2 --drain", 0).await;
+        story.run("rolling-update pool --class v2", 0).await;
         story.world.assert_settled("v2", 2).await;
         assert_transcript("drain", &story);
     });
@@ -183,7 +183,7 @@ fn bad_image() {
         let opening = "A deployment of 2 machines on the class v1, with maxSurge 1 and maxUnavailable 0. They run 6 \
             Pods of web, which has no budget.";
         let story = Story::begin(Layout { size: 2, ..Layout::USUAL }.running(&[web(6)], &[]).await, opening);
-        story.run("rolling-update pool --class pods-never-ready --drain --timeout 1m --on-failure=rollback", 4).await;
+        story.run("rolling-update pool --class pods-never-ready --timeout 1m --on-failure=rollback", 4).await;
         story.world.assert_settled("v1", 2).await;
         assert_transcript("bad_image", &story);
     });

@@ -57,7 +57,8 @@ impl Layout {
     /// The command that rolls the pool to a class. A bare set has no bounds of its own, so it gives them.
     pub fn roll(self, class: &str, flags: &str) -> String {
         let Self { surge, unavailable, .. } = self;
-        format!("rolling-update pool --class {class} --max-surge {surge} --max-unavailable {unavailable} {flags}")
+        let bounds = format!("--max-surge {surge} --max-unavailable {unavailable}");
+        format!("rolling-update pool --class {class} {bounds} {flags}").trim_end().to_owned()
     }
 }
 

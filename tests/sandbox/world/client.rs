@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::checks::TestChecker;
 use super::network::{Faulty, Weather};
 use super::output::{Capture, Run};
+use super::shoot_access::ShootAccess;
 use super::{World, secs};
 
 pub struct Client {
@@ -39,6 +40,12 @@ impl Client {
         self.end().await
     }
 
+    /// SIGTERM, as when a Pod is replaced.
+    pub async fn terminate(self) -> Run {
+        self.signals.raise(15);
+        self.end().await
+    }
+
     /// `kill -9`.
     pub fn kill(self) {}
 }
@@ -53,14 +60,19 @@ fn parse(command: &str) -> Cli {
 impl World {
     pub fn start_in(self: &Rc<Self>, weather: Weather, command: &str) -> Client {
         let world = self.clone();
-        let network = Rc::new(Faulty::new(&self.sandbox, weather, move |request| world.write(request)));
+        let mut network = Faulty::new(&self.sandbox, weather, move |request| world.write(request));
+        network.probes_fail = self.probes_fail.clone();
+        let network = Rc::new(network);
+        network.has_nodes.set(!self.nodes_are_elsewhere.get());
         let cli = parse(command);
+        let shoot =
+            cli.global.target_context.clone().map(|context| Rc::new(ShootAccess { world: self.clone(), context }) as _);
         let (out, err) = (Capture::default(), Capture::default());
         let ui = Rc::new(cli.ui(Console::direct(out.clone(), err.clone())));
         self.clients.set(self.clients.get() + 1);
         let session = Session {
             simulated: false,
-            targets: self.targets.borrow().clone(),
+            targets: self.targets.borrow().clone().or(shoot),
             checker: Some(Rc::new(TestChecker(self.sandbox.clone()))),
             ..session_on(network.clone(), NAMESPACE, &ui, self.clients.get())
         };

@@ -84,7 +84,14 @@ impl Setting {
         let first_machines = world.names(Kind::Machine);
         // The controller writes the first status.
         sleep(secs(1)).await;
-        Shoot { world, gardener, sightings, first_machines, reconciles: RefCell::default() }
+        Shoot {
+            has_policy: self.has_policy,
+            world,
+            gardener,
+            sightings,
+            first_machines,
+            reconciles: RefCell::default(),
+        }
     }
 }
 
@@ -136,6 +143,7 @@ impl Sightings {
 
 pub struct Shoot {
     world: Rc<World>,
+    has_policy: bool,
     pub gardener: Rc<Gardener>,
     sightings: Rc<RefCell<Sightings>>,
     first_machines: Vec<String>,
@@ -176,9 +184,15 @@ impl Shoot {
         self.keep_reconciling();
     }
 
+    /// The command, with the flag that its gates need if this cluster has no fence policy.
+    pub fn gated(&self, command: &str) -> String {
+        let allowance = if self.has_policy { "" } else { " --allow-unfenced" };
+        format!("{}{allowance}", command.trim_end())
+    }
+
     /// Starts a guard of all the zones, and returns when it has marked them.
     pub async fn guard(&self, flags: &str) -> Client {
-        let mut client = self.start(format!("guard {CPU} {flags}").trim_end());
+        let mut client = self.start(&self.gated(&format!("guard {CPU} {flags}")));
         for _ in 0..30 {
             if let Some(run) = client.end_within(secs(1)).await {
                 panic!("the guard has ended with {:?}:\n{}{}", run.code, run.out, run.err);

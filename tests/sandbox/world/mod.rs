@@ -13,6 +13,7 @@ mod pools;
 pub mod referee;
 pub mod replacing;
 pub mod seed;
+mod shoot_access;
 mod supervision;
 
 use std::cell::{Cell, RefCell};
@@ -64,7 +65,7 @@ pub struct World {
     pub blind_for: Cell<Duration>,
     /// How long a machine of `v2` has to run before the referee counts it as available.
     pub min_ready: Cell<Duration>,
-    /// Whether every Pod that moves is moved by `--drain`. A resize, for one, leaves the Pods to MCM.
+    /// Whether every Pod that moves is moved by a drain of mcmctl's. A resize, for one, leaves the Pods to MCM.
     pub only_drains_move_pods: Cell<bool>,
     pod_history: Rc<RefCell<PodHistory>>,
     /// The scheduler, the kubelets and the Pods' controllers.
@@ -73,6 +74,8 @@ pub struct World {
     disturbances: RefCell<Vec<(Instant, Disturbance)>>,
     /// Every write of a client that was not refused.
     pub writes: RefCell<Vec<Request>>,
+    /// Whether the server gives a write in a dry run an error that says nothing of the fence policy.
+    pub probes_fail: Rc<Cell<bool>>,
     /// Answers the writes of its choice with an error.
     pub refuse: RefCell<Option<Refusal>>,
     pub controllers: RefCell<Option<Task>>,
@@ -80,6 +83,8 @@ pub struct World {
     clients: Cell<u64>,
     /// What `--target-kubeconfig` would lead to.
     targets: RefCell<Option<Rc<dyn Targets>>>,
+    nodes_are_elsewhere: Cell<bool>,
+    shoot_is_down_until: Rc<Cell<Instant>>,
     /// Taking it stops the machine controller.
     pub cloud: RefCell<Option<Task>>,
 }
@@ -125,9 +130,12 @@ impl World {
             census,
             disturbances: RefCell::default(),
             writes: RefCell::default(),
+            probes_fail: Rc::default(),
             refuse: RefCell::default(),
             clients: Cell::new(0),
             targets: RefCell::default(),
+            nodes_are_elsewhere: Cell::new(false),
+            shoot_is_down_until: Rc::new(Cell::new(Instant::now())),
         });
         world.start_controllers().await;
         world

@@ -78,6 +78,9 @@ pub struct Faulty {
     pub writes: Cell<u32>,
     pub troubles: Cell<u32>,
     pub crashed: Notify,
+    /// If not, it leads to a cluster with no Node, Pod or budget.
+    pub has_nodes: Cell<bool>,
+    pub probes_fail: Rc<Cell<bool>>,
     /// The server's name for the client. With none, it is a server that cannot say.
     pub user: Cell<Option<&'static str>>,
     /// The lists and watches that have been asked for, by their verb, and those that the client has no right to.
@@ -101,6 +104,8 @@ impl Faulty {
             writes: Cell::new(0),
             troubles: Cell::new(0),
             crashed: Notify::new(),
+            has_nodes: Cell::new(true),
+            probes_fail: Rc::default(),
             user: Cell::new(Some("operator")),
             reads: RefCell::default(),
             forbidden: RefCell::default(),
@@ -148,6 +153,11 @@ impl Faulty {
         if is_forbidden { Err(ApiError::from_status(403, &Value::Null)) } else { Ok(()) }
     }
 
+    fn within_sight(&self, scope: &Scope) -> Scope {
+        let is_hidden = !self.has_nodes.get() && [Kind::Node, Kind::Pod, Kind::Budget].contains(&scope.kind);
+        if is_hidden { scope.clone().matching("no-such-label".parse().unwrap()) } else { scope.clone() }
+    }
+
     fn is_dead(&self) -> bool {
         self.weather.crash.is_some_and(|(at, _)| self.writes.get() >= at)
     }
@@ -164,6 +174,9 @@ impl Cluster for Faulty {
         if request.kind == Kind::UserReview {
             let review = self.user.get().map(|name| json!({"status": {"userInfo": {"username": name}}}));
             return review.ok_or_else(|| ApiError::from_status(404, &Value::Null));
+        }
+        if matches!(request.verb, Verb::Probe(_)) && self.probes_fail.get() {
+            return Err(ApiError::from_status(400, &json!({"message": "a webhook does not support dry run"})));
         }
         if matches!(request.verb, Verb::Get | Verb::Probe(_)) || request.kind == Kind::AccessReview {
             return self.sandbox.send(request).await;
@@ -194,7 +207,7 @@ impl Cluster for Faulty {
             // Other clients write, and watches deliver, between two pages.
             tokio::task::yield_now().await;
         }
-        self.sandbox.list_page(scope, after, PAGE_SIZE)
+        self.sandbox.list_page(&self.within_sight(scope), after, PAGE_SIZE)
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
@@ -207,7 +220,7 @@ impl Cluster for Faulty {
             }
             _ => {}
         }
-        let mut changes = self.sandbox.watch(scope, version).await?;
+        let mut changes = self.sandbox.watch(&self.within_sight(scope), version).await?;
         let (end, lag) = (Instant::now() + WATCH_LENGTH, self.weather.lag.mul_f64(self.dice.borrow_mut().f64()));
         let (sender, receiver) = mpsc::unbounded_channel();
         let reader = Task::spawn(async move {

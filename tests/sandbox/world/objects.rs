@@ -12,11 +12,12 @@ use super::referee::{class, is_running, name, objects, replicas};
 use super::{World, secs};
 
 /// Text that appears in an object only while a rollout has left something on it.
-const MARKS_OF_A_ROLLOUT: [&str; 11] = [
+const MARKS_OF_A_ROLLOUT: [&str; 12] = [
     "mcmctl/rollout",
     "mcmctl/fence",
     "mcmctl/held",
     "mcmctl/detached",
+    "mcmctl/aside",
     "mcmctl/priority",
     "mcmctl/drain",
     "mcmctl/cordon",

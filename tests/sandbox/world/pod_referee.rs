@@ -32,7 +32,7 @@ fn find<'a>(store: &'a Store, kind: Kind, wanted: &str) -> Option<&'a Value> {
     objects(store, kind).find(|object| object["metadata"]["name"] == wanted)
 }
 
-/// The class that a rollout with `--drain` is going to, if there is one.
+/// The class that a rollout that drains is going to, if there is one.
 pub fn target_of_drains(store: &Store) -> Option<String> {
     let holders = objects(store, Kind::Deployment).chain(objects(store, Kind::Set));
     let records = holders.filter_map(|holder| holder["metadata"]["annotations"]["mcmctl/rollout"].as_str());

@@ -34,8 +34,7 @@ pub struct Judge {
     excused: RefCell<BTreeSet<String>>,
     /// Until when the controller is following a resize by itself, which it does without looking at any machine's health.
     controller_cuts_until: Cell<Instant>,
-    /// Whether a bad class had a Running machine when the pool was last paused. The paused controller may grow that.
-    canary_is_parked: Cell<bool>,
+
     wrongs: RefCell<Vec<String>>,
 }
 
@@ -69,7 +68,7 @@ impl Judge {
             goal: RefCell::new("v1".to_owned()),
             excused: RefCell::default(),
             controller_cuts_until: Cell::new(Instant::now()),
-            canary_is_parked: Cell::new(false),
+
             wrongs: RefCell::default(),
         });
         let observer = judge.clone();
@@ -154,12 +153,7 @@ impl Judge {
         self.see_size(replicas(deployment));
         if is_held(deployment) {
             self.see_goal(class(deployment));
-        } else if is_paused(deployment) {
-            if !is_paused(&before) {
-                let running = self.running.borrow();
-                self.canary_is_parked.set(running.values().any(|class| BAD_CLASSES.contains(&class.as_str())));
-            }
-        } else if self.is_unproven(class(deployment)) {
+        } else if !is_paused(deployment) && self.is_unproven(class(deployment)) {
             self.wrong(format!("the pool was released on the unproven class {}", class(deployment)));
         }
         if self.is_released() || is_held(deployment) && !is_held(&before) && !is_paused(&before) {
@@ -178,9 +172,7 @@ impl Judge {
             return;
         }
         if is_paused(&deployment) {
-            if !self.canary_is_parked.get() {
-                self.wrong(format!("the paused controller grew {}, of which no machine was Running", class(set)));
-            }
+            self.wrong(format!("the paused controller grew the unproven class {}", class(set)));
         } else if replicas(set) > LARGEST_CANARY {
             self.wrong(format!("the unproven class {} grew to {} machines", class(set), replicas(set)));
         }

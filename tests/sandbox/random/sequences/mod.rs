@@ -98,7 +98,10 @@ impl Play {
             self.judge.judge_output(&line, &client.interrupt().await);
         }
         sleep(secs(20)).await;
-        let flags = "--take-over --min-ready 0 --timeout 30m";
+        // A Pod under a budget cannot leave the only machine of a pool that has no surge, unless MCM forces it.
+        let has_nowhere_to_go = self.judge.size() == 1 && self.world.terms.borrow().as_ref().unwrap().bounds(1).1 == 1;
+        let drains = if has_nowhere_to_go { " --no-drain" } else { "" };
+        let flags = format!("--take-over --min-ready 0 --timeout 30m{drains}");
         let back: Run = self.world.run(&format!("rolling-update pool --rollback {flags}")).await;
         // Someone may have forced a broken class on the pool, and then there is no healthy state to go back to.
         if !self.judge.has_excused_a_class() {

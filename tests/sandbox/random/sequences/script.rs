@@ -119,8 +119,27 @@ fn rolling_flags(dice: &mut Rng, pool: &Pool) -> String {
     format!(" --timeout 20s{canary}{on_failure}{min_ready}{stop}{park}{deadline}{bounds}")
 }
 
+/// What a new user types. It is drawn more often than any other kind of command.
+fn plain_command_line(dice: &mut Rng, pool: &Pool) -> String {
+    let bounds = if pool.is_bare { bounds_as_flags(&pool.surge, &pool.unavailable) } else { String::new() };
+    let command = pick(
+        dice,
+        [
+            "rolling-update pool --class v2",
+            "rolling-update pool --class v2",
+            "rolling-update pool --restart=a",
+            "resume pool",
+            "rollback pool",
+        ],
+    );
+    format!("{command}{bounds}")
+}
+
 /// The three bad classes only ever come with a gate that they cannot pass.
 fn command_line(dice: &mut Rng, pool: &Pool) -> String {
+    if dice.u8(..3) == 0 {
+        return plain_command_line(dice, pool);
+    }
     let gate = pick(dice, ["", "", " --check refuses-v3", " --check fails", " --soak 30s"]);
     let take_over = sometimes(dice, 3, " --take-over");
     let flags = rolling_flags(dice, pool);
@@ -206,11 +225,11 @@ impl Script {
     /// Gives the pool applications, and the rollouts flags about them.
     fn add_pods(&mut self, dice: &mut Rng) {
         self.pool.pods = pick(dice, [Pods::AlwaysDrained, Pods::SometimesDrained]);
-        let mut choices = vec![" --drain", " --drain --drain-timeout 20s", " --keep-drained 20s"];
+        let mut choices = vec!["", "", "", " --drain-timeout 20s", " --keep-drained 20s"];
         if self.pool.pods == Pods::AlwaysDrained {
             self.steps.retain(|step| !step.leaves_pods_to_mcm());
         } else {
-            choices.extend(["", " --no-drain"]);
+            choices.extend([" --drain", " --no-drain"]);
         }
         for step in &mut self.steps {
             let Step::Run(Command { line, .. }) = step else { continue };

@@ -58,9 +58,9 @@ fn the_forecast_reads_well_and_names_only_a_few_of_many() {
     simulate(async {
         let world = pool_at_risk().await;
         let forecast_in = |run: Run| run.out[run.out.find("Forecast:").unwrap()..].to_owned();
-        let with_drain = forecast_in(world.run_idle(&format!("{PREVIEW} --drain")).await);
+        let with_drain = forecast_in(world.run_idle(PREVIEW).await);
         world.patch(Kind::Class, "v2", json!({"nodeTemplate": {"capacity": {"cpu": "1500m"}}}));
-        let too_small = forecast_in(world.run_idle(PREVIEW).await.exits(0));
+        let too_small = forecast_in(world.run_idle(&format!("{PREVIEW} --no-drain")).await.exits(0));
 
         let names: Vec<String> = (0..20).map(|number| format!("app{number}")).collect();
         let apps: Vec<App> = names.iter().map(|name| App::new("Deployment", name, 1)).collect();
@@ -70,17 +70,13 @@ fn the_forecast_reads_well_and_names_only_a_few_of_many() {
 }
 
 #[test]
-fn there_is_no_forecast_and_no_word_of_it_where_pods_cannot_be_listed() {
+fn where_pods_cannot_be_listed_that_is_said_in_place_of_a_forecast() {
     simulate(async {
         let world = pool_at_risk().await;
         for command in [PREVIEW, "status pool", &format!("{PREVIEW} -o json"), "status pool -o json"] {
             let run = run_without(&world, &[("list", Kind::Pod)], command).await.exits(0);
-            assert!(
-                !run.out.to_lowercase().contains("forecast") && run.err.lines().all(|line| line.starts_with("context")),
-                "{}{}",
-                run.out,
-                run.err
-            );
+            assert!(!run.out.to_lowercase().contains("forecast"), "{}", run.out);
+            run.says("list pods: 403");
         }
         let run = run_without(&world, &[("list", Kind::Budget)], "status pool").await.exits(0);
         run.says("PodDisruptionBudgets cannot be read").says("default/solo has its only ready Pod");
@@ -91,16 +87,14 @@ fn there_is_no_forecast_and_no_word_of_it_where_pods_cannot_be_listed() {
 fn preflight_says_that_a_drain_with_no_surge_cannot_be_undone_and_that_none_is_forced() {
     simulate(async {
         let world = pool_at_risk().await;
-        let warnings = async |flags: &str| world.run_idle(&format!("{PREVIEW} {flags}")).await.err;
-        let no_surge = "--max-surge 0 --max-unavailable 1";
-        assert!(
-            warnings(&format!("{no_surge} --drain")).await.contains("cannot be undone in seconds (the run goes on)")
-        );
+        let warnings = async |flags: &str| world.run_idle(&format!("{PREVIEW}{flags}")).await.err;
+        let no_surge = " --max-surge 0 --max-unavailable 1";
+        assert!(warnings(no_surge).await.contains("cannot be undone in seconds (the run goes on)"));
         assert!(warnings(&format!("{no_surge} --keep-drained 1h")).await.contains("--keep-drained keeps nothing"));
 
-        let (without_drain, with_surge) = (warnings(no_surge).await, warnings("--drain").await);
+        let (without_drain, with_surge) = (warnings(&format!("{no_surge} --no-drain")).await, warnings("").await);
         assert!(!without_drain.contains("undone") && !with_surge.contains("undone"));
         assert!(without_drain.contains("until MCM forces them") && !without_drain.contains("never forces"));
-        assert!(with_surge.contains("--drain never forces a drain") && !with_surge.contains("until MCM forces them"));
+        assert!(with_surge.contains("mcmctl never forces a drain") && !with_surge.contains("until MCM forces them"));
     });
 }

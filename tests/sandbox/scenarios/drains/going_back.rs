@@ -60,7 +60,7 @@ fn a_stop_in_mid_drain_lifts_our_cordons() {
         for way in ["Ctrl-C", "pause", "kill -9 and pause"] {
             simulate(async {
                 let world = layout.running(&[web(9)], &[("web", 1)]).await;
-                let client = world.start(&layout.roll("v2", "--drain"));
+                let client = world.start(&layout.roll("v2", ""));
                 world.until(|| !world.departures("web").is_empty()).await;
                 assert_eq!(world.our_cordons().len(), 1);
                 match way {
@@ -86,7 +86,7 @@ fn a_rerun_that_does_not_drain_leaves_no_cordon_of_a_crashed_run() {
     for layout in Layout::USUAL.both_kinds() {
         simulate(async {
             let world = layout.running(&[web(9)], &[("web", 1)]).await;
-            let client = world.start(&layout.roll("v2", "--drain"));
+            let client = world.start(&layout.roll("v2", ""));
             world.until(|| !world.departures("web").is_empty()).await;
             client.kill();
             world.run("rolling-update pool --rollback --no-drain").await.exits(0);

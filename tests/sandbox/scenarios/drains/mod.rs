@@ -1,4 +1,4 @@
-//! Rollouts of pools that run applications, with `--drain` and without.
+//! Rollouts of pools that run applications.
 
 mod bad_images;
 mod blocked;

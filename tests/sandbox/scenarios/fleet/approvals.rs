@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::world::gardener::{CPU, Setting, Z1, Z2, Z3};
 use crate::world::{Run, World, secs, simulate, stage};
 
-const TO_CANARY: &str = "--restart=cve --min-ready 0 --max-surge=1 --max-unavailable=0 --stop-after-canary";
+const TO_CANARY: &str = "--restart=cve --min-ready 0 --stop-after-canary";
 
 fn approval(run: &Run) -> String {
     run.events().pop().unwrap()["approval"].as_str().unwrap().to_owned()
@@ -62,6 +62,8 @@ fn an_approval_is_for_its_own_pools_and_misses_none_of_them() {
         refused.exits(1).says(&format!("the approval is not for mcd/{Z2}"));
 
         shoot.delete(Kind::Deployment, Z3);
+        // The fence policy keeps the controller from emptying a held zone.
+        shoot.patch(Kind::Deployment, Z3, json!({"metadata": {"finalizers": null}}));
         shoot.until(|| shoot.find(Kind::Deployment, Z3).is_none()).await;
         let refused = shoot.run_idle(&format!("resume --approval {}", approval(&run))).await;
         refused.exits(1).says("for 3 pools, of which 2 can be found");

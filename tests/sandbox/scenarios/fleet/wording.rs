@@ -6,13 +6,13 @@ use crate::world::simulate;
 #[test]
 fn each_warning_is_said_once_with_the_zones_that_it_is_about() {
     simulate(async {
-        let shoot = Setting { pods: 6, ..Setting::WITH_POLICY }.shoot().await;
-        let run = shoot.run(&format!("rolling-update {CPU} --restart=a --min-ready 0 --check passes -o json")).await;
-        for warning in ["Gardener manages the pool", "takes hold again", "has no surge", "carries no workload"] {
+        let shoot = Setting { pods: 6, surge: 0, unavailable: 1, ..Setting::DEFAULT }.shoot().await;
+        let command = format!("rolling-update {CPU} --restart=a --min-ready 0 --no-drain --check passes -o json");
+        let run = shoot.run(&shoot.gated(&command)).await;
+        for warning in ["Gardener manages the pool", "has no surge", "carries no workload"] {
             assert_eq!(run.err.matches(warning).count(), 1, "{warning}:\n{}", run.err);
         }
-        let run = run.says("all 3 pools: Gardener manages").says(&format!("mcd/{Z2}, mcd/{Z3}: the zone has no surge"));
-        let findings = run.exits(0).all("finding");
+        let findings = run.says("all 3 pools: the zone has no surge").exits(0).all("finding");
         assert_eq!(findings.iter().filter(|finding| finding["check"] == "managed").count(), 3);
     });
 }

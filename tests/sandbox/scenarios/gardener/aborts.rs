@@ -40,7 +40,7 @@ fn so_does_a_rollback_on_failure() {
         let shoot = Setting::ONE_ZONE.shoot().await;
         shoot.update("v3");
         let resume = format!("resume {Z1} --take-over --min-ready 0 --check refuses-v3 --on-failure=rollback");
-        shoot.run(&resume).await.exits(4).says("Shoot");
+        shoot.run(&shoot.gated(&resume)).await.exits(4).says("Shoot");
         assert_eq!(shoot.old_machines_lost(), 0);
         assert_waits_for_the_shoot(&shoot).await;
     });

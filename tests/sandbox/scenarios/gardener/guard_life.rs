@@ -39,12 +39,11 @@ fn a_killed_guard_is_carried_on_by_the_next() {
 }
 
 #[test]
-fn a_signal_pauses_the_zones_and_the_next_guard_carries_on() {
+fn ctrl_c_pauses_the_zones_and_the_next_guard_carries_on() {
     simulate(async {
         let shoot = TWO_ZONES.shoot().await;
         let guard = in_mid_update(&shoot).await;
-        guard.signals.raise(15);
-        guard.end().await.exits(143).says("Shoot");
+        guard.interrupt().await.exits(130).says("Shoot");
         assert_eq!(shoot.holds(), [PAUSED; 2]);
         shoot.assert_no_mark_of_a_guard();
         sleep(secs(30)).await;

@@ -14,7 +14,7 @@ const RESTART: &str = "rolling-update default-cpu-z1 --restart=cve --min-ready 0
 
 /// Returns a restart whose canary is Running, and has a minute to soak.
 async fn soaking(shoot: &Shoot) -> Client {
-    let client = shoot.start(&format!("{RESTART} --soak 1m"));
+    let client = shoot.start(&shoot.gated(&format!("{RESTART} --soak 1m")));
     shoot.until(|| shoot.running_on("v1") == [4]).await;
     client
 }
@@ -25,7 +25,7 @@ fn a_reconcile_is_no_rival_to_a_restart_with_gates_or_without() {
         simulate(async {
             let shoot = Setting::ONE_ZONE.shoot().await;
             shoot.keep_reconciling();
-            shoot.run(&format!("{RESTART}{gate}")).await.exits(0);
+            shoot.run(&shoot.gated(&format!("{RESTART}{gate}"))).await.exits(0);
             shoot.assert_all_well("v1", &[3]).await;
             assert_eq!((shoot.old_machines_lost(), shoot.created().len(), shoot.fewest_running()), (3, 3, vec![3]));
         });
@@ -51,15 +51,15 @@ fn no_old_machine_goes_while_the_canary_soaks() {
 #[test]
 fn a_pool_is_held_paused_as_well_only_while_a_gate_or_a_drain_is_in_use() {
     let cases = [
-        ("--min-ready 0", HELD),
-        ("--min-ready 5s", HELD_AND_PAUSED),
-        ("--min-ready 0 --check passes", HELD_AND_PAUSED),
-        ("--min-ready 0 --drain", HELD_AND_PAUSED),
+        ("--no-drain --min-ready 0", HELD),
+        ("--no-drain --min-ready 5s", HELD_AND_PAUSED),
+        ("--no-drain --min-ready 0 --check passes", HELD_AND_PAUSED),
+        ("--min-ready 0", HELD_AND_PAUSED),
     ];
     for (flags, hold) in cases {
         simulate(async {
             let shoot = Setting { pods: 3, ..Setting::ONE_ZONE }.shoot().await;
-            let client = shoot.start(&format!("rolling-update {Z1} --restart {flags}"));
+            let client = shoot.start(&shoot.gated(&format!("rolling-update {Z1} --restart {flags}")));
             shoot.until(|| !shoot.created().is_empty()).await;
             assert_eq!(shoot.holds(), [hold], "with {flags}");
             shoot.gardener.reconcile();
@@ -132,7 +132,7 @@ fn a_failed_check_leaves_the_pool_paused_and_says_what_that_does_to_the_shoot() 
     simulate(async {
         let shoot = Setting::ONE_ZONE.shoot().await;
         shoot.keep_reconciling();
-        shoot.run(&format!("{RESTART} --check fails")).await.exits(3).says("Shoot");
+        shoot.run(&shoot.gated(&format!("{RESTART} --check fails"))).await.exits(3).says("Shoot");
         sleep(secs(30)).await;
         assert_eq!((shoot.holds(), shoot.old_machines_lost(), shoot.running_on("v1")), (vec![PAUSED], 0, vec![3]));
         shoot.run(&format!("rolling-update {Z1} --rollback")).await.exits(0);
@@ -148,7 +148,7 @@ fn a_pool_without_the_label_is_known_by_its_names() {
         shoot.patch(Kind::Deployment, Z1, json!({"metadata": {"labels": {keys::GARDENER_POOL: null}}}));
         shoot.run_idle(&format!("rolling-update {Z1} --class v2")).await.exits(1).says("Gardener");
         shoot.keep_reconciling();
-        shoot.run(&format!("{RESTART} --check passes")).await.exits(0);
+        shoot.run(&shoot.gated(&format!("{RESTART} --check passes"))).await.exits(0);
         shoot.assert_all_well("v1", &[3]).await;
     });
 }

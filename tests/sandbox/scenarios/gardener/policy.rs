@@ -19,7 +19,7 @@ fn the_sets_are_marked_as_held_only_where_the_policy_is() {
     for (has_policy, marked) in [(false, 0), (true, 2)] {
         simulate(async {
             let shoot = Setting { has_policy, ..Setting::ONE_ZONE }.shoot().await;
-            let client = shoot.start(&format!("{RESTART} --check passes"));
+            let client = shoot.start(&shoot.gated(&format!("{RESTART} --check passes")));
             shoot.until(|| !shoot.created().is_empty()).await;
             assert_eq!(held_sets(&shoot), marked);
             client.end().await.exits(0);
@@ -33,8 +33,8 @@ fn preflight_names_the_policy_where_it_would_prevent_harm() {
     for has_policy in [false, true] {
         simulate(async {
             let shoot = Setting { has_policy, ..Setting::DEFAULT }.shoot().await;
-            let run = shoot.run_idle(&format!("{RESTART} --check passes --dry-run")).await.exits(0).says("reconcile");
-            assert_eq!(format!("{}{}", run.out, run.err).contains("fence-policy.yaml"), !has_policy);
+            let run = shoot.run_idle(&format!("{RESTART} --check passes --dry-run")).await.exits(0);
+            assert_eq!(format!("{}{}", run.out, run.err).contains("mcmctl manifest fence-policy"), !has_policy);
         });
     }
 }

@@ -3,14 +3,14 @@
 use crate::world::gardener::{CLEARS_PAUSED, CPU, Setting, Z1, Z2, Z3};
 use crate::world::simulate;
 
-const SURGING: &str = "--restart=cve --check passes --min-ready 0 --max-surge=1 --max-unavailable=0";
+const SURGING: &str = "--restart=cve --check passes --min-ready 0";
 
 #[test]
 fn a_checked_restart_of_three_zones_keeps_each_above_its_own_floor() {
     simulate(async {
         let shoot = Setting::DEFAULT.shoot().await;
         shoot.keep_reconciling();
-        shoot.run(&format!("rolling-update {CPU} {SURGING}")).await.exits(0);
+        shoot.run(&shoot.gated(&format!("rolling-update {CPU} {SURGING}"))).await.exits(0);
         shoot.assert_all_well("v1", &[2, 2, 2]).await;
         assert_eq!(shoot.old_machines_lost(), 6);
         let fewest = shoot.fewest_running();
@@ -27,7 +27,7 @@ fn every_zone_surges_first_if_no_reconcile_can_cut_it() {
             if reconciles {
                 shoot.keep_reconciling();
             }
-            shoot.run(&format!("rolling-update {CPU} {SURGING}")).await.exits(0);
+            shoot.run(&shoot.gated(&format!("rolling-update {CPU} {SURGING}"))).await.exits(0);
             shoot.assert_all_well("v1", &[2, 2, 2]).await;
             assert_eq!(shoot.fewest_running(), [2, 2, 2]);
             assert_eq!(shoot.created(), [Z1, Z1, Z2, Z2, Z3, Z3]);
@@ -39,7 +39,7 @@ fn every_zone_surges_first_if_no_reconcile_can_cut_it() {
 fn the_cut_of_a_reconcile_spares_the_new_machine() {
     simulate(async {
         let shoot = Setting::DEFAULT.shoot().await;
-        let client = shoot.start(&format!("rolling-update {Z2} {SURGING}"));
+        let client = shoot.start(&shoot.gated(&format!("rolling-update {Z2} {SURGING}")));
         shoot.until(|| shoot.created().len() == 1).await;
         shoot.gardener.reconcile();
         assert_eq!((shoot.given_up().len(), shoot.old_machines_lost()), (1, 1));
@@ -53,7 +53,7 @@ fn a_surge_beyond_what_a_zone_may_borrow_needs_the_flag() {
     let wide = Setting { zones: &[3, 3, 3], surge: 2, ..Setting::DEFAULT };
     let cases = [
         (Setting::WITH_POLICY, format!("{Z2} --max-surge 2"), 1),
-        (Setting::WITH_POLICY, format!("{CPU} --max-surge 1 --parallel 3"), 1),
+        (Setting::WITH_POLICY, format!("{CPU} --max-surge 2 --parallel 3"), 1),
         // A reconcile could cut two machines of a zone that may miss one.
         (wide, format!("{Z3} --max-surge 2"), 1),
         (wide, format!("{Z3} --max-surge 1"), 0),
@@ -72,15 +72,15 @@ fn a_surge_beyond_what_a_zone_may_borrow_needs_the_flag() {
 }
 
 #[test]
-fn preflight_warns_of_a_zone_that_would_delete_first() {
-    simulate(async {
-        let shoot = Setting::DEFAULT.shoot().await;
-        for (zone, warns) in [(Z1, false), (Z2, true)] {
-            let run = shoot.run_idle(&format!("rolling-update {zone} --restart --dry-run -o json")).await.exits(0);
+fn preflight_warns_only_of_a_zone_that_has_no_surge_to_borrow() {
+    for (surge, unavailable, warns) in [(1, 0, false), (0, 1, true)] {
+        simulate(async {
+            let shoot = Setting { surge, unavailable, ..Setting::DEFAULT }.shoot().await;
+            let run = shoot.run_idle(&format!("rolling-update {Z2} --restart --dry-run -o json")).await.exits(0);
             let findings = run.all("finding");
             assert_eq!(findings.iter().any(|finding| finding["check"] == "deletes-first"), warns, "{findings:?}");
-        }
-    });
+        });
+    }
 }
 
 #[test]

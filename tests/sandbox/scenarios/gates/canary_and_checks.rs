@@ -100,13 +100,13 @@ fn only_resume_passes_a_stop_after_the_canary() {
 }
 
 #[test]
-fn a_full_canary_stays_held_so_that_the_old_machine_survives() {
+fn the_old_machine_survives_a_stop_at_a_full_canary() {
     simulate(async {
         let world = World::deployment(1, 1, 0).await;
         let result = world.run("rolling-update pool --class v2 --stop-after-canary -o json").await.exits(0).result();
         sleep(secs(600)).await;
         world.run("pause --stale").await.exits(0).says("no pool needed anything");
-        assert_eq!((&result["state"], world.running("v1")), (&json!("held"), 1));
+        assert_eq!((&result["state"], world.running("v1")), (&json!("paused"), 1));
     });
 }
 
@@ -214,7 +214,7 @@ fn a_shrink_spares_the_machine_that_is_about_to_be_proven() {
     simulate(async {
         let world = World::deployment(7, "10%", "25%").await;
         world.min_ready.set(secs(60));
-        let client = world.midway("--min-ready 1m", 2).await;
+        let client = world.midway("--no-drain --min-ready 1m", 2).await;
         let mut new: Vec<_> = world.all(Kind::Machine).into_iter().filter(|machine| class(machine) == "v2").collect();
         new.sort_by_key(|machine| machine["metadata"]["creationTimestamp"].to_string());
         let (first, second) = (name(&new[0]), name(&new[1]));

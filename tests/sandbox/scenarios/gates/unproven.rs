@@ -67,12 +67,26 @@ fn a_pool_that_is_emptied_while_a_gate_is_open_stops_and_grows_on_the_source() {
 fn a_pool_that_is_empty_from_the_start_takes_the_template_and_says_that_no_gate_ran() {
     simulate(async {
         for world in [World::deployment(0, 1, 0).await, World::bare(0).await] {
-            let run = world.run("rolling-update pool --class v2 --check fails --stop-after-canary").await;
+            let run = world.run("rolling-update pool --class v2 --check fails").await;
             assert!(!run.exits(0).says("no gate ran").out.contains("passed"));
             world.expect_size(2);
             world.run("scale pool --replicas 2 --wait").await.exits(0);
             world.assert_settled("v2", 2).await;
         }
+    });
+}
+
+#[test]
+fn an_empty_pool_that_is_to_stop_after_its_canary_awaits_approval_and_wakes_on_the_old_class() {
+    simulate(async {
+        let world = World::deployment(0, 1, 0).await;
+        world.run("rolling-update pool --class v2 --stop-after-canary").await.exits(0).says("awaits approval");
+        world.resize(2);
+        sleep(secs(30)).await;
+        assert_eq!((world.running("v1"), world.running("v2")), (2, 0));
+
+        world.run("resume pool").await.exits(0);
+        world.assert_settled("v2", 2).await;
     });
 }
 

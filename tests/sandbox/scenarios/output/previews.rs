@@ -61,8 +61,9 @@ async fn preview(world: &Rc<World>, flags: &str) -> Value {
     world.run_idle(format!("{PREVIEW} -o json {flags}").trim_end()).await.exits(0).result()
 }
 
+/// The estimate for MCM's own drains.
 async fn estimate(workload: Option<Workload>) -> u64 {
-    preview(&quick_pool(workload).await, "").await["estimatedSeconds"].as_u64().unwrap()
+    preview(&quick_pool(workload).await, "--no-drain").await["estimatedSeconds"].as_u64().unwrap()
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn a_budget_adds_its_eviction_retries_to_the_estimate() {
     simulate(async {
         let without = estimate(None).await;
         let world = quick_pool(Some(Workload { pods_a_node: 6, allowed: 1, owner: "ReplicaSet" })).await;
-        let with = preview(&world, "").await;
+        let with = preview(&world, "--no-drain").await;
         // Each of the two rounds waits for five retries. At worst the 24 Pods leave one at a time.
         let added = with["estimatedSeconds"].as_u64().unwrap() - without;
         assert!((200..210).contains(&added), "{added}");

@@ -8,7 +8,7 @@ fn a_restart_is_named_wherever_the_classes_would_say_nothing() {
     simulate(async {
         let world = World::deployment(2, 1, 0).await;
         let stopped = world.run("rolling-update pool --restart=cve-1 --stop-after-canary").await.exits(0);
-        stopped.says("restart cve-1 on class v1, revision 2").says("gets machines of the restart cve-1");
+        stopped.says("restart cve-1 on class v1, revision 2");
         let refused = world.run("rolling-update pool --class v2").await.exits(1);
         refused.says("has an unfinished rollout (restart cve-1 on class v1)");
         world.run("rolling-update pool --rollback").await.exits(0).says("undoing the restart cve-1 on class v1");

@@ -15,6 +15,8 @@ fn it_keeps_to_the_pools_bounds() {
             let pool = Watched::of(&World::deployment(5, surge, unavailable).await).await;
             pool.run(&pool.command(&[1, 2, 4], "")).await.exits(0);
             pool.assert_replaced(&[1, 2, 4]).await;
+            // A pool that has no surge gets one of 1.
+            let (surge, unavailable) = if surge == 0 { (1, 0) } else { (surge, unavailable) };
             assert_eq!((pool.peak_and_fewest(), pool.created()), ((5 + surge, 5 - unavailable), 3));
         });
     }

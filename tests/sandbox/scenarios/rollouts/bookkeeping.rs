@@ -168,7 +168,8 @@ fn nodes_of_the_same_name_in_another_cluster_are_left_alone() {
         for node in world.names(Kind::Node) {
             world.patch(Kind::Node, &node, json!({"spec": {"providerID": "elsewhere"}}));
         }
-        world.run("rolling-update pool --class v2").await.exits(0).says("--target-kubeconfig");
+        world.run("rolling-update pool --class v2").await.exits(1).says("--target-kubeconfig");
+        world.run("rolling-update pool --class v2 --no-drain").await.exits(0).says("--target-kubeconfig");
         assert!(world.writes.borrow().iter().all(|write| write.kind != Kind::Node));
     });
 }
@@ -239,7 +240,7 @@ fn a_shrink_takes_the_machine_that_the_autoscaler_names() {
 }
 
 #[test]
-fn a_shrink_is_shared_in_proportion() {
+fn under_no_drain_a_shrink_is_shared_in_proportion() {
     simulate(async {
         let spec = rolling(json!(2), json!(0));
         let world =
@@ -248,7 +249,7 @@ fn a_shrink_is_shared_in_proportion() {
         for set in world.names(Kind::Set) {
             world.patch(Kind::Set, &set, json!({"metadata": {"annotations": {keys::MAX_REPLICAS: "12"}}}));
         }
-        let client = world.start("rolling-update pool --class v2 --min-ready 30d");
+        let client = world.start("rolling-update pool --class v2 --no-drain --min-ready 30d");
         sleep(secs(5)).await;
         assert_eq!((replicas(&world.set_of("v1")), replicas(&world.set_of("v2"))), (8, 4));
         world.resize(4);

@@ -160,7 +160,7 @@ fn a_blocked_drain_names_the_machine_the_budget_and_the_time_left() {
         for (kind, object) in [(Kind::Budget, budget), (Kind::Pod, pod)] {
             world.sandbox.apply(&Request::create(kind, "shop", object)).unwrap();
         }
-        let client = world.midway("", 1).await;
+        let client = world.midway("--no-drain", 1).await;
         sleep(secs(600)).await;
         let cause = format!(
             "the drain of {machine} is blocked (10m so far; MCM forces it in 1h49m): PodDisruptionBudget shop/db"
@@ -309,7 +309,7 @@ fn a_dry_scale_prints_the_new_size_and_writes_nothing() {
 fn a_status_that_lags_counts_no_machine_twice() {
     simulate(async {
         let world = World::deployment(4, 2, 0).await;
-        let client = world.midway("", 1).await;
+        let client = world.midway("--no-drain", 1).await;
         world.controllers.take();
         for set in world.names(Kind::Set) {
             world.patch(

@@ -129,10 +129,9 @@ fn an_abandoned_hold_is_called_out_and_pause_stale_mends_it() {
         world.run_idle("get").await.says("held (abandoned)");
         world.run_idle("status pool").await.says("no run drives it");
         world.run_idle("status pool --watch").await.exits(5).says("abandoned");
-        world.expect_size(6);
-        world.run("scale pool --replicas 6").await.exits(0).says("has no effect yet");
         world.run("pause --stale").await.exits(0);
-        world.until(|| world.running("v1") + world.running("v2") == 6).await;
+        world.resize(6);
+        world.until(|| world.running("v1") + world.running("v2") >= 6).await;
         world.run("rolling-update pool --class v2").await.exits(0);
         world.assert_settled("v2", 6).await;
     });

@@ -110,7 +110,9 @@ fn what_is_remembered_of_departed_objects_does_not_grow_with_the_number_of_rollo
             observer.follow(false);
             // These rollouts delete 600 Machines.
             for class in ["v2", "v1"].into_iter().cycle().take(30) {
-                let goal = Goal { run: session.run_ids.issue(), ..Goal::new(Intent::Class(class.to_owned())) };
+                let mut goal = Goal { run: session.run_ids.issue(), ..Goal::new(Intent::Class(class.to_owned())) };
+                // This observer follows no Node and no Pod.
+                goal.options.drain = Some(false);
                 let (outcome, _) = Runner::new(&observer, &id, &goal, None, None).run().await;
                 assert_eq!(outcome.exit, Exit::Done, "{}", outcome.message);
                 let snapshot = observer.pools.snapshot();

@@ -138,7 +138,7 @@ async fn pool_with(node_template: &Value) -> Rc<World> {
 }
 
 /// Rolls to `v2` with a check that fails unless the new Node carries its `nodeTemplate` by then.
-async fn roll_with_a_check_of_the_node(world: &Rc<World>) -> Run {
+async fn roll_with_a_check_of_the_node(world: &Rc<World>, flags: &str) -> Run {
     // The check is a real process, so it learns of the simulated Node through a file.
     let evidence = Rc::new(file(""));
     let (path, old_nodes) = (evidence.clone(), world.names(Kind::Node));
@@ -150,7 +150,7 @@ async fn roll_with_a_check_of_the_node(world: &Rc<World>) -> Run {
     });
     let script = file(format!("test -s {}", evidence.display()));
     let check = format!(".\t{}", script.display());
-    world.run(&format!("rolling-update pool --class v2 --check {check}")).await
+    world.run(&format!("rolling-update pool --class v2 --check {check}{flags}")).await
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn the_check_waits_until_the_node_carries_its_template() {
     for node_template in node_templates() {
         simulate(async {
             let world = pool_with(&node_template).await;
-            roll_with_a_check_of_the_node(&world).await.exits(0);
+            roll_with_a_check_of_the_node(&world, "").await.exits(0);
         });
     }
 }
@@ -168,7 +168,7 @@ fn without_the_nodes_the_check_gives_the_controller_time_to_copy_the_template() 
     simulate(async {
         let world = pool_with(&node_templates()[0]).await;
         disguise_nodes(&world);
-        roll_with_a_check_of_the_node(&world).await.exits(0).says("going on without Node");
+        roll_with_a_check_of_the_node(&world, " --no-drain").await.exits(0).says("going on without Node");
     });
 }
 

@@ -80,7 +80,7 @@ fn a_gate_given_on_resume_is_not_ignored() {
         let world = World::deployment(4, 1, 0).await;
         world.midway("", 1).await.interrupt().await.exits(130);
         world.run("resume pool --stop-after-canary").await.exits(0).says("stopped after its canary");
-        assert_eq!(world.running("v1"), 3);
+        assert_eq!((world.running("v1"), world.running("v2")), (4, 1));
     });
 }
 
@@ -99,7 +99,7 @@ fn pause_stale_keeps_a_persons_pause() {
 fn a_leftover_record_is_no_rollout_to_pause_and_the_next_run_removes_it() {
     simulate(async {
         let world = World::deployment(2, 1, 0).await;
-        world.run("rolling-update pool --class v2 --stop-after-canary").await.exits(0);
+        world.midway("--update-period 1h", 1).await.interrupt().await.exits(130);
         world.patch_pool(json!({"spec": {"paused": null}}));
         world.run_idle("status pool --watch").await.exits(0);
         world.run_idle("pause pool").await.exits(0).says("no unfinished rollout");

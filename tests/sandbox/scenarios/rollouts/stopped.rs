@@ -3,8 +3,10 @@
 use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
 use serde_json::json;
+use std::rc::Rc;
 use tokio::time::sleep;
 
+use crate::world::annotation;
 use crate::world::referee::{class, name};
 use crate::world::{World, secs, simulate};
 
@@ -107,11 +109,39 @@ fn scale_grows_the_source_of_a_pool_at_its_canary_and_keeps_the_stop() {
     });
 }
 
+/// A pool of 6 that is paused with its canary's template on the deployment, as a record of version 2 may have it.
+async fn paused_on_its_canary() -> Rc<World> {
+    let world = World::deployment(6, 1, 0).await;
+    world.run("rolling-update pool --class v2 --stop-after-canary --park=held").await.exits(0);
+    let strategy = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+    let mut record: serde_json::Value = serde_json::from_str(annotation(&world.pool(), keys::RECORD).unwrap()).unwrap();
+    let as_version_2 = json!({
+        "version": 2, "purpose": "update", "stop": "canary", "pausedWith": 1, "pausedStrategy": strategy,
+        "options": {"park": null, "drain": null},
+    });
+    json_patch::merge(&mut record, &as_version_2);
+    let annotations = json!({keys::RECORD: record.to_string()});
+    world.patch_pool(json!({"metadata": {"annotations": annotations}, "spec": {"paused": true, "strategy": strategy}}));
+    sleep(secs(5)).await;
+    world
+}
+
+#[test]
+fn pause_makes_a_pool_that_is_paused_on_its_canary_grow_on_the_source() {
+    simulate(async {
+        let world = paused_on_its_canary().await;
+        world.run_idle("status pool").await.says("`mcmctl pause mcd/pool` prevents that");
+        world.run("pause pool").await.exits(0);
+        world.resize(9);
+        sleep(secs(30)).await;
+        assert_eq!((world.running("v1"), world.running("v2")), (9, 1));
+    });
+}
+
 #[test]
 fn scale_removes_what_the_paused_controller_gave_to_the_canary_before_any_old_machine() {
     simulate(async {
-        let world = World::deployment(6, 1, 0).await;
-        world.run("rolling-update pool --class v2 --stop-after-canary").await.exits(0).says("--park=held");
+        let world = paused_on_its_canary().await;
         let canary = world.all(Kind::Machine).iter().find(|machine| class(machine) == "v2").map(name).unwrap();
         world.resize(18);
         sleep(secs(30)).await;

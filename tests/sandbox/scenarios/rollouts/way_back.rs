@@ -37,7 +37,8 @@ fn asking_for_the_source_is_an_abort_which_has_no_gates() {
 fn a_template_that_was_reverted_by_hand_is_the_way_back_too() {
     simulate(async {
         for command in ["rollback pool", "resume pool --check fails --on-failure=rollback", "release pool"] {
-            let world = at_a_canary_of_v2().await;
+            let world = World::deployment(8, 1, 0).await;
+            world.midway("", 2).await.interrupt().await.exits(130);
             world.patch_class("v1");
             world.run(command).await.exits(0);
             sleep(secs(30)).await;

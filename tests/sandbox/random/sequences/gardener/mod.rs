@@ -46,12 +46,17 @@ impl Play {
         match step {
             Step::Guard(lag_ms) => {
                 let weather = Weather { seed: *lag_ms, lag: Duration::from_millis(*lag_ms), ..Weather::default() };
-                self.guard = Some(self.shoot.start_in(weather, &format!("guard {CPU} {GATES}")));
+                self.guard = Some(self.shoot.start_in(weather, &self.shoot.gated(&format!("guard {CPU} {GATES}"))));
             }
             Step::KillGuard => self.guard = None,
             Step::SignalGuard => {
                 if let Some(guard) = self.guard.take() {
                     print("the guard", &guard.interrupt().await);
+                }
+            }
+            Step::ReplaceGuardsPod => {
+                if let Some(guard) = self.guard.take() {
+                    print("the guard", &guard.terminate().await);
                 }
             }
             Step::Update(image) => {
@@ -79,7 +84,8 @@ impl Play {
 
     async fn run(&mut self, command: &Command, fate: Fate) {
         self.judge.borrow_mut().note_command();
-        let mut client = self.shoot.start_in(command.weather(fate), &command.line);
+        let line = if command.line.contains(GATES) { self.shoot.gated(&command.line) } else { command.line.clone() };
+        let mut client = self.shoot.start_in(command.weather(fate), &line);
         match (client.end_within(fate.limit().min(secs(60))).await, fate) {
             (Some(run), _) => print(&command.line, &run),
             (None, Fate::Killed(_)) => client.kill(),

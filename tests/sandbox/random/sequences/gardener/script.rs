@@ -26,7 +26,10 @@ pub enum Step {
     /// Kills the guard, if there is one, and starts another, whose watches may be this many milliseconds late.
     Guard(u64),
     KillGuard,
+    /// Ctrl-C.
     SignalGuard,
+    /// SIGTERM.
+    ReplaceGuardsPod,
     Update(&'static str),
     Reconcile,
     /// The zone, and its new size.
@@ -69,7 +72,7 @@ impl Step {
         let zone = dice.usize(..setting.zones.len());
         match dice.u8(..if has_commands { 16 } else { 11 }) {
             0 | 1 => Self::Guard(pick(dice, [0, 0, 2000])),
-            2 => pick(dice, [Self::KillGuard, Self::SignalGuard]),
+            2 => pick(dice, [Self::KillGuard, Self::SignalGuard, Self::ReplaceGuardsPod]),
             3..7 => Self::Update(pick(dice, ["v1", "v2", "v2", "v3", "v3", "never-ready"])),
             7 => Self::Reconcile,
             8 | 9 => Self::Autoscale(zone, dice.u32(..5)),
