@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::run::{deployment, start};
-use crate::support::assets;
 use crate::support::server::Server;
 use crate::support::site::{Site, object, pool_spec};
 
@@ -18,7 +17,7 @@ pub const TESTS: &[crate::Test] = &crate::tests![
     the_documented_jobs_are_valid_and_their_commands_work,
 ];
 
-/// The documented objects that every run uses, and those that only `--drain` needs.
+/// The documented objects that every run uses, and those for drains and for looking at Pods.
 fn rbac() -> (&'static str, &'static str) {
     let yaml = include_str!("../../docs/deploy/rbac.yaml");
     yaml.split_at(yaml.find("---\n# mcmctl-drain").unwrap())
@@ -29,7 +28,8 @@ pub fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
     let yaml = yaml
         .replace("namespace: machines", &format!("namespace: {}", site.namespace))
         .replace("mcmctl-target", &site.namespace)
-        .replace("mcmctl-drain", &format!("{}-drain", site.namespace));
+        .replace("mcmctl-drain", &format!("{}-drain", site.namespace))
+        .replace("mcmctl-node-reader", &format!("{}-node-reader", site.namespace));
     let create = |document| {
         let mut object = Value::deserialize(document).unwrap();
         edit(&mut object);
@@ -72,11 +72,16 @@ pub fn login(site: &Site, account: &str) -> PathBuf {
 }
 
 pub fn grant(site: &Site) {
+    grant_without_drains(site);
+    grant_drains(site, &login(site, "mcmctl"));
+}
+
+pub fn grant_without_drains(site: &Site) {
     apply(site, rbac().0, |_| ());
     login(site, "mcmctl-reader");
 }
 
-/// Binds the role for `--drain` to the operator, whose kubeconfig this is.
+/// Binds the role for drains to the operator, whose kubeconfig this is.
 pub fn grant_drains(site: &Site, operator: &Path) {
     apply(site, rbac().1, |_| ());
     let api = crate::support::api::Api::new(operator);
@@ -175,14 +180,13 @@ fn the_documented_jobs_are_valid_and_their_commands_work(server: &Server) {
     let site = deployment(server, 1, 1, 0);
     site.patch_pool(json!({"metadata": {"labels": {"shard": "a"}}}));
     grant(&site);
-    grant_drains(&site, &login(&site, "mcmctl"));
-    let can_drain = assets::api_server_can_drain();
+
     for job in apply(&site, include_str!("../../docs/deploy/jobs.yaml"), |_| ()) {
         let pod = &job["spec"].get("jobTemplate").unwrap_or(&job)["spec"]["template"]["spec"];
         let words = pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
-        let arguments = words.filter(|word| can_drain || *word != "--drain");
+
         let account = login(&site, pod["serviceAccountName"].as_str().unwrap());
-        start(acting(&site, &account).args(arguments), "").exits(0).events();
+        start(acting(&site, &account).args(words), "").exits(0).events();
     }
     site.settled("v2", 1);
 }

@@ -1,4 +1,4 @@
-//! `--drain`, with the real scheduler, the real workload controllers and real evictions.
+//! Drains, with the real scheduler, the real workload controllers and real evictions.
 //!
 //! The model of a cloud moves no Pod when it deletes a machine, so every Pod that moves here was evicted by mcmctl.
 
@@ -8,7 +8,8 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::access::{acting, grant, grant_drains, login};
+use super::access::grant_without_drains;
+use crate::access::{acting, grant_drains, login};
 use crate::run::start;
 use crate::support::pods::cluster::PodCluster;
 use crate::support::pods::kubelets::{BAD_IMAGE, Pace};
@@ -23,10 +24,10 @@ pub const TESTS: &[crate::PodTest] = &crate::tests![
     a_drained_rollout_keeps_to_a_budget_and_moves_each_pod_once,
     an_interrupted_or_killed_drain_leaves_only_a_persons_cordon,
     the_pods_can_be_in_another_cluster,
-    only_a_drain_needs_the_drain_role,
+    the_older_role_is_enough_only_for_no_drain,
 ];
 
-const DRAIN: &str = "rolling-update pool --class v2 --drain";
+const DRAIN: &str = "rolling-update pool --class v2";
 const PACE: Pace = Pace { boot: None, pod_start: Duration::from_millis(300), pod_stop: Duration::from_millis(100) };
 
 /// A site with the deployment `pool` on the class `v1`, and no workload yet.
@@ -101,7 +102,7 @@ fn a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine(cluster: &Pod
     workloads.add("batch", 6, None);
     let old_machines = machines_of(&site, "v1");
 
-    site.start(&format!("rolling-update pool --class {BAD_IMAGE} --drain --timeout 15s --on-failure=rollback"))
+    site.start(&format!("rolling-update pool --class {BAD_IMAGE} --timeout 15s --on-failure=rollback"))
         .exits(4)
         .says(&format!("Deployment {}/", site.namespace))
         .says("has 5 of its 6 Pods ready")
@@ -195,9 +196,9 @@ fn the_pods_can_be_in_another_cluster(cluster: &PodCluster) {
     assert_runs_on(&site, &workloads, "web", "v2");
 }
 
-fn only_a_drain_needs_the_drain_role(cluster: &PodCluster) {
+fn the_older_role_is_enough_only_for_no_drain(cluster: &PodCluster) {
     let (site, mut workloads) = pool_on(cluster, 2, 1);
-    grant(&site);
+    grant_without_drains(&site);
     let account = login(&site, "mcmctl");
     let rolls_with_no_refusal = |words: &str| {
         let ran = start(&mut acting(&site, &account), &format!("{words} -o json -v")).exits(0);
@@ -205,11 +206,11 @@ fn only_a_drain_needs_the_drain_role(cluster: &PodCluster) {
         assert!(ran.events().iter().all(|event| event["check"] != "rights"), "{words}:\n{}", ran.out);
     };
 
-    rolls_with_no_refusal("rolling-update pool --class v3");
+    rolls_with_no_refusal("rolling-update pool --class v3 --no-drain");
     site.settled("v3", 2);
 
     workloads.add("web", 4, Some(1));
-    site.read_only(&mut acting(&site, &account), DRAIN, 1).says("resources: [pods/eviction], verbs: [create]");
+    site.read_only(&mut acting(&site, &account), DRAIN, 1).says("mcmctl-drain");
     assert_eq!((cordons(&workloads), workloads.referee.log().evicted), ((vec![], vec![]), 0));
 
     grant_drains(&site, &account);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::access::{apply, grant, grant_drains, login, token};
+use crate::access::{apply, grant, login, token};
 use crate::run::{deployment, start};
 use crate::support::server::Server;
 use crate::support::site::{Options, Site, object, pool_spec, rolling};
@@ -129,7 +129,7 @@ fn in_pod(site: &Site, pod: &Value) -> Command {
 
     // One server plays both clusters, but the guard's own account may not touch a Node or a Pod.
     grant(site);
-    grant_drains(site, &login(site, "mcmctl"));
+
     let mut shoot = server.config(json!({"token": token(site, "mcmctl")}), "default");
     shoot["clusters"][0]["cluster"]["certificate-authority"] = json!(authority);
     provide(container["volumeMounts"][0]["mountPath"].as_str().unwrap(), "kubeconfig", &shoot.to_string());
@@ -170,7 +170,7 @@ fn the_documented_guard_catches_a_bad_update_and_rolls_a_good_one(server: &Serve
     site.referee.reset();
     fs::write(&verdict, "exit 0").unwrap();
     shoot.reconcile_until("v2", "the update is done", || shoot.is_at_rest_on("v2"));
-    let ran = guard.signal(Signal::SIGTERM).exits(143);
+    let ran = guard.signal(Signal::SIGINT).exits(130);
 
     assert_eq!(site.settled("v2", 2), [3, 2, 2, 2]);
     assert_eq!(shoot.count_zones_with("mcmctl/guard"), 0);

@@ -29,7 +29,7 @@ fn a_count_with_a_sign_is_wrong_usage() {
     for flag in ["--max-surge +1", "--max-unavailable +10%", "--canary +1"] {
         start(&mut mcmctl(), &format!("--sandbox rolling-update workers --class v2 {flag}")).exits(2);
     }
-    start(&mut mcmctl(), "--sandbox scale workers --replicas 2 --current-replicas -1").exits(0);
+    start(&mut mcmctl(), "--sandbox scale workers --replicas 9 --current-replicas -1").exits(0);
 }
 
 fn a_bad_argument_cannot_act_on_a_terminal_or_a_log() {

@@ -81,7 +81,7 @@ fn main() -> ExitCode {
     }
     let lacks_for_pods = if missing || arguments.list { None } else { cluster::what_is_missing() };
     if let Some(reason) = &lacks_for_pods {
-        eprintln!("ignoring the tests of --drain: {reason}");
+        eprintln!("ignoring the tests with Pods: {reason}");
     }
     let pod_cluster: Arc<OnceLock<PodCluster>> = Arc::default();
     trials.extend(drains::TESTS.iter().map(|&(name, test)| {

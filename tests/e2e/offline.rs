@@ -15,6 +15,7 @@ pub const TESTS: &[(&str, fn())] = &crate::tests![
     the_sandbox_rolls_without_reading_a_kubeconfig,
     the_sandbox_gives_a_guard_an_update_to_catch_and_ends,
     the_sandbox_runs_on_a_dump,
+    the_binary_alone_has_the_roles_and_the_policy,
     the_sandbox_takes_nodes_pods_and_budgets_from_a_dump,
     as_a_kubectl_plugin_it_says_so,
     wrong_usage_exits_2_and_no_kubeconfig_exits_1,
@@ -71,7 +72,7 @@ fn the_sandbox_takes_nodes_pods_and_budgets_from_a_dump() {
     items.push(json!({"kind": "PodDisruptionBudget", "metadata": {"name": "strict"}, "spec": spec}));
     let dump = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&dump, json!({"kind": "List", "items": items}).to_string()).unwrap();
-    let command = format!("--sandbox={} rolling-update workers --class v2 --drain", dump.path().display());
+    let command = format!("--sandbox={} rolling-update workers --class v2", dump.path().display());
     start(&mut mcmctl(), &command).exits(3).says("evicted default/web-").says("default/strict allows no eviction");
 }
 
@@ -130,4 +131,10 @@ fn timestamps_go_on_lines_of_progress_and_on_no_result() {
         let printed = run(words, 0).out;
         assert!(!printed.is_empty() && printed.lines().all(|line| time_of(line).is_none()), "{printed}");
     }
+}
+
+fn the_binary_alone_has_the_roles_and_the_policy() {
+    let printed = |name: &str| start(&mut mcmctl(), &format!("manifest {name}")).exits(0).out;
+    assert_eq!(printed("fence-policy"), include_str!("../../docs/deploy/fence-policy.yaml"));
+    assert_eq!(printed("rbac"), include_str!("../../docs/deploy/rbac.yaml"));
 }

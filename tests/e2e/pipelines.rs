@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::run::{Ran, start};
-use crate::support::assets;
 use crate::support::server::Server;
 use crate::support::site::{Options, Site, object, pool_spec, rolling};
 
@@ -55,12 +54,11 @@ impl<'a> Project<'a> {
 
     #[track_caller]
     fn job(&self, shell_flags: &str, script: &str, variables: &[(&str, &str)], code: i32) -> Ran {
-        let script = if assets::api_server_can_drain() { script.to_owned() } else { script.replace(" --drain", "") };
         let folder = Path::new(env!("CARGO_BIN_EXE_mcmctl")).parent().unwrap();
         let mut shell = Command::new("bash");
         shell.env_clear().env("PATH", format!("{}:{PATH}", folder.display())).env("KUBECONFIG", &self.site.kubeconfig);
         shell.envs(variables.iter().copied()).current_dir(&self.checkout).stdin(Stdio::null());
-        start(shell.args(shell_flags.split(' ')).args(["-c", &script]), "").exits(code)
+        start(shell.args(shell_flags.split(' ')).args(["-c", script]), "").exits(code)
     }
 
     /// The value in a file of one `NAME=VALUE` line.

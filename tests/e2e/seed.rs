@@ -61,9 +61,10 @@ fn a_patch_night_passes_over_a_shoot_that_is_down(shared: &Server) {
     let targets = format!("--target-kubeconfig {}/{{namespace}}.yaml", seed.folder.path().display());
     let restart = format!("rolling-update -A --all --restart=cve {targets}");
     start(&mut acting(home, &reader), &format!("{restart} --dry-run"))
-        .exits(1)
-        .says("Total: 4 machines to replace in 4 pools")
-        .says("3 namespaces: 2 done, 1 unreachable");
+        .exits(0)
+        .says("are out of reach")
+        .says("(a real run stops here)")
+        .says("Total: 6 machines to replace in 6 pools");
 
     let summary =
         down.read_only(&mut acting(home, &operator), &format!("{restart} -o json"), 1).events().pop().unwrap();
