@@ -24,14 +24,6 @@ pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
     mirror.load(Kind::Set, Selector::default()).await?;
     ask_for_node_cluster_if_needed(session, &mirror.snapshot());
 
-    fn ask_for_node_cluster_if_needed(session: &Session, snapshot: &Snapshot) {
-        let deployments = snapshot.deployments.values().map(|deployment| &deployment.0);
-        let mut records =
-            deployments.chain(snapshot.ownerless_sets().map(|set| &set.0)).filter_map(Workload::readable_record);
-        if session.targets.is_none() && records.any(|record| record.nodes_elsewhere) {
-            session.reporter.ask_for_node_cluster();
-        }
-    }
     Ok(mirror)
 }
 
@@ -183,4 +175,13 @@ pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(Pool
         None => snapshot.place.pool(PoolKind::Bare, set.name()),
     };
     Ok((pool, machine))
+}
+
+fn ask_for_node_cluster_if_needed(session: &Session, snapshot: &Snapshot) {
+    let deployments = snapshot.deployments.values().map(|deployment| &deployment.0);
+    let mut records =
+        deployments.chain(snapshot.ownerless_sets().map(|set| &set.0)).filter_map(Workload::readable_record);
+    if session.targets.is_none() && records.any(|record| record.nodes_elsewhere) {
+        session.reporter.ask_for_node_cluster();
+    }
 }

@@ -22,25 +22,6 @@ pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
     require_fence_policy(post).await?;
     let goal = post.goal();
 
-    /// Without the policy the controller begins an update before a guard can take hold.
-    async fn require_fence_policy(post: &Post<'_>) -> Result<(), Problem> {
-        let (observer, Orders { goal, dry_run, .. }) = (post.observer, post.orders);
-        let mut has_warned = false;
-        loop {
-            let answer = fence_policy::probe(&observer.pools).await;
-            observer.fence_policy.replace(answer.clone());
-            let Some(problem) = answer.refusal("a guard").filter(|_| !goal.options.allow_unfenced) else {
-                return Ok(());
-            };
-            if answer == FencePolicy::Absent || !goal.intent.is_lasting_guard() || *dry_run {
-                return observer.session.refuse("fence-policy", problem, *dry_run);
-            }
-            if !std::mem::replace(&mut has_warned, true) {
-                observer.session.warn(None, format!("guarding nothing yet, and trying again: {}", problem.message));
-            }
-            sleep(PROBE_AGAIN_AFTER).await;
-        }
-    }
     let mut foreseen: Vec<(PoolId, Record)> = Vec::new();
     for id in chosen {
         match foresee(post, &goal, &id) {
@@ -98,5 +79,25 @@ pub async fn look_for_nodes(post: &Post<'_>) {
     if loaded.is_ok() && !was_seeing {
         observer.marks_nodes.set(true);
         observer.follow(true);
+    }
+}
+
+/// Without the policy the controller begins an update before a guard can take hold.
+async fn require_fence_policy(post: &Post<'_>) -> Result<(), Problem> {
+    let (observer, Orders { goal, dry_run, .. }) = (post.observer, post.orders);
+    let mut has_warned = false;
+    loop {
+        let answer = fence_policy::probe(&observer.pools).await;
+        observer.fence_policy.replace(answer.clone());
+        let Some(problem) = answer.refusal("a guard").filter(|_| !goal.options.allow_unfenced) else {
+            return Ok(());
+        };
+        if answer == FencePolicy::Absent || !goal.intent.is_lasting_guard() || *dry_run {
+            return observer.session.refuse("fence-policy", problem, *dry_run);
+        }
+        if !std::mem::replace(&mut has_warned, true) {
+            observer.session.warn(None, format!("guarding nothing yet, and trying again: {}", problem.message));
+        }
+        sleep(PROBE_AGAIN_AFTER).await;
     }
 }
