@@ -58,6 +58,7 @@ fn not_json(error: &serde_json::Error) -> ApiError {
 fn list_request(scope: &Scope, after: Option<&str>) -> ApiResult<Outgoing> {
     let params = ListParams {
         label_selector: label_selector(scope),
+        field_selector: scope.node.as_ref().map(|node| format!("spec.nodeName={node}")),
         limit: Some(PAGE_SIZE),
         continue_token: after.map(str::to_owned),
         ..ListParams::default()

@@ -42,11 +42,17 @@ pub struct Scope {
     pub kind: Kind,
     pub namespace: String,
     pub selector: Selector,
+    /// Only the Pods of this Node.
+    pub node: Option<String>,
 }
 
 impl Scope {
     pub fn all(kind: Kind, namespace: &str) -> Self {
-        Self { kind, namespace: namespace.to_owned(), selector: Selector::default() }
+        Self { kind, namespace: namespace.to_owned(), selector: Selector::default(), node: None }
+    }
+
+    pub fn pods_on(node: &str) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::all(Kind::Pod, "") }
     }
 
     pub fn matching(self, selector: Selector) -> Self {

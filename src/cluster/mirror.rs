@@ -163,14 +163,16 @@ impl Mirror {
     pub async fn relist_over(&self, connection: &Connection, scope: &Scope) -> ApiResult<u64> {
         let mut source = self.horizon.open_source(scope.kind);
         let deleted_before = self.snapshot().departures.undated(scope.kind);
-        let mut named = HashSet::new();
+        let (mut named, asked) = (HashSet::new(), self.connection.now());
         let take = |first: bool, objects: Vec<Object>| {
             if first {
                 named.clear();
             }
             for object in objects {
-                named.insert(object.meta().name.clone());
+                let name = object.meta().name.clone();
                 self.take(scope.kind, Change::Updated(object));
+                self.confirm(scope.kind, &name, asked);
+                named.insert(name);
             }
         };
         let version = connection.list_pages(scope, take).await?;
@@ -185,14 +187,33 @@ impl Mirror {
         Ok(version)
     }
 
+    /// Reads the Pods of one Node afresh, whatever the watch says.
+    pub async fn relist_pods_on(&self, node: &str) -> ApiResult<()> {
+        let _in_flight = self.horizon.open_source(Kind::Pod);
+        let listed = self.connection.list(&Scope::pods_on(node)).await?;
+        let mut missing: HashSet<String> = self.snapshot().pods.on(node).map(|pod| pod.name().to_owned()).collect();
+        for pod in listed {
+            missing.remove(&pod.meta().name);
+            self.take(Kind::Pod, Change::Updated(pod));
+        }
+        for name in missing {
+            self.reread(Kind::Pod, &name).await?;
+        }
+        Ok(())
+    }
+
     /// Reads one object afresh.
     pub async fn reread(&self, kind: Kind, name: &str) -> ApiResult<()> {
         let _in_flight = self.horizon.open_source(kind);
         let known = self.snapshot().meta(kind, name).map(|meta| meta.uid.clone());
         // Pods and budgets come from all namespaces, and have theirs in front of their name.
         let (namespace, plain_name) = name.split_once('/').unwrap_or((&self.namespace, name));
+        let asked = self.connection.now();
         match self.connection.find(&Request::get(kind, namespace, plain_name)).await? {
-            Some(value) => self.take_reply(kind, &value)?,
+            Some(value) => {
+                self.take_reply(kind, &value)?;
+                self.confirm(kind, name, asked);
+            }
             None => {
                 if let Some(uid) = known {
                     self.snapshot.borrow_mut().remove_for_good(kind, name, &uid);
@@ -227,6 +248,13 @@ impl Mirror {
             }
         }
         Ok(())
+    }
+
+    /// An answer that shows no change is news of a Pod all the same: it has stayed as it was.
+    fn confirm(&self, kind: Kind, name: &str, asked: Time) {
+        if kind == Kind::Pod {
+            self.snapshot.borrow_mut().pods.confirm(name, asked);
+        }
     }
 
     fn take_reply(&self, kind: Kind, value: &Value) -> ApiResult<()> {

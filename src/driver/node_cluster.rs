@@ -30,6 +30,9 @@ const PERIOD_FOR_EACH_POD: Duration = Duration::from_millis(10);
 /// The period for a cluster that has no Pods, or does not let them be listed.
 const IDLE_PERIOD: Duration = Duration::from_secs(3600);
 
+/// What a drain goes by, besides the Nodes.
+const ABOUT_PODS: [Kind; 4] = [Kind::Budget, Kind::Claim, Kind::Volume, Kind::Pod];
+
 pub struct NodeCluster {
     pub mirror: Rc<Mirror>,
     /// For the lists of Pods that no decision waits for. Their failures are not reported, and count as no outage.
@@ -95,7 +98,7 @@ impl NodeCluster {
         let nodes = self.after_lapses(&self.nodes, &[Kind::Node]);
         let pods = match &nodes {
             Reading::Blind(_) => nodes.clone(),
-            _ => self.after_lapses(&self.pods, &[Kind::Pod, Kind::Budget]),
+            _ => self.after_lapses(&self.pods, &ABOUT_PODS),
         };
         read(nodes.sight(&*snapshot), pods.sight(&snapshot.pods))
     }
@@ -169,7 +172,7 @@ impl NodeCluster {
             return Err(self.blind(BlindCause::TooOld, message));
         }
 
-        for kind in [Kind::Budget, Kind::Pod] {
+        for kind in ABOUT_PODS {
             self.mirror.load(kind, Selector::default()).await.map_err(|error| self.explain(&error))?;
         }
         Ok(())
@@ -207,8 +210,11 @@ impl NodeCluster {
         let list = async |kind| self.mirror.relist_over(&self.quiet, &Scope::all(kind, "")).await;
         let reading = match list(Kind::Pod).await {
             Ok(_) => {
-                // The Pods are worth having without their budgets, and note that those are missing.
+                // The Pods are worth having without their budgets and volumes, and note that those are missing.
                 list(Kind::Budget).await.ok();
+                if list(Kind::Volume).await.is_ok() && self.mirror.snapshot().pods.storage.has_local_volumes() {
+                    list(Kind::Claim).await.ok();
+                }
                 Reading::LeftBehindAt(listed_at)
             }
             Err(error) => Reading::Blind(self.explain(&error)),

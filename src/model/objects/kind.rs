@@ -66,7 +66,9 @@ impl Kind {
     /// The stored kind that has this name.
     pub fn named(name: &str) -> Option<Self> {
         use Kind::*;
-        [Deployment, Set, Machine, Class, Node, Lease, Event, Pod, Budget].into_iter().find(|kind| kind.name() == name)
+        [Deployment, Set, Machine, Class, Node, Lease, Event, Pod, Budget, Claim, Volume]
+            .into_iter()
+            .find(|kind| kind.name() == name)
     }
 
     pub const fn is_namespaced(self) -> bool {

@@ -9,6 +9,7 @@ use super::machine::Machine;
 use super::meta::{Meta, items, or_default, text};
 use super::node_labels::NodeLabels;
 use crate::model::values::resources::Resources;
+use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
@@ -25,6 +26,8 @@ pub struct Node {
     pub reserved: Resources,
     /// A Node that is not ready ends no Pod, so it cannot be drained.
     pub is_ready: bool,
+    /// When it last turned ready or unready, by its own condition.
+    pub readiness_changed: Time,
     pub cordoned: bool,
     pub has_our_cordon: bool,
     /// Whether it has the rollout's taint.
@@ -112,6 +115,8 @@ impl From<NodeJson> for Node {
     fn from(NodeJson { mut metadata, spec, status }: NodeJson) -> Self {
         let is_ready =
             status.conditions.iter().all(|condition| condition.kind != "Ready" || condition.status == "True");
+        let readiness = status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let readiness_changed = readiness.map(|condition| condition.since).unwrap_or_default();
         let has_our_cordon = metadata.annotation(keys::CORDON).is_some();
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
@@ -132,6 +137,7 @@ impl From<NodeJson> for Node {
             allocatable: status.allocatable,
             reserved,
             is_ready,
+            readiness_changed,
             cordoned: spec.unschedulable,
             has_our_cordon,
             tainted,

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::kind::Kind;
@@ -12,6 +13,7 @@ use super::node::Node;
 use super::workload::{Deployment, Set, Workload};
 use crate::model::pods::budget::DisruptionBudget;
 use crate::model::pods::pod::Pod;
+use crate::model::pods::storage::{Claim, PersistentVolume};
 
 #[derive(Clone, Debug)]
 pub enum Object {
@@ -21,6 +23,8 @@ pub enum Object {
     Node(Rc<Node>),
     Pod(Rc<Pod>),
     Budget(Rc<DisruptionBudget>),
+    Claim(Rc<Claim>),
+    Volume(Rc<PersistentVolume>),
     Other(Rc<Meta>),
 }
 
@@ -34,6 +38,8 @@ impl Object {
             Kind::Node => Self::Node(Rc::new(Node::deserialize(json)?)),
             Kind::Pod => Self::Pod(Rc::new(Pod::deserialize(json)?)),
             Kind::Budget => Self::Budget(Rc::new(DisruptionBudget::deserialize(json)?)),
+            Kind::Claim => Self::Claim(Rc::new(Claim::deserialize(json)?)),
+            Kind::Volume => Self::Volume(Rc::new(PersistentVolume::deserialize(json)?)),
             _ => {
                 let value = Value::deserialize(json)?;
                 Self::Other(Rc::new(Meta::deserialize(&value["metadata"]).map_err(D::Error::custom)?))
@@ -49,6 +55,8 @@ impl Object {
             Self::Node(node) => &node.meta,
             Self::Pod(pod) => &pod.meta,
             Self::Budget(budget) => &budget.meta,
+            Self::Claim(claim) => &claim.meta,
+            Self::Volume(volume) => &volume.meta,
             Self::Other(meta) => meta,
         }
     }

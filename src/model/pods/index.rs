@@ -1,8 +1,7 @@
 //! A cluster's Pods by Node and by workload, indexed as events arrive so that no plan has to walk them all.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::budget::DisruptionBudget;
@@ -10,6 +9,8 @@ use super::needs::Needs;
 use super::owner::{WorkloadId, WorkloadName};
 use super::pod::{Pod, PodPhase, Shape};
 use super::sharing::Shared;
+use super::storage::Storage;
+use crate::model::values::time::Time;
 
 /// A Pod as a member of a set that is ordered by name. This saves a copy of the name in each index.
 #[derive(Clone, Debug)]
@@ -47,12 +48,14 @@ fn members(set: &PodSet) -> impl ExactSizeIterator<Item = &Pod> + Clone {
     set.iter().map(|entry| &*entry.0)
 }
 
-/// The Pods of one workload that have not finished.
+/// The Pods of one workload.
 #[derive(Clone, Debug, Default)]
 pub struct Replicas {
     ready: PodSet,
     /// The terminating ones are among these.
     not_ready: PodSet,
+    /// The finished Pods that a kubelet has rejected.
+    rejected: PodSet,
 }
 
 impl Replicas {
@@ -65,12 +68,21 @@ impl Replicas {
         members(&self.not_ready).filter(|pod| !pod.is_terminating())
     }
 
+    /// All that have not finished, terminating ones included.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Pod> + Clone {
+        self.ready().chain(members(&self.not_ready))
+    }
+
+    pub fn rejected(&self) -> impl Iterator<Item = &Pod> {
+        members(&self.rejected)
+    }
+
     pub fn name(&self) -> Option<&WorkloadName> {
         self.any()?.shape.workload.as_ref()
     }
 
     fn any(&self) -> Option<&Pod> {
-        self.ready().next().or_else(|| members(&self.not_ready).next())
+        self.unfinished().chain(self.rejected()).next()
     }
 }
 
@@ -84,6 +96,7 @@ pub struct Pods {
     shapes: Shared<Shape>,
     needs: Shared<Needs>,
     pub budgets: BTreeMap<String, Rc<DisruptionBudget>>,
+    pub storage: Storage,
 }
 
 impl Pods {
@@ -117,6 +130,10 @@ impl Pods {
         self.by_workload.values().flat_map(Replicas::starting)
     }
 
+    pub fn has_workloads(&self) -> bool {
+        !self.by_workload.is_empty()
+    }
+
     pub fn ready_count(&self, id: WorkloadId) -> u32 {
         self.workload(id).map_or(0, |replicas| replicas.ready.len() as u32)
     }
@@ -137,16 +154,34 @@ impl Pods {
         by_name.into_values().collect()
     }
 
-    pub fn insert(&mut self, mut pod: Rc<Pod>) {
+    pub fn insert(&mut self, mut pod: Rc<Pod>, now: Time) {
+        let earlier = self.get(pod.name());
+        Rc::make_mut(&mut pod).follow(earlier, now);
+        self.put(pod);
+    }
+
+    /// Notes that the server has shown the Pod as it is known here, in answer to a request that was sent at this time.
+    pub fn confirm(&mut self, name: &str, asked: Time) {
+        let has_stayed = |pod: &&Pod| pod.steady_from().is_some() && pod.has_been_ready_long_enough(asked);
+        if let Some(steady) = self.get(name).filter(has_stayed).map(Pod::that_has_stayed_ready) {
+            self.put(Rc::new(steady));
+        }
+    }
+
+    fn put(&mut self, mut pod: Rc<Pod>) {
         self.remove(pod.name());
         let shape = &mut Rc::make_mut(&mut pod).shape;
         *shape = self.shapes.get(shape).unwrap_or_else(|| {
             Rc::make_mut(shape).needs = self.needs.share(&shape.needs);
             self.shapes.share(shape)
         });
-        if let Some(id) = pod.replica_of().filter(|_| pod.phase != PodPhase::Finished) {
+        if let Some(id) = pod.replica_of().filter(|_| pod.phase != PodPhase::Finished || pod.was_rejected) {
             let replicas = self.by_workload.entry(id).or_default();
-            let group = if pod.is_ready() { &mut replicas.ready } else { &mut replicas.not_ready };
+            let group = match pod.phase {
+                PodPhase::Finished => &mut replicas.rejected,
+                _ if pod.is_ready() => &mut replicas.ready,
+                _ => &mut replicas.not_ready,
+            };
             group.insert(ByName(pod.clone()));
         }
         self.by_node.entry(pod.node.clone()).or_default().insert(ByName(pod.clone()));
@@ -166,6 +201,7 @@ impl Pods {
         {
             replicas.ready.remove(name);
             replicas.not_ready.remove(name);
+            replicas.rejected.remove(name);
             if replicas.any().is_none() {
                 self.by_workload.remove(&id);
             }

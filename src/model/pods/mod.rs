@@ -8,3 +8,4 @@ pub mod needs;
 pub mod owner;
 pub mod pod;
 mod sharing;
+pub mod storage;

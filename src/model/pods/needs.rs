@@ -21,6 +21,8 @@ pub struct Needs {
     tolerations: Vec<Toleration>,
     /// It shares no Node with the Pods of its namespace that match one of these.
     pub avoids: Vec<Selector>,
+    /// It is spread over the Nodes, strictly, and a cordoned Node counts for the skew.
+    pub spreads_over_cordoned_nodes: bool,
     /// Something else that decides where it can run, in words.
     pub not_modelled: Option<&'static str>,
 }
@@ -71,6 +73,7 @@ pub(super) struct Spec {
     tolerations: Vec<Toleration>,
     topology_spread_constraints: Value,
     scheduler_name: Option<String>,
+    restart_policy: Option<String>,
     #[serde(deserialize_with = "or_default")]
     resource_claims: Vec<IgnoredAny>,
 }
@@ -78,12 +81,22 @@ pub(super) struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
+    persistent_volume_claim: Option<ClaimReference>,
     ephemeral: Option<IgnoredAny>,
     pub empty_dir: Option<IgnoredAny>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimReference {
+    claim_name: String,
+}
+
 impl Volume {
+    pub fn claim(&self) -> Option<String> {
+        self.persistent_volume_claim.as_ref().map(|reference| reference.claim_name.clone())
+    }
+
     pub fn is_attached(&self) -> bool {
         self.persistent_volume_claim.is_some() || self.ephemeral.is_some()
     }
@@ -97,6 +110,7 @@ struct Container {
     restart_policy: Option<String>,
     #[serde(deserialize_with = "or_default")]
     ports: Vec<Port>,
+    readiness_probe: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -112,6 +126,15 @@ struct Port {
 }
 
 impl Spec {
+    pub fn lacks_probe(&self) -> bool {
+        self.containers.iter().any(|container| container.readiness_probe.is_none())
+    }
+
+    /// Whether its containers are left alone once they have succeeded.
+    pub fn runs_to_its_end(&self) -> bool {
+        matches!(self.restart_policy.as_deref(), Some("Never" | "OnFailure"))
+    }
+
     /// A Pod that belongs to its Node only takes up room there. Its affinity names that Node, so keeping it would
     /// make each Pod of a DaemonSet differ from the others.
     pub fn needs(self, is_node_bound: bool) -> Needs {
@@ -127,6 +150,7 @@ impl Spec {
             node_selector: Selector::from_value(&json!({"matchLabels": self.node_selector})),
             node_affinity: node_terms.iter().map(Selector::from_value).collect(),
             avoids: avoided.map(Selector::from_value).collect(),
+            spreads_over_cordoned_nodes: items(&self.topology_spread_constraints).iter().any(counts_cordoned_nodes),
             not_modelled: self.not_modelled(),
             tolerations: self.tolerations,
         }
@@ -188,4 +212,11 @@ fn is_by_label(term: &Value) -> bool {
 /// Whether a term of an anti-affinity is about one Node, and about the Pod's own namespace.
 fn is_per_node(term: &Value) -> bool {
     term["topologyKey"] == HOSTNAME && items(&term["namespaces"]).is_empty() && term["namespaceSelector"].is_null()
+}
+
+/// Whether a topology spread keeps a Pod waiting for as long as an emptied Node exists.
+fn counts_cordoned_nodes(spread: &Value) -> bool {
+    spread["topologyKey"] == HOSTNAME
+        && spread["whenUnsatisfiable"] == "DoNotSchedule"
+        && spread["nodeTaintsPolicy"] != "Honor"
 }

@@ -13,6 +13,8 @@ pub type WorkloadId = u32;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WorkloadName {
     pub namespace: String,
+    /// Whether the kind is one of Kubernetes' own. Kruise has a StatefulSet too, in another API group.
+    pub is_built_in: bool,
     pub kind: String,
     pub name: String,
 }
@@ -25,7 +27,8 @@ impl WorkloadName {
         let hash = pod.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
         let (kind, name) = deployment.map_or((owner.kind.as_str(), owner.name.as_str()), |name| ("Deployment", name));
-        Some(Self { namespace: pod.namespace.clone(), kind: kind.to_owned(), name: name.to_owned() })
+        let is_built_in = owner.api_version.split_once('/').is_none_or(|(group, _)| matches!(group, "apps" | "batch"));
+        Some(Self { namespace: pod.namespace.clone(), is_built_in, kind: kind.to_owned(), name: name.to_owned() })
     }
 
     /// Records in clusters depend on this hash, so it must not change.
@@ -33,10 +36,20 @@ impl WorkloadName {
         stable_hash(&[&self.namespace, "/", &self.kind, "/", &self.name])
     }
 
+    /// Whether the controller is known to make another Pod for each that it loses.
+    pub fn keeps_replicas(&self) -> bool {
+        self.is_built_in && matches!(&*self.kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController")
+    }
+
+    /// KubeVirt's Pods are never restarted, and are no tasks: each is replaced by a migration.
+    pub fn is_virtual_machine(&self) -> bool {
+        self.kind == "VirtualMachineInstance"
+    }
+
     /// The request for the controller itself, if it is of a kind whose `spec.replicas` mcmctl can read.
     pub fn read(&self) -> Option<Request> {
         let readable = [Kind::AppDeployment, Kind::StatefulSet, Kind::ReplicaSet];
-        let kind = readable.into_iter().find(|kind| kind.name() == self.kind)?;
+        let kind = readable.into_iter().find(|kind| self.is_built_in && kind.name() == self.kind)?;
         Some(Request::get(kind, &self.namespace, &self.name))
     }
 }

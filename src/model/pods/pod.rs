@@ -1,20 +1,24 @@
 //! Pods, cut down to the fields in use: a cluster can have tens of thousands.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::needs::{Needs, Spec, Volume};
 use super::owner::{WorkloadId, WorkloadName};
 use crate::model::objects::condition::Condition;
-use crate::model::objects::meta::or_default;
-use crate::model::objects::meta::{Labels, Meta};
+use crate::model::objects::meta::{Labels, Meta, or_default};
 use crate::model::values::time::Time;
 
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 /// A scheduler's message lists every reason for every Node.
 const LONGEST_REASON: usize = 300;
+/// How long a Pod has to stay Ready if being Ready says too little of it.
+pub const STEADY_AFTER: Duration = Duration::from_secs(15);
+/// A kubelet needs a moment past the grace period to kill a Pod and report that.
+const TIME_TO_KILL: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "PodJson")]
@@ -27,6 +31,16 @@ pub struct Pod {
     has_ready_condition: bool,
     /// When it last turned ready or unready, or else when it was created.
     pub readiness_changed: Time,
+    /// How often its containers have restarted, all together.
+    pub restarts: u32,
+    /// It has been seen to cease being Ready.
+    pub has_relapsed: bool,
+    /// The server has shown it as still Ready, [`STEADY_AFTER`] after it turned so. A silent watch shows no such thing.
+    has_stayed_ready: bool,
+    /// The scheduler has said that no Node will do.
+    pub is_unschedulable: bool,
+    /// Its kubelet has refused it or has thrown it out, as for `OutOfcpu`.
+    pub was_rejected: bool,
     /// Why it is not ready, in the cluster's words.
     pub trouble: Box<str>,
     pub shape: Rc<Shape>,
@@ -48,6 +62,12 @@ pub struct Shape {
     /// It has a volume that has to be detached from one Node before it can be attached to the next.
     pub has_volumes: bool,
     pub has_empty_dir: bool,
+    /// The names of its claims, other than ephemeral ones.
+    pub claims: Vec<String>,
+    /// One of its containers has no readiness probe, and so counts as ready whenever it runs.
+    pub lacks_probe: bool,
+    /// It has an owner, even if that is no controller.
+    pub has_owner: bool,
     /// It is marked `safe-to-evict: "false"`.
     pub asks_to_stay: bool,
     /// The Pods of a StatefulSet differ in their labels, and still share this.
@@ -59,7 +79,9 @@ pub struct Shape {
 pub enum Role {
     /// Its workload makes another.
     Replica(WorkloadId),
-    /// It would have to start its work again.
+    /// Its controller is of a kind that mcmctl does not know, and may or may not make another.
+    Operated(WorkloadId),
+    /// It is a Job's, or another controller's task, and would have to start its work again.
     Job,
     /// It has no controller, and would be lost for good.
     Unmanaged,
@@ -85,15 +107,68 @@ impl Pod {
         self.has_ready_condition && self.phase == PodPhase::Running && !self.is_terminating()
     }
 
+    /// Whether it has restarted or ceased to be Ready at some time, so that being Ready now says little.
+    pub fn has_faltered(&self) -> bool {
+        self.restarts > 0 || self.has_relapsed
+    }
+
+    /// Whether it has been shown to work.
+    pub fn is_steady(&self) -> bool {
+        let needs_time = self.shape.lacks_probe || self.has_faltered();
+        self.is_ready() && (self.has_stayed_ready || !needs_time)
+    }
+
+    /// When a Pod that is Ready and not yet steady would be so, if the server then still shows it as Ready.
+    pub fn steady_from(&self) -> Option<Time> {
+        (self.is_ready() && !self.is_steady()).then(|| self.readiness_changed + STEADY_AFTER)
+    }
+
+    /// When a terminating Pod should be gone. Its `deletionTimestamp` is the end of its grace period.
+    pub fn due_to_end(&self) -> Option<Time> {
+        self.meta.deleted.map(|end_of_grace| end_of_grace + TIME_TO_KILL)
+    }
+
+    pub fn overstays(&self, now: Time) -> bool {
+        self.due_to_end().is_some_and(|due| due <= now)
+    }
+
+    /// Takes over what only the Pod's earlier state can tell.
+    pub(super) fn follow(&mut self, earlier: Option<&Self>, now: Time) {
+        let earlier = earlier.filter(|earlier| earlier.meta.uid == self.meta.uid);
+        let has_just_relapsed = |earlier: &Self| earlier.has_ready_condition && !self.has_ready_condition;
+        self.has_relapsed = earlier.is_some_and(|earlier| earlier.has_relapsed || has_just_relapsed(earlier));
+        if !self.has_ready_condition {
+            return;
+        }
+        // The kubelet's time is by its own clock, and is rounded down to the second.
+        let reported = (self.readiness_changed + Duration::from_secs(1)).min(now);
+        self.readiness_changed = match earlier {
+            None => reported,
+            Some(earlier) if earlier.has_ready_condition && earlier.restarts == self.restarts => {
+                reported.max(earlier.readiness_changed)
+            }
+            Some(_) => now,
+        };
+        self.has_stayed_ready = self.has_been_ready_long_enough(now);
+    }
+
+    pub(super) fn has_been_ready_long_enough(&self, now: Time) -> bool {
+        now.since(self.readiness_changed) >= STEADY_AFTER
+    }
+
+    pub(super) fn that_has_stayed_ready(&self) -> Self {
+        Self { has_stayed_ready: true, ..self.clone() }
+    }
+
     /// Whether a drain has to get it off its Node.
     pub fn has_to_move(&self) -> bool {
         self.phase != PodPhase::Finished && self.shape.role != Role::NodeBound
     }
 
-    /// Its workload, if that keeps a number of Pods ready.
+    /// Its workload, if that may keep a number of Pods ready.
     pub fn replica_of(&self) -> Option<WorkloadId> {
         match self.shape.role {
-            Role::Replica(workload) => Some(workload),
+            Role::Replica(workload) | Role::Operated(workload) => Some(workload),
             _ => None,
         }
     }
@@ -112,6 +187,8 @@ struct PodJson {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    reason: String,
+    message: String,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
@@ -121,10 +198,11 @@ struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,
     ready: bool,
+    restart_count: u32,
     state: ContainerState,
 }
 
@@ -135,10 +213,25 @@ struct ContainerState {
 }
 
 impl Status {
+    fn unscheduled(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|entry| entry.kind == "PodScheduled" && entry.status == "False")
+    }
+
+    fn is_rejection(&self) -> bool {
+        self.phase == "Failed" && !self.reason.is_empty()
+    }
+
+    fn restarts(&self) -> u32 {
+        let containers = self.init_container_statuses.iter().chain(&self.container_statuses);
+        containers.fold(0, |sum, container| sum.saturating_add(container.restart_count))
+    }
+
     /// The earliest thing that has gone wrong on the way to being ready.
     fn trouble(&self) -> String {
-        let unscheduled = self.conditions.iter().find(|entry| entry.kind == "PodScheduled" && entry.status == "False");
-        if let Some(condition) = unscheduled {
+        if self.is_rejection() {
+            return format!("{}: {}", self.reason, self.message).trim_end_matches([':', ' ']).to_owned();
+        }
+        if let Some(condition) = self.unscheduled() {
             return condition.in_words();
         }
         let mut containers = self.init_container_statuses.iter().chain(&self.container_statuses);
@@ -161,7 +254,9 @@ impl From<PodJson> for Pod {
             _ if metadata.annotation(MIRROR).is_some() => Role::NodeBound,
             Some(workload) if workload.kind == "DaemonSet" => Role::NodeBound,
             Some(workload) if workload.kind == "Job" => Role::Job,
-            Some(workload) => Role::Replica(workload.id()),
+            Some(workload) if workload.keeps_replicas() => Role::Replica(workload.id()),
+            Some(workload) if spec.runs_to_its_end() && !workload.is_virtual_machine() => Role::Job,
+            Some(workload) => Role::Operated(workload.id()),
             None => Role::Unmanaged,
         };
         let node = spec.node_name.as_str().into();
@@ -170,13 +265,19 @@ impl From<PodJson> for Pod {
             role,
             has_volumes: spec.volumes.iter().any(Volume::is_attached),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            claims: spec.volumes.iter().filter_map(Volume::claim).collect(),
+            lacks_probe: spec.lacks_probe(),
+            has_owner: !metadata.owners.is_empty(),
             asks_to_stay: metadata.annotation(SAFE_TO_EVICT) == Some("false"),
             labels: std::mem::take(&mut metadata.labels),
             needs: Rc::new(spec.needs(role == Role::NodeBound)),
         };
         let has_ready_condition = status.conditions.iter().any(|entry| entry.kind == "Ready" && entry.status == "True");
-        let trouble =
-            if has_ready_condition { String::new() } else { status.trouble().chars().take(LONGEST_REASON).collect() };
+        let trouble = if has_ready_condition && !status.is_rejection() {
+            String::new()
+        } else {
+            status.trouble().chars().take(LONGEST_REASON).collect()
+        };
         let ready_condition = status.conditions.iter().find(|entry| entry.kind == "Ready");
         Self {
             readiness_changed: ready_condition.map_or(metadata.created, |ready| ready.since.max(metadata.created)),
@@ -190,6 +291,11 @@ impl From<PodJson> for Pod {
             },
             has_ready_condition,
             trouble: trouble.into(),
+            restarts: status.restarts(),
+            has_relapsed: false,
+            has_stayed_ready: false,
+            is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),
+            was_rejected: status.is_rejection(),
             shape: Rc::new(shape),
         }
     }

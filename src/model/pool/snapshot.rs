@@ -138,6 +138,8 @@ impl Snapshot {
             Kind::Node => self.nodes.get(name).map(|found| &found.meta),
             Kind::Pod => self.pods.get(name).map(|found| &found.meta),
             Kind::Budget => self.pods.budgets.get(name).map(|found| &found.meta),
+            Kind::Claim => self.pods.storage.claims.get(name).map(|found| &found.meta),
+            Kind::Volume => self.pods.storage.volumes.get(name).map(|found| &found.meta),
             _ => None,
         }
     }
@@ -155,7 +157,9 @@ impl Snapshot {
             Object::Set(set) => self.put_set(set),
             Object::Node(node) => drop(self.nodes.insert(name, node)),
             Object::Machine(machine) => self.update_machine(machine, now),
-            Object::Pod(pod) => self.pods.insert(pod),
+            Object::Pod(pod) => self.pods.insert(pod, now),
+            Object::Claim(claim) => self.pods.storage.put_claim(claim),
+            Object::Volume(volume) => self.pods.storage.put_volume(volume),
             Object::Budget(budget) => drop(self.pods.budgets.insert(name, budget)),
             Object::Other(_) => return false,
         }
@@ -243,6 +247,8 @@ impl Snapshot {
             Kind::Node => self.nodes.values().map(|known| &known.meta).collect(),
             Kind::Pod => self.pods.all().map(|known| &known.meta).collect(),
             Kind::Budget => self.pods.budgets.values().map(|known| &known.meta).collect(),
+            Kind::Claim => self.pods.storage.claims.values().map(|known| &known.meta).collect(),
+            Kind::Volume => self.pods.storage.volumes.values().map(|known| &known.meta).collect(),
             _ => Vec::new(),
         };
         let is_missing =
@@ -251,6 +257,7 @@ impl Snapshot {
         missing.iter().for_each(|name| self.discard(kind, name));
         self.departures.note_list(kind, selector, version);
         self.pods.knows_budgets |= kind == Kind::Budget;
+        self.pods.storage.is_known |= kind == Kind::Volume;
         !missing.is_empty()
     }
 
@@ -261,6 +268,8 @@ impl Snapshot {
             Kind::Machine => drop(self.take_machine(name)),
             Kind::Node => drop(self.nodes.remove(name)),
             Kind::Pod => self.pods.remove(name),
+            Kind::Claim => self.pods.storage.remove_claim(name),
+            Kind::Volume => self.pods.storage.remove_volume(name),
             Kind::Budget => drop(self.pods.budgets.remove(name)),
             _ => {}
         }

@@ -64,7 +64,13 @@ impl Kubernetes {
 
     pub(super) fn controllers_see_their_object(&mut self, Entry { kind, after: object, removed, .. }: &Entry) {
         let namespace = text(&object["metadata"]["namespace"]).to_owned();
-        let id = WorkloadName { namespace, kind: kind.name().to_owned(), name: name_of(object).to_owned() }.id();
+        let id = WorkloadName {
+            namespace,
+            is_built_in: true,
+            kind: kind.name().to_owned(),
+            name: name_of(object).to_owned(),
+        }
+        .id();
         if let Some(workload) = self.workloads.get_mut(&id) {
             workload.size = if *removed { 0 } else { count(&object["spec"]["replicas"]) };
             self.soon(Chore::Reconcile(id));

@@ -124,6 +124,7 @@ fn covers(scope: &Scope, object: &Value) -> bool {
     let meta = &object["metadata"];
     let anywhere = scope.namespace.is_empty() || !scope.kind.is_namespaced();
     (anywhere || meta["namespace"] == *scope.namespace)
+        && scope.node.as_ref().is_none_or(|node| object["spec"]["nodeName"] == *node)
         && scope.selector.matches_with(|key| meta["labels"][key].as_str())
 }
 
