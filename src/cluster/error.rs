@@ -71,6 +71,11 @@ impl ApiError {
         matches!(self.fault, Fault::Unavailable | Fault::Unreachable)
     }
 
+    /// Whether RBAC has refused the request, and not a webhook or a quota.
+    pub fn is_missing_right(&self) -> bool {
+        self.fault == Fault::Forbidden && self.message.contains("in API group")
+    }
+
     /// Whether the write failed because the object is not what it was taken to be.
     pub fn is_stale(&self) -> bool {
         matches!(self.fault, Fault::Conflict | Fault::NotFound)
@@ -94,7 +99,7 @@ impl From<ApiError> for Problem {
     fn from(error: ApiError) -> Self {
         let problem = Self::new(&error.message);
         match error.fault {
-            Fault::Forbidden if error.message.contains("in API group") => problem
+            _ if error.is_missing_right() => problem
                 .hint("add an RBAC rule for that verb and resource; `mcmctl manifest rbac` prints the least rules"),
             Fault::Unreachable => problem.hint("check the server's address, and --context or --kubeconfig"),
             Fault::NotFound if error.message.starts_with("cannot list machine") => problem

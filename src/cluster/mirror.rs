@@ -136,6 +136,15 @@ impl Mirror {
         receiver
     }
 
+    /// Notes that the server refuses to change this Node's marks. Returns whether that is news.
+    pub fn leave_unmarked(&self, node: &str) -> bool {
+        self.snapshot.borrow_mut().unmarkable_nodes.insert(node.to_owned())
+    }
+
+    pub fn try_all_marks_again(&self) {
+        self.snapshot.borrow_mut().unmarkable_nodes.clear();
+    }
+
     /// Reads one pool afresh, whatever the watches say.
     pub async fn refresh(&self, id: &PoolId) -> ApiResult<()> {
         let selectors =

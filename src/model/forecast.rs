@@ -46,6 +46,7 @@ pub struct Risk {
 #[serde(rename_all = "kebab-case")]
 pub enum RiskKind {
     BlockedByBudget,
+    LocalData,
     NoRoom,
     SingleReplica,
     SingleNode,

@@ -15,17 +15,21 @@ pub fn during<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item
     let replacing = view.old_sets().any(SetView::is_live);
     view.target.into_iter().chain(view.old_sets()).flat_map(move |set| {
         let mark = move |node: &Node| patch(node, !view.is_target(set), replacing || node.shielded_by_rollout);
-        set.survivors().filter_map(move |machine| mark(nodes.node_of(machine)?))
+        set.survivors().filter_map(move |machine| mark(markable_node(nodes, machine)?))
     })
 }
 
 pub fn undone<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {
     let undo = |machine: &Machine| {
-        let node = nodes.node_of(machine)?;
+        let node = markable_node(nodes, machine)?;
         // MCM keeps the autoscaler off a Node whose Machine it preserves.
         patch(node, false, node.shielded_by_rollout && machine.preserved_until.is_some())
     };
     view.machines().filter_map(undo)
+}
+
+fn markable_node<'a>(nodes: &'a Snapshot, machine: &Machine) -> Option<&'a Node> {
+    nodes.node_of(machine).filter(|node| !nodes.unmarkable_nodes.contains(&node.meta.name))
 }
 
 /// Whether a Node of the set has the taint, or `None` if there is a Node that cannot be seen and none has.

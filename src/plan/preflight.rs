@@ -1,5 +1,7 @@
 //! What the pool itself shows that an operator should know before a rollout.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::gardener;
 use super::goal::Goal;
 use super::pools::deployment::chores::history_limit;
@@ -11,8 +13,8 @@ use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
+use crate::plan::pod_rules::{Occupants, obstacles};
 use crate::plan::run::surroundings::Surroundings;
-use std::collections::BTreeMap;
 
 const NAMES_SHOWN: usize = 5;
 
@@ -66,26 +68,42 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundi
         findings.push(Finding::warning("overlap", message, "give each pool a label of its own"));
     }
 
-    findings.extend(around.pods.last_seen().map(|pods| blocking_budgets(view, record, pods, now)).unwrap_or_default());
+    if let Some((nodes, pods)) = around.nodes.last_seen().zip(around.pods.last_seen()) {
+        let occupants: Vec<Occupants> = old().map(|machine| Occupants::of(machine, nodes, pods, now)).collect();
+        findings.extend(blocking_budgets(record, &occupants, pods, now));
+        findings.extend(local_data(record, &occupants));
+    }
     if old().next().is_some() {
         findings.extend(lack_of_room(view, record));
     }
     findings
 }
 
-fn blocking_budgets(view: &PoolView, record: &Record, pods: &Pods, now: Time) -> Vec<Finding> {
-    let mut nodes_by_budget: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for node in view.retired_by(record).filter(|machine| !machine.is_leaving()).filter_map(Machine::node) {
-        for budget in pods.budgets_holding_back(node).into_iter().filter(|budget| !budget.is_about_to_allow(now)) {
-            nodes_by_budget.entry(budget.name()).or_default().push(node);
+fn local_data(record: &Record, old: &[Occupants]) -> Option<Finding> {
+    let claims: Vec<&str> = old.iter().filter_map(|occupants| occupants.local_claim()).collect();
+    claims.first()?;
+    let message = format!("old machines have the data of the claims {}", list_some(claims.into_iter(), NAMES_SHOWN));
+    let hint = match record.options.drains() {
+        true => "those machines stay until the data has been moved and the claims deleted",
+        false => "under --no-drain that data is lost with the machines",
+    };
+    Some(Finding::warning("local-data", message, hint))
+}
+
+fn blocking_budgets(record: &Record, old: &[Occupants], pods: &Pods, now: Time) -> Vec<Finding> {
+    let mut nodes_by_budget: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for pod in old.iter().flat_map(|occupants| occupants.to_move()) {
+        for budget in obstacles(pods, pod, now).flat_map(|obstacle| obstacle.blocking_budgets(pods, pod, now)) {
+            nodes_by_budget.entry(budget).or_default().insert(&pod.node);
         }
     }
-
     let hint = match record.options.drains() {
-        true => "mcmctl never forces a drain, so those machines stay; scale the workload up or relax the budget",
+        true => {
+            "mcmctl cordons, asks, and never forces: those machines go if an operator then moves the Pods, or the budget is relaxed"
+        }
         false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
     };
-    let describe = |(budget, nodes): (&str, Vec<&str>)| {
+    let describe = |(budget, nodes): (&str, BTreeSet<&str>)| {
         let nodes = list_some(nodes.into_iter(), NAMES_SHOWN);
         Finding::warning(
             "disruption-budget",

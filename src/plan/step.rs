@@ -1,6 +1,7 @@
 //! What a step of the planner answers: *act*, *wait, because…* or *done*.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::edit::Edit;
@@ -19,13 +20,20 @@ pub enum Action {
     WriteAll(Vec<Request>, Option<Event>),
     /// Ask for these evictions, and tell the memory how each has ended.
     Evict(Vec<Eviction>),
-    /// Read a workload's controller, and tell the memory its size.
+    /// Send these patches of Nodes' marks. One that is refused holds up nothing.
+    Mark(Vec<Request>),
+    /// Read a workload's controller, and tell the memory what it says.
     ReadWorkload(WorkloadId, Request),
     /// List the pool afresh, and then tell the memory that this has happened.
     List,
+    /// Read some Pods afresh, and then tell the memory that this has happened.
+    Look(Look),
     /// Start the operator's check. The run goes on meanwhile.
     Check(Batch),
+    /// Tell the operator that the rollout is under way.
     Announce(Event),
+    /// Tell the operator anything else.
+    Report(Event),
     /// End the background writes of Node marks, Events and status.
     CloseBackground(Closing),
     /// Take the marks off the Nodes, as far as that can be done in a moment.
@@ -39,6 +47,15 @@ pub struct Eviction {
     pub machine: String,
     pub workload: Option<WorkloadId>,
     pub request: Request,
+}
+
+/// What a decision must not take from a watch, which may have gone silent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Look {
+    /// `NAMESPACE/NAME`.
+    pub pods: BTreeSet<String>,
+    /// Each with all of its Pods.
+    pub nodes: BTreeSet<String>,
 }
 
 /// Newly ready machines, for `--check`.

@@ -38,6 +38,7 @@ pub fn render(forecast: &Forecast) -> Vec<Line> {
 fn label(kind: RiskKind) -> &'static str {
     match kind {
         RiskKind::BlockedByBudget => "blocked",
+        RiskKind::LocalData => "pinned",
         RiskKind::NoRoom => "no room",
         RiskKind::SingleReplica => "down",
         RiskKind::SingleNode => "one Node",

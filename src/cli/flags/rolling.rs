@@ -96,6 +96,9 @@ pub struct Rolling {
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
     keep_drained: Option<Duration>,
 
+    /// Accept new Nodes that turn the moved Pods away, for a template whose taints or labels are meant to
+    #[arg(long, conflicts_with = "no_drain", help_heading = "Pods")]
+    allow_idle_canary: bool,
     /// kubectl's. mcmctl watches, and never polls
     #[arg(long, hide = true, value_parser = duration::parse)]
     poll_interval: Option<Duration>,
@@ -149,6 +152,7 @@ impl Rolling {
             drain_timeout: self.drain_timeout,
             keep_drained: self.keep_drained,
             allow_unfenced: self.allow_unfenced,
+            allow_idle_canary: self.allow_idle_canary,
         };
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
         Goal { options, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }

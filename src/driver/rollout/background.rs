@@ -4,14 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::cluster_events;
 use super::lease::LeaseState;
+use super::{cluster_events, marking};
 use crate::cluster::Scope;
-use crate::cluster::error::ApiError;
+use crate::cluster::error::{ApiError, Fault};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::driver::observer::Observer;
@@ -25,7 +24,8 @@ use crate::plan::status::{self, Stage};
 use crate::plan::step::Closing;
 
 const MARKS_A_PASS: usize = 256;
-const MARKS_AT_ONCE: usize = 4;
+/// The longest pause between two tries of marks that keep failing.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Any Node's change wakes the writers of all pools, so each waits this much longer for every other pool in progress.
 const NODE_DELAY: Duration = Duration::from_millis(50);
 const EVENT_PERIOD: Duration = Duration::from_secs(5);
@@ -155,16 +155,21 @@ impl Shared {
         let Some(nodes) = self.nodes() else { return };
         let (mut pool_changes, mut node_changes) =
             (self.observer.pools.subscribe(Some(&self.label)), nodes.subscribe(None));
+        let mut pause_after_failure = Duration::ZERO;
         while self.observer.marks_nodes.get() {
             let wanted = |view: &PoolView| marks::during(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
             let requests: Vec<Request> = self.observer.pools.view(&self.id(), wanted).unwrap_or_default();
-            let landed = self.lease_state.is_valid() && self.mark(nodes, &requests, true).await.is_none();
+            let landed = self.lease_state.is_valid() && self.mark(&requests, true).await.is_none();
+            pause_after_failure = match landed {
+                true => Duration::ZERO,
+                false => (2 * pause_after_failure).clamp(Duration::from_secs(1), LONGEST_PAUSE),
+            };
             let rest = async {
                 if !landed || requests.len() < MARKS_A_PASS {
                     sleep(self.pause(Duration::from_millis(100), Duration::from_micros(500))).await;
                 }
                 if !landed {
-                    sleep(Duration::from_secs(1)).await;
+                    sleep(pause_after_failure).await;
                 } else if requests.is_empty() {
                     let any_node = async {
                         sleep(NODE_DELAY * self.observer.pools_in_progress.get().saturating_sub(1)).await;
@@ -179,29 +184,22 @@ impl Shared {
         }
     }
 
-    /// Sends the patches, and returns an error if any did not land.
-    async fn mark(&self, nodes: &Mirror, requests: &[Request], stoppable: bool) -> Option<ApiError> {
-        let send = async |request: &Request| {
-            if !self.observer.marks_nodes.get() || stoppable && *self.stop.borrow() {
-                return None;
-            }
-            let error = nodes.write(request).await.err()?;
-            if error.is_stale() {
-                nodes.reread(Kind::Node, &request.name).await.ok();
-            } else if error.may_pass() {
-                self.doubt.set(true);
-            } else if self.observer.marks_nodes.replace(false) {
-                self.observer.session.warn(Some(&self.label), format!("going on without Node marks: {error}"));
-            }
-            Some(error)
-        };
-        let results = stream::iter(requests).map(send).buffer_unordered(MARKS_AT_ONCE);
-        results.fold(None, async |first, error| first.or(error)).await
+    /// Sends the patches, and returns an error if any has yet to land.
+    async fn mark(&self, requests: &[Request], stoppable: bool) -> Option<ApiError> {
+        let is_wanted = || !(stoppable && *self.stop.borrow());
+        let error = marking::send_while(&self.observer, &self.label, requests, is_wanted).await?;
+        self.doubt.update(|doubt| doubt || error.may_pass());
+        if error.fault == Fault::Forbidden && self.observer.marks_nodes.replace(false) {
+            self.observer.session.warn(Some(&self.label), format!("going on without Node marks: {error}"));
+        }
+        Some(error)
     }
 
     async fn unmark(&self) {
         let Some(nodes) = self.nodes() else { return };
         let mut backoff = nodes.connection.backoff();
+        // A Node that has refused a mark may still have one from before.
+        nodes.try_all_marks_again();
         while self.observer.marks_nodes.get() {
             let listed =
                 if self.doubt.take() { nodes.relist(&Scope::all(Kind::Node, "")).await.map(drop) } else { Ok(()) };
@@ -209,7 +207,7 @@ impl Shared {
             let requests: Vec<Request> = self.observer.pools.view(&self.id(), left).unwrap_or_default();
             let result = match listed {
                 Ok(()) if requests.is_empty() => return,
-                Ok(()) => match self.mark(nodes, &requests, false).await {
+                Ok(()) => match self.mark(&requests, false).await {
                     Some(error) => backoff.after_write(error).await,
                     None => {
                         backoff.reset();

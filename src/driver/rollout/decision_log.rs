@@ -6,7 +6,7 @@ use tracing::{Level, debug, enabled};
 
 use crate::model::event::{Event, Scaled};
 use crate::model::pool::id::PoolId;
-use crate::model::problem::{list_some, machines};
+use crate::model::problem::{counted, list_some, machines};
 use crate::plan::step::Action;
 use crate::plan::{Decision, Figures, Next};
 
@@ -65,6 +65,11 @@ fn describe(action: &Action) -> String {
             format!("evict {}", list_some(evictions.iter().map(|eviction| eviction.pod.as_str()), NAMES_SHOWN))
         }
         Action::ReadWorkload(_, request) => request.to_string(),
+        Action::Mark(requests) => format!("mark {}", counted(requests.len(), "Node")),
+        Action::Look(look) => {
+            format!("read {} afresh", list_some(look.nodes.iter().chain(&look.pods).map(String::as_str), NAMES_SHOWN))
+        }
+        Action::Report(_) => "tell the operator".to_owned(),
         Action::List => "list the pool".to_owned(),
         Action::Check(batch) => format!("check {}", machines(batch.machines.len())),
         Action::Announce(_) => "announce the start".to_owned(),

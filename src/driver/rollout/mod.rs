@@ -8,6 +8,7 @@ mod evictions;
 pub mod journal;
 pub mod lease;
 pub mod lookout;
+mod marking;
 mod pace;
 pub mod rival;
 pub mod runner;

@@ -9,13 +9,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::background::BackgroundWriter;
 use super::checks::Checks;
-use super::cluster_events;
 use super::decision_log::DecisionLog;
-use super::evictions;
 use super::journal::Journal;
 use super::lease::LeaseState;
 use super::pace::Pace;
 use super::writer::Writer;
+use super::{cluster_events, evictions, marking};
 use crate::cluster::error::{ApiError, ApiResult};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
@@ -237,7 +236,12 @@ impl<'a> Runner<'a> {
             self.id = id;
         }
         match next {
-            Next::Act(action, _) => self.perform(action).await?,
+            Next::Act(action, _) => {
+                self.perform(action).await?;
+                if self.observer.session.target.failed_since(began + OUTAGE) {
+                    self.memory.outage_ended();
+                }
+            }
             Next::Wait(wait) => self.wait(wait.until, wait.choice()).await,
             Next::End(outcome) => return Ok(Some(outcome)),
         }
@@ -266,9 +270,15 @@ impl<'a> Runner<'a> {
                 }
             }
             Action::ReadWorkload(workload, request) => {
-                let size = evictions::read_size(&self.mirror_of(Kind::Pod), &request).await;
-                self.memory.course.drains.workload_was_read(workload, size, self.observer.session.control.now());
+                let reading = evictions::read_controller(&self.mirror_of(Kind::Pod), &request).await;
+                self.memory.course.drains.workload_was_read(workload, reading, self.observer.session.control.now());
             }
+            Action::Look(look) => match evictions::look(&self.mirror_of(Kind::Pod), &look).await {
+                Ok(()) => self.memory.course.drains.look_ended(look, self.observer.session.control.now()),
+                Err(error) => self.go_blind_for(error)?,
+            },
+            Action::Mark(requests) => self.mark(&requests).await?,
+            Action::Report(event) => self.report(event),
             Action::List => self.refresh().await?,
             Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
             Action::Announce(event) => self.announce(event),
@@ -335,6 +345,19 @@ impl<'a> Runner<'a> {
             return Err(error);
         }
         self.observer.node_cluster.give_up(&error);
+        Ok(())
+    }
+
+    async fn mark(&mut self, requests: &[Request]) -> ApiResult<()> {
+        match marking::send(self.observer, &self.label, requests).await {
+            None => self.writer.forget_failures(),
+            Some(error) => {
+                if let Err(error) = self.writer.sit_out(error).await {
+                    self.writer.forget_failures();
+                    return self.go_blind_for(error);
+                }
+            }
+        }
         Ok(())
     }
 

@@ -33,6 +33,11 @@ impl<'a> Writer<'a> {
         self.backoff.reset();
     }
 
+    /// Waits after a write that someone else has sent, or gives the error back.
+    pub async fn sit_out(&mut self, error: ApiError) -> ApiResult<()> {
+        self.backoff.after_write(error).await
+    }
+
     /// Returns whether every write landed. What did not is read again, and left to the next plan: by then the same
     /// write may no longer be the right one, and one whose reply was lost may have landed after all.
     pub async fn write(&mut self, mirror: &Mirror, requests: &[Request]) -> ApiResult<bool> {

@@ -1,5 +1,7 @@
 //! Nodes, cut down to the marks of a rollout, what MCM does to them, and what ties them to their Machines.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,6 +12,9 @@ use super::meta::{Meta, items, or_default, text};
 use super::node_labels::NodeLabels;
 use crate::model::values::resources::Resources;
 use crate::model::values::time::Time;
+
+/// Kubernetes itself waits this long before it takes the Pods off a Node that is not ready.
+const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
@@ -24,7 +29,7 @@ pub struct Node {
     /// What it offers to Pods, and what the kubelet keeps back besides.
     pub allocatable: Resources,
     pub reserved: Resources,
-    /// A Node that is not ready ends no Pod, so it cannot be drained.
+
     pub is_ready: bool,
     /// When it last turned ready or unready, by its own condition.
     pub readiness_changed: Time,
@@ -40,6 +45,15 @@ pub struct Node {
 }
 
 impl Node {
+    /// If it is not ready, from when on it counts as dead.
+    pub fn dead_from(&self) -> Option<Time> {
+        (!self.is_ready).then(|| self.readiness_changed + DEAD_AFTER)
+    }
+
+    pub fn is_dead(&self, now: Time) -> bool {
+        self.dead_from().is_some_and(|dead_from| dead_from <= now)
+    }
+
     /// Whether this Node runs on the Machine's VM. A Node has no provider ID until its cloud controller has seen it.
     pub fn belongs_to(&self, machine: &Machine) -> bool {
         if self.provider_id.is_empty() {

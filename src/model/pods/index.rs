@@ -134,6 +134,10 @@ impl Pods {
         !self.by_workload.is_empty()
     }
 
+    pub fn working_count(&self, id: WorkloadId, now: Time) -> u32 {
+        self.workload(id).into_iter().flat_map(Replicas::ready).filter(|pod| pod.is_working(now)).count() as u32
+    }
+
     pub fn ready_count(&self, id: WorkloadId) -> u32 {
         self.workload(id).map_or(0, |replicas| replicas.ready.len() as u32)
     }
@@ -144,14 +148,6 @@ impl Pods {
         let in_namespace = from_namespace_on.take_while(move |budget| budget.namespace() == namespace);
         in_namespace
             .filter(|budget| budget.selector.as_ref().is_some_and(|selector| selector.matches(&pod.shape.labels)))
-    }
-
-    /// The budgets that allow no disruption now, and have a Pod on the Node that a drain would have to move.
-    pub fn budgets_holding_back(&self, node: &str) -> Vec<&DisruptionBudget> {
-        let of_each_pod = self.to_move(node).map(|pod| self.budgets_of(pod).filter(|budget| budget.holds_back(pod)));
-        let by_name: BTreeMap<&str, &DisruptionBudget> =
-            of_each_pod.flatten().map(|budget| (budget.name(), budget)).collect();
-        by_name.into_values().collect()
     }
 
     pub fn insert(&mut self, mut pod: Rc<Pod>, now: Time) {

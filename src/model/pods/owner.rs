@@ -41,6 +41,11 @@ impl WorkloadName {
         self.is_built_in && matches!(&*self.kind, "Deployment" | "ReplicaSet" | "StatefulSet" | "ReplicationController")
     }
 
+    /// A StatefulSet makes the next Pod only when the last has gone.
+    pub fn replaces_terminating_pods(&self) -> bool {
+        self.keeps_replicas() && self.kind != "StatefulSet"
+    }
+
     /// KubeVirt's Pods are never restarted, and are no tasks: each is replaced by a migration.
     pub fn is_virtual_machine(&self) -> bool {
         self.kind == "VirtualMachineInstance"

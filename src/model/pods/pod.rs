@@ -33,7 +33,7 @@ pub struct Pod {
     pub readiness_changed: Time,
     /// How often its containers have restarted, all together.
     pub restarts: u32,
-    /// It has been seen to cease being Ready.
+    /// It has ceased to be Ready at some time.
     pub has_relapsed: bool,
     /// The server has shown it as still Ready, [`STEADY_AFTER`] after it turned so. A silent watch shows no such thing.
     has_stayed_ready: bool,
@@ -118,6 +118,11 @@ impl Pod {
         self.is_ready() && (self.has_stayed_ready || !needs_time)
     }
 
+    /// Whether it is Ready, and not just for the moment between two crashes. This is no evidence for a class.
+    pub fn is_working(&self, now: Time) -> bool {
+        self.is_ready() && (self.restarts == 0 || self.has_been_ready_long_enough(now))
+    }
+
     /// When a Pod that is Ready and not yet steady would be so, if the server then still shows it as Ready.
     pub fn steady_from(&self) -> Option<Time> {
         (self.is_ready() && !self.is_steady()).then(|| self.readiness_changed + STEADY_AFTER)
@@ -136,7 +141,7 @@ impl Pod {
     pub(super) fn follow(&mut self, earlier: Option<&Self>, now: Time) {
         let earlier = earlier.filter(|earlier| earlier.meta.uid == self.meta.uid);
         let has_just_relapsed = |earlier: &Self| earlier.has_ready_condition && !self.has_ready_condition;
-        self.has_relapsed = earlier.is_some_and(|earlier| earlier.has_relapsed || has_just_relapsed(earlier));
+        self.has_relapsed |= earlier.is_some_and(|earlier| earlier.has_relapsed || has_just_relapsed(earlier));
         if !self.has_ready_condition {
             return;
         }
@@ -189,6 +194,7 @@ struct Status {
     phase: String,
     reason: String,
     message: String,
+    start_time: Option<Time>,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
@@ -219,6 +225,14 @@ impl Status {
 
     fn is_rejection(&self) -> bool {
         self.phase == "Failed" && !self.reason.is_empty()
+    }
+
+    /// A kubelet first reports a Pod as not Ready when it takes it on. A later time shows that it was Ready in between.
+    fn shows_a_relapse(&self, created: Time) -> bool {
+        let first_report_by = self.start_time.unwrap_or(created) + Duration::from_secs(5);
+        let mut conditions = self.conditions.iter();
+        self.phase == "Running"
+            && conditions.any(|entry| entry.kind == "Ready" && entry.status != "True" && entry.since > first_report_by)
     }
 
     fn restarts(&self) -> u32 {
@@ -259,7 +273,7 @@ impl From<PodJson> for Pod {
             Some(workload) => Role::Operated(workload.id()),
             None => Role::Unmanaged,
         };
-        let node = spec.node_name.as_str().into();
+        let (node, created) = (spec.node_name.as_str().into(), metadata.created);
         let shape = Shape {
             workload,
             role,
@@ -292,7 +306,7 @@ impl From<PodJson> for Pod {
             has_ready_condition,
             trouble: trouble.into(),
             restarts: status.restarts(),
-            has_relapsed: false,
+            has_relapsed: status.shows_a_relapse(created),
             has_stayed_ready: false,
             is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),
             was_rejected: status.is_rejection(),

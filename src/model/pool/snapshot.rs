@@ -1,7 +1,7 @@
 //! What is known of one namespace. Lists, watch events and replies may arrive in any order; it never goes back in time.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub machines: BTreeMap<String, Rc<Machine>>,
     pub nodes: BTreeMap<String, Rc<Node>>,
     pub pods: Pods,
+    /// The Nodes whose marks the server has refused to change.
+    pub unmarkable_nodes: BTreeSet<String>,
     /// Machines by the UID of their controller; ownerless ones under the empty string.
     members: HashMap<String, Members>,
     nobody: Members,

@@ -95,8 +95,9 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     record.nodes_elsewhere |= goal.names_node_cluster;
     record.guarded = goal.intent.is_guard() || record.guarded && goal.intent.leaves_it_stopped();
     if !record.options.drains() {
-        record.ready_before.clear();
+        record.displaced.clear();
     }
+    record.trouble = None;
     record.stop = stop_to_keep(goal, view, record);
 }
 

@@ -1,5 +1,6 @@
 //! Finds out what is the matter with one machine. Its phase alone never says.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::silence::{LONGEST_SILENCE, PATIENCE, has_lost_its_controller, last_sign_of_life, quick_step_due};
@@ -9,6 +10,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
 use crate::model::pool::view::PoolView;
 use crate::model::values::time::Time;
+use crate::plan::pod_rules::{Obstacle, obstacles};
 use crate::plan::run::surroundings::{ClassFault, Surroundings};
 
 const LONGEST_QUOTE: usize = 400;
@@ -112,13 +114,17 @@ impl<'a> Examiner<'a> {
     fn while_draining(&self, machine: &Machine) -> Symptom {
         let is_forced = machine.forced_at().is_some_and(|forced| forced <= self.now);
         let pods_and_node = self.around.pods.last_seen().zip(machine.node()).filter(|_| !is_forced);
-        let budgets = pods_and_node.map(|(pods, node)| pods.budgets_holding_back(node)).unwrap_or_default();
-        let names = |blocks: bool| {
-            let chosen = budgets.iter().filter(|budget| budget.is_about_to_allow(self.now) != blocks);
-            chosen.map(|budget| budget.name()).collect::<Vec<_>>().join(", ")
-        };
-
-        let (blocking, waiting) = (names(true), names(false));
+        let (mut blocking, mut waiting) = (BTreeSet::new(), BTreeSet::new());
+        if let Some((pods, node)) = pods_and_node {
+            let with_obstacles = |pod| obstacles(pods, pod, self.now).map(move |obstacle| (pod, obstacle));
+            for (pod, obstacle) in pods.to_move(node).flat_map(with_obstacles) {
+                blocking.extend(obstacle.blocking_budgets(pods, pod, self.now));
+                if let Obstacle::BudgetSpent(budget) = obstacle {
+                    waiting.insert(budget);
+                }
+            }
+        }
+        let [blocking, waiting] = [blocking, waiting].map(|budgets| Vec::from_iter(budgets).join(", "));
         if !blocking.is_empty() {
             Symptom::DrainBlocked(format!("PodDisruptionBudget {blocking} allows no disruption"))
         } else if machine.operation.has_failed() {

@@ -1,43 +1,40 @@
 //! Chooses the Pods to evict now. It never forces one, and lets each workload try the new class with one Pod first.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::obstacle::Obstacle;
+use super::noting;
 use super::site::Site;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::{Pod, PodPhase, Role};
+use crate::model::pods::pod::Pod;
 use crate::model::request::{Request, Verb};
-use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
+use crate::plan::forecast::{NewNode, Question, Refusal};
 use crate::plan::gates::node_template;
+use crate::plan::ledger::Account;
 use crate::plan::marks;
+use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle, obstacles};
 use crate::plan::run::memory::Memory;
-use crate::plan::run::storage;
-use crate::plan::step::{Action, Eviction, Step};
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::{Action, Eviction, Step, Wait};
 
 /// A budget's own change lets a refused eviction be tried again at once. This is for a refusal with any other cause.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// The Pods of a Node that is Ready again get this long to follow, before they count as down.
+const PODS_FOLLOW_NODE_WITHIN: Duration = Duration::from_secs(15);
+/// How long a new Node gets for the labels and devices that come late, and to lose the taints that it starts with.
+const NODE_FINISHES_WITHIN: Duration = Duration::from_secs(2 * 60);
 const MARKS_AT_ONCE: usize = 256;
 
 pub fn next(site: &Site, memory: &mut Memory) -> Step {
-    note_proven_workloads(site, memory);
-    let mut round = Round {
-        site,
-        memory,
-        has_no_room: site.has_no_room(),
-        chosen: Vec::new(),
-        spent: HashMap::new(),
-        spared: HashMap::new(),
-        look_again: None,
-    };
+    let mut round = Round::new(site, memory);
     // The fullest machine comes last. Under a budget the first is then done, and can be replaced, as early as can be.
     let mut machines: Vec<&Machine> = site.withdrawn.iter().map(|(_, machine)| *machine).collect();
-    machines.sort_by_cached_key(|machine| site.pods_to_move(machine).count());
+    machines.sort_by_cached_key(|machine| site.occupants(machine).to_move().count());
     for machine in machines {
         round.choose_from(machine);
     }
@@ -49,55 +46,74 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
     let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
     mark_nodes(site, memory)
         .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
-        .then(|| note_ready_pods(site, memory, &chosen))
+        .then(|| await_first_node(site, &chosen))
+        .then(|| noting::note_workloads(site, &chosen))
         .then(|| evict(site, memory, &chosen))
 }
 
-/// A workload has proved the new class when one of its Pods is ready on a Node that the rollout has brought.
-fn note_proven_workloads(site: &Site, memory: &mut Memory) {
-    let recovery = site.recovery(memory);
-    let is_in_question = |workload: &WorkloadId| {
-        !memory.course.drains.proven_workloads.contains(workload) && !recovery.is_short(*workload)
-    };
-    let in_question: Vec<WorkloadId> =
-        site.rollout.record.ready_before.keys().copied().filter(is_in_question).collect();
-    let Some(target) = site.rollout.view.target.filter(|_| !in_question.is_empty()) else { return };
-    let new_machines = target.members.healthy().filter(|machine| !site.rollout.record.is_bystander(machine));
-    let new_nodes: HashSet<&str> = new_machines.filter_map(Machine::node).collect();
-    let runs_on_target = |workload: &WorkloadId| {
-        site.pods.workload(*workload).is_some_and(|replicas| replicas.ready().any(|pod| new_nodes.contains(&*pod.node)))
-    };
-    memory.course.drains.proven_workloads.extend(in_question.into_iter().filter(runs_on_target));
+/// A Pod that is evicted before the first new Node is finished would be turned away, and a good class would fail.
+fn await_first_node(site: &Site, chosen: &[(&Machine, &Pod)]) -> Step {
+    let Rollout { view, record, now, .. } = *site.rollout;
+    let first = view.target.and_then(|target| target.members.healthy().find(|machine| !record.is_bystander(machine)));
+    let finished_by = first.map(|machine| machine.healthy_since + NODE_FINISHES_WITHIN);
+    let is_meant_to_refuse = record.is_abort() || record.options.allow_idle_canary;
+    let Some(finished_by) = finished_by.filter(|time| *time > now && !is_meant_to_refuse) else { return Step::Done };
+    let question =
+        Question { view, record: Some(record), class: &Value::Null, nodes: site.nodes, pods: site.pods, now };
+    let new_node = NewNode::of(&question);
+    let refused = chosen.iter().find_map(|(_, pod)| Some((pod, new_node.refusal(pod).filter(Refusal::may_pass)?)));
+    refused.map_or(Step::Done, |(pod, refusal)| {
+        let awaited = format!("the first new Node to take {} ({})", pod.name(), refusal.in_words());
+        Step::Wait(Wait::by_choice(&awaited, finished_by, now))
+    })
 }
 
 /// One look over the Pods of the withdrawn machines.
 struct Round<'a, 'm> {
     site: &'a Site<'a>,
     memory: &'m Memory,
-    has_no_room: bool,
     chosen: Vec<(&'a Machine, &'a Pod)>,
     /// How many ready Pods have been chosen of each budget, and of each workload.
     spent: HashMap<&'a str, u32>,
     spared: HashMap<WorkloadId, u32>,
+    /// The protected Pod of each workload that has been asked for. Its operator may move it at any moment.
+    asked_for: HashMap<WorkloadId, &'a str>,
     look_again: Option<Time>,
 }
 
-impl<'a> Round<'a, '_> {
+impl<'a, 'm> Round<'a, 'm> {
+    fn new(site: &'a Site<'a>, memory: &'m Memory) -> Self {
+        let on_withdrawn_machines = site.withdrawn.iter().flat_map(|(_, machine)| site.occupants(machine).to_move());
+        let refused = on_withdrawn_machines.filter(|pod| memory.course.drains.refusals.contains_key(pod.name()));
+        let protected = refused.filter(|pod| pod.is_ready() && is_protected(site, pod));
+        let asked_for = protected.filter_map(|pod| Some((pod.replica_of()?, pod.name()))).collect();
+        let (spent, spared) = (HashMap::new(), HashMap::new());
+        Self { site, memory, chosen: Vec::new(), spent, spared, asked_for, look_again: None }
+    }
+
     fn choose_from(&mut self, machine: &'a Machine) {
-        let pods = self.site.pods_to_move(machine);
-        // Moving the others would disturb them for a machine that cannot go anyway.
-        if pods.clone().filter_map(|pod| Obstacle::of(self.site.pods, pod)).any(|obstacle| obstacle.is_lasting()) {
-            return;
-        }
+        let (site, occupants) = (self.site, self.site.occupants(machine));
+        let Some(node) = occupants.node.filter(|node| node.is_ready) else { return };
+        let effect = occupants.effect();
+        let mut pods = site.pods_left(self.memory, machine);
+        // Moving the others would disturb them for a machine that may never go.
+        pods.retain(|pod| match effect {
+            Some(Effect::Pinned) => false,
+            Some(Effect::Protected) => is_protected(site, pod),
+            _ => !pod.is_terminating(),
+        });
         let mut ready_here: HashMap<WorkloadId, u32> = HashMap::new();
-        for workload in pods.clone().filter(|pod| pod.is_ready()).filter_map(Pod::replica_of) {
+        for workload in pods.iter().filter(|pod| pod.is_ready()).filter_map(|pod| pod.replica_of()) {
             *ready_here.entry(workload).or_default() += 1;
         }
-        for pod in pods.filter(|pod| !pod.is_terminating()) {
-            let may_move = self.job_has_had_its_time(machine, pod)
+        for pod in pods {
+            let obstacle = gravest_obstacle(site.pods, pod, site.rollout.now);
+            let may_move = !obstacles(site.pods, pod, site.rollout.now).any(Obstacle::rules_eviction_out)
+                && (pod.is_ready() || self.has_come(node.readiness_changed + PODS_FOLLOW_NODE_WITHIN))
+                && (obstacle != Some(Obstacle::Task) || self.task_has_had_its_time(machine))
                 && self.workload_can_spare(pod, &ready_here)
                 && self.volumes_are_free(machine, pod)
-                && self.budgets_allow(pod);
+                && self.is_worth_asking(pod);
             if may_move {
                 self.choose(machine, pod);
             }
@@ -125,29 +141,27 @@ impl<'a> Round<'a, '_> {
         has_come
     }
 
-    fn job_has_had_its_time(&mut self, machine: &Machine, pod: &Pod) -> bool {
-        if pod.shape.role != Role::Job || pod.phase != PodPhase::Running {
-            return true;
-        }
+    fn task_has_had_its_time(&mut self, machine: &Machine) -> bool {
         let since = self.memory.course.drains.drains.get(machine.name()).map(|drain| drain.since);
         since.zip(self.site.rules.timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
     }
 
-    /// Until a workload has run on the new class, it gives up one ready Pod at a time. After that it gives up a quarter
-    /// of them, or as many as it has on this machine, so that several drains cost it no more than one would.
+    /// Until a workload has proved the new class, it gives up one ready Pod at a time. After that it gives up a quarter of
+    /// them, or as many as it has on this machine, so that several drains cost it no more than one would.
     fn workload_can_spare(&self, pod: &Pod, ready_here: &HashMap<WorkloadId, u32>) -> bool {
         let Some(workload) = pod.replica_of().filter(|_| pod.is_ready()) else { return true };
-        let recovery = self.site.recovery(self.memory);
-        // With no room, its Pods cannot start before this machine has gone, so waiting for that would never end.
-        if self.has_no_room && recovery.lacks_room(workload) {
+        let account = self.site.ledger.account(workload);
+        if account.is_some_and(|account| self.site.room.depends_on_a_deletion(account)) && !is_protected(self.site, pod)
+        {
             return true;
         }
-        let ready = self.site.pods.ready_count(workload);
-        let whole = recovery.expected(workload).max(ready);
-        let away = whole - ready + self.spared.get(&workload).copied().unwrap_or(0);
-        let is_proven = self.memory.course.drains.proven_workloads.contains(&workload);
-        let most_away = if is_proven { ready_here[&workload].max(whole / 4) } else { 1 };
-        away < most_away
+        let has_asked_for_another = self.asked_for.get(&workload).is_some_and(|asked_for| *asked_for != pod.name());
+        let spared = self.spared.get(&workload).copied().unwrap_or(0) + u32::from(has_asked_for_another);
+        let most_away = match account.filter(|account| account.is_proven && !is_protected(self.site, pod)) {
+            Some(account) => ready_here[&workload].max((account.up + account.away()) / 4),
+            None => 1,
+        };
+        account.map_or(0, Account::away) + spared < most_away
     }
 
     /// Pods with volumes leave a Node one at a time. A Pod that is ready again has had its volumes attached.
@@ -155,18 +169,21 @@ impl<'a> Round<'a, '_> {
         if !pod.shape.has_volumes {
             return true;
         }
+        let site = self.site;
         let is_chosen = self.chosen.iter().any(|(_, other)| other.shape.has_volumes && other.node == pod.node);
-        let is_leaving = self.site.pods_to_move(machine).any(|other| other.shape.has_volumes && other.is_terminating());
-        let recovery = self.site.recovery(self.memory);
+        let is_on_its_way = |other: &Pod| other.is_terminating() && !other.overstays(site.rollout.now);
+        let is_leaving = site.occupants(machine).to_move().any(|other| other.shape.has_volumes && is_on_its_way(other));
         let last = self.memory.course.drains.drains.get(machine.name()).and_then(|drain| drain.last_with_volumes);
-        let is_attaching = last.is_some_and(|workload| recovery.is_short(workload) && !recovery.lacks_room(workload));
+        let last = last.and_then(|workload| site.ledger.account(workload));
+        let is_attaching = last.is_some_and(|account| account.is_short() && !account.has_homeless_pod());
         !is_chosen && !is_leaving && !is_attaching
     }
 
-    fn budgets_allow(&mut self, pod: &'a Pod) -> bool {
-        let (pods, drains) = (self.site.pods, &self.memory.course.drains);
+    /// A budget that is only spent says when it allows the next eviction. One that forbids all is asked all the same.
+    fn is_worth_asking(&mut self, pod: &'a Pod) -> bool {
+        let (site, drains) = (self.site, &self.memory.course.drains);
         let mut is_news = false;
-        for budget in pods.budgets_of(pod) {
+        for budget in site.pods.budgets_of(pod).filter(|_| !is_protected(site, pod)) {
             let spent = self.spent.get(budget.name()).copied().unwrap_or(0);
             if budget.holds_back(pod) || pod.is_ready() && spent >= budget.allowed {
                 return false;
@@ -187,6 +204,10 @@ impl<'a> Round<'a, '_> {
     }
 }
 
+fn is_protected(site: &Site, pod: &Pod) -> bool {
+    obstacles(site.pods, pod, site.rollout.now).any(|obstacle| matches!(obstacle, Obstacle::BudgetForbids { .. }))
+}
+
 /// The taint on the old Nodes is what sends a moved Pod to a new one, so it cannot be left to the background.
 pub fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
     if memory.course.drains.nodes_are_marked {
@@ -194,38 +215,11 @@ pub fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
     }
     let requests: Vec<Request> = marks::during(site.rollout.view, site.nodes).take(MARKS_AT_ONCE).collect();
     memory.course.drains.nodes_are_marked = requests.is_empty();
-    Step::write_all(requests, "the Pods that are moved should land on new Nodes")
-}
-
-/// Writes down how ready the workloads are before they lose a Pod. After a crash nothing else could tell.
-fn note_ready_pods(site: &Site, memory: &Memory, chosen: &[(&Machine, &Pod)]) -> Step {
-    let record = site.rollout.record;
-    let is_out_of_date =
-        |workload: &WorkloadId| record.ready_before.get(workload) < Some(&site.pods.ready_count(*workload));
-    if !chosen
-        .iter()
-        .filter(|(_, pod)| pod.is_ready())
-        .filter_map(|(_, pod)| pod.replica_of())
-        .any(|id| is_out_of_date(&id))
-    {
-        return Step::Done;
+    if requests.is_empty() {
+        Step::Done
+    } else {
+        Step::Act(Action::Mark(requests), "the Pods that are moved should land on new Nodes")
     }
-    let recovery = site.recovery(memory);
-    let is_of_a_drain = |workload: &WorkloadId| {
-        let mut drains = memory.course.drains.drains.values();
-        drains.any(|drain| drain.displaced.as_ref().is_none_or(|displaced| displaced.contains(workload)))
-    };
-    let has_room_for_all = record.ready_before.len() < storage::MOST_WORKLOADS / 2;
-    let mut ready_before = record.ready_before.clone();
-    ready_before.retain(|workload, _| recovery.is_short(*workload) || has_room_for_all && is_of_a_drain(workload));
-    // One write does for all the workloads that these drains will come to.
-    let on_withdrawn_machines = site.withdrawn.iter().flat_map(|(_, machine)| site.pods_to_move(machine));
-    for workload in on_withdrawn_machines.filter_map(Pod::replica_of) {
-        let before = ready_before.entry(workload).or_default();
-        *before = site.pods.ready_count(workload).max(*before);
-    }
-    let record = Record { ready_before, ..record.clone() };
-    Step::edit(storage::with_record(site.rollout.view, &record), "the workloads will be held to how ready they are now")
 }
 
 fn evict(site: &Site, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) -> Step {
@@ -237,22 +231,18 @@ fn evict(site: &Site, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) -> Step 
             drains.tried_budgets.insert(budget.name().to_owned(), (budget.meta.version, site.rollout.now));
         }
         if let Some(workload) = workload {
-            let displaced = drains.workloads.entry(workload).or_default();
-            // A size that was read earlier may have been raised since.
-            (displaced.name, displaced.size) = (pod.shape.workload.clone(), None);
+            drains.workloads.entry(workload).or_default().name.clone_from(&pod.shape.workload);
         }
-        if let Some(drain) = drains.drains.get_mut(machine.name()).filter(|_| pod.is_ready()) {
-            drain.displaced.iter_mut().for_each(|displaced| displaced.extend(workload));
-            if pod.shape.has_volumes {
-                drain.last_with_volumes = workload;
+        if let Some(drain) = drains.drains.get_mut(machine.name()) {
+            let uids = || site.occupants(machine).to_move().map(|pod| pod.meta.uid.clone()).collect();
+            drain.first_pods.get_or_insert_with(uids);
+            if pod.is_ready() {
+                drain.displaced.iter_mut().for_each(|displaced| displaced.extend(workload));
+                drain.last_with_volumes = if pod.shape.has_volumes { workload } else { drain.last_with_volumes };
             }
         }
-        evictions.push(Eviction {
-            pod: pod.name().to_owned(),
-            machine: machine.name().to_owned(),
-            workload,
-            request: request(pod),
-        });
+        let (pod_name, machine) = (pod.name().to_owned(), machine.name().to_owned());
+        evictions.push(Eviction { pod: pod_name, machine, workload, request: request(pod) });
     }
     Step::Act(Action::Evict(evictions), "their workloads and budgets can spare these Pods")
 }

@@ -1,24 +1,15 @@
-//! Ends drains: by having MCM delete the machine, or by putting it back.
+//! Ends drains: by having MCM delete the machine, or by putting it back for the floor.
 
-use super::dead_pods;
+use std::collections::BTreeSet;
+
+use super::cordon;
 use super::site::Site;
-use super::{cordon, obstacle};
 use crate::model::event::DrainStage;
-use crate::model::event::Outcome;
-use crate::model::event::Verdict;
 use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::{Pod, Role};
-use crate::model::problem::Exit;
-use crate::model::problem::Problem;
-use crate::model::problem::list_some;
-use crate::model::stored::record::StopCause;
-use crate::model::values::time::Time;
 use crate::plan::capacity::{resize, victims};
-use crate::plan::run::drain_memory::Blocked;
-use crate::plan::run::memory::Halt;
+use crate::plan::ledger::Account;
 use crate::plan::run::memory::Memory;
-use crate::plan::step::{Action, Step, Wait};
+use crate::plan::step::{Action, Look, Step, Wait};
 
 /// A machine that served has been lost since the drains began, and a withdrawn one can take its place.
 pub fn put_back_for_the_floor(site: &Site) -> Step {
@@ -27,64 +18,6 @@ pub fn put_back_for_the_floor(site: &Site) -> Step {
     let healthy = site.withdrawn.iter().map(|(_, machine)| *machine).filter(|machine| machine.is_healthy());
     let needed: Vec<&Machine> = healthy.take(lacking as usize).collect();
     cordon::put_back(rollout.surroundings, &needed, "the floor needs it")
-}
-
-/// Puts back a machine whose drain has not moved for `--drain-timeout`, so that others can go on.
-pub fn put_back_blocked(site: &Site, memory: &mut Memory) -> Step {
-    let now = site.rollout.now;
-    Step::for_any(&site.withdrawn, |(_, machine)| {
-        let Some(gives_up) = time_to_give_up(site, memory, machine) else { return Step::Done };
-        let blocked = why_blocked(site, memory, machine);
-        if gives_up > now {
-            let awaited = format!("the drain of {} ({})", machine.name(), blocked.reason);
-            return Step::Wait(Wait::by_choice(&awaited, gives_up, now));
-        }
-        if let Some(way_on) =
-            dead_pods::way_on(site.pods, site.pods_to_move(machine), now).filter(|_| site.rollout.record.goes_back())
-        {
-            let problem =
-                Problem::new(format!("{} could not be drained: {}", machine.name(), blocked.reason)).exit(Exit::Failed);
-            memory.course.drains.with_dead_pods.insert(machine.name().to_owned());
-            memory.halt.get_or_insert(Halt {
-                cause: StopCause::DrainBlocked,
-                outcome: Outcome::of(Verdict::Failed, problem.hint(way_on)),
-            });
-            return Step::wait("a dead Pod blocks the way back");
-        }
-        let step = cordon::put_back(site.rollout.surroundings, &[machine], &blocked.reason);
-        memory.course.drains.blocked.insert(machine.name().to_owned(), blocked);
-        step
-    })
-}
-
-/// `None` if the drain is not blocked: the Node is empty, or its Pods only wait for a workload to recover.
-fn time_to_give_up(site: &Site, memory: &Memory, machine: &Machine) -> Option<Time> {
-    let (drains, recovery) = (&memory.course.drains, site.recovery(memory));
-    let mut pods = site.pods_to_move(machine);
-    let workloads = pods.clone().filter_map(Pod::replica_of);
-    if pods.clone().next().is_none() || workloads.clone().any(|workload| recovery.is_short(workload)) {
-        return None;
-    }
-    // A drain that waits for another machine's Pods to use up a budget is moving too.
-    let last_moved = workloads.filter_map(|workload| drains.workloads.get(&workload)?.last_moved).max();
-    let since = drains.drains.get(machine.name())?.since.max(last_moved.unwrap_or_default());
-    let timeout = site.rules.timeout?;
-    // A Job's Pod gets the timeout to finish and is then evicted, which gets as long again.
-    let has_job = pods.any(|pod| pod.shape.role == Role::Job);
-    Some(since + if has_job { timeout.saturating_mul(2) } else { timeout })
-}
-
-fn why_blocked(site: &Site, memory: &Memory, machine: &Machine) -> Blocked {
-    let mut pods = site.pods_to_move(machine);
-    if let Some((_, reason)) = obstacle::gravest(site.pods, pods.clone()) {
-        return Blocked { reason, is_visible: true };
-    }
-    let refusals = &memory.course.drains.refusals;
-    let reason = match pods.find_map(|pod| refusals.get(pod.name()).map(|(_, words)| (pod, words))) {
-        Some((pod, words)) => format!("the eviction of {} was refused: {words}", pod.name()),
-        None => format!("{} yet to end", list_some(site.pods_to_move(machine).map(Pod::name), 3)),
-    };
-    Blocked { reason, is_visible: false }
 }
 
 /// What is to be done with a withdrawn machine.
@@ -98,9 +31,9 @@ enum Fate {
 pub fn next(site: &Site, memory: &mut Memory) -> Step {
     let rollout = site.rollout;
     let (mut to_delete, mut to_note, mut waits) = (Vec::new(), Vec::new(), Step::Done);
-    let has_no_room = site.has_no_room();
+
     for &(set, machine) in &site.withdrawn {
-        match fate(site, memory, machine, has_no_room) {
+        match fate(site, memory, machine) {
             Fate::Delete => to_delete.push((set, machine)),
             Fate::NoteDrained => to_note.push(machine),
             Fate::Stay(wait) => waits = waits.meanwhile(|| Step::Wait(wait)),
@@ -121,39 +54,47 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
         let of_this_set = to_delete.iter().filter(|(owner, _)| owner.is(set));
         resize::remove_withdrawn(rollout, memory, set, &of_this_set.map(|(_, machine)| *machine).collect::<Vec<_>>())
     });
+    if deletions.acts() {
+        let nodes = to_delete.iter().filter_map(|(_, machine)| machine.node()).map(str::to_owned).collect();
+        let because = "a silent watch would hide a Pod that has come to a drained Node";
+        return memory
+            .course
+            .drains
+            .require_look(Look { nodes, ..Look::default() }, rollout.now, because)
+            .then(|| deletions);
+    }
     deletions.meanwhile(|| waits)
 }
 
-fn fate(site: &Site, memory: &Memory, machine: &Machine, has_no_room: bool) -> Fate {
-    let (rollout, recovery) = (site.rollout, site.recovery(memory));
-    if site.pods_to_move(machine).next().is_some() {
-        return Fate::Stay(Wait::because("the machine still has Pods"));
+fn fate(site: &Site, memory: &Memory, machine: &Machine) -> Fate {
+    let rollout = site.rollout;
+    if !site.is_emptied(memory, machine) {
+        return Fate::Stay(Wait::because("the machine is not empty"));
     }
-    if !machine.is_healthy() {
+    let displaced_here = memory.course.drains.drains.get(machine.name()).and_then(|drain| drain.displaced.as_ref());
+    // An ill machine that has given up Pods may be well again in seconds, and is then the place for them to go back to.
+    let has_given_up_no_pod =
+        displaced_here.is_some_and(BTreeSet::is_empty) && machine.withdrawal == Some(Withdrawal::Draining);
+    if !machine.is_healthy() && (has_given_up_no_pod || site.occupants(machine).is_beyond_draining()) {
         return Fate::Delete;
     }
-    let drains = &memory.course.drains;
-    if site.needs_evidence(memory) && site.withdrawn.iter().any(|(_, other)| site.could_give_evidence(other)) {
+    let still_has_pods = |other: &Machine| !site.is_emptied(memory, other) && site.could_give_evidence(other);
+    if site.needs_evidence() && site.withdrawn.iter().any(|(_, other)| still_has_pods(other)) {
         return Fate::Stay(Wait::because("no Pod has tried the new class yet"));
     }
-
-    let displaced_here = drains.drains.get(machine.name()).and_then(|drain| drain.displaced.as_ref());
-    // A workload that has yet to run on the new class speaks against deleting any machine, wherever its Pod came from.
-    let concerns_machine = |workload: &WorkloadId| {
-        displaced_here.is_none_or(|displaced| displaced.contains(workload))
-            || !drains.proven_workloads.contains(workload)
+    // A workload that has yet to prove the new class speaks against deleting any machine, wherever its Pod came from.
+    let concerns_machine = |account: &&Account| {
+        displaced_here.is_none_or(|displaced| displaced.contains(&account.id)) || !account.is_proven
     };
-    let mut awaited = recovery.short_workloads().filter(concerns_machine).peekable();
+    let mut awaited = site.ledger.short_accounts().filter(concerns_machine).peekable();
     if awaited.peek().is_some() {
-        let only_its_place_can_help = has_no_room && awaited.all(|workload| recovery.lacks_room(workload));
-        return if only_its_place_can_help {
-            Fate::Delete
-        } else {
-            Fate::Stay(Wait::because("the Pods that were moved have yet to become ready"))
+        return match awaited.all(|account| site.room.depends_on_a_deletion(account)) {
+            true => Fate::Delete,
+            false => Fate::Stay(Wait::because("the Pods that were moved have yet to become ready")),
         };
     }
     let is_kept = rollout.rules.canary.is_some() || !site.rules.keep.is_zero();
-    if !is_kept || has_no_room || site.leaves_canary_no_room() {
+    if !is_kept || site.room.is_lacking() || site.room.is_lacking_for_canary(rollout) {
         return Fate::Delete;
     }
     let Some(Withdrawal::Drained(since)) = machine.withdrawal else { return Fate::NoteDrained };

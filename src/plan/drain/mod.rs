@@ -9,11 +9,13 @@
 //!
 //! Putting a machine back undoes 2 and then 1. So after a crash every cordon of ours has a withdrawn Machine.
 
+mod blocked;
 pub mod cordon;
 pub mod dead_pods;
 mod evict;
 mod finish;
-pub mod obstacle;
+mod noting;
+mod room;
 mod site;
 mod start;
 
@@ -22,6 +24,8 @@ use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::rules::DrainRules;
 use crate::plan::step::Step;
+
+pub use self::start::with_nothing_to_drain;
 
 /// The next step of the drains. `may_go` is how many old replicas the rollout wants gone, and `turn` says whether it is
 /// time to begin on another.
@@ -33,19 +37,12 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
     };
     site.note_drains(&mut memory.course.drains);
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
-    let step = finish::put_back_for_the_floor(&site)
-        .then(|| finish::put_back_blocked(&site, memory))
+    finish::put_back_for_the_floor(&site)
+        .then(|| blocked::next(&site, memory))
         .meanwhile(|| turn.then(|| start::next(&site, memory, may_go)))
+        .meanwhile(|| noting::note_protected_workloads(&site))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))
         .meanwhile(|| dead_pods::next(&site, memory))
         .meanwhile(|| finish::next(&site, memory))
-        .meanwhile(|| evict::next(&site, memory));
-    match step {
-        // Whatever else is awaited, `--timeout` runs for a workload that lacks Pods.
-        Step::Wait(mut wait) if !site.recovery(memory).is_complete() => {
-            wait.is_by_choice = false;
-            Step::Wait(wait)
-        }
-        step => step,
-    }
+        .meanwhile(|| evict::next(&site, memory))
 }

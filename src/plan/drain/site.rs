@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use super::room::Room;
 use crate::model::objects::machine::Machine;
 use crate::model::pods::index::Pods;
-use crate::model::pods::pod::Pod;
+use crate::model::pods::pod::{Pod, Role};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::SetView;
-use crate::plan::capacity::{resize, victims};
+use crate::model::values::time::Time;
+use crate::plan::ledger::Ledger;
+use crate::plan::pod_rules::{Occupants, gravest_obstacle};
 use crate::plan::run::drain_memory::{Drain, DrainMemory};
 use crate::plan::run::memory::Memory;
-use crate::plan::run::recovery::Recovery;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::rules::DrainRules;
 
@@ -19,67 +21,77 @@ pub struct Site<'a> {
     pub rules: DrainRules,
     pub nodes: &'a Snapshot,
     pub pods: &'a Pods,
+    pub ledger: &'a Ledger<'a>,
     /// The old machines that are being drained or kept, each with its set.
     pub withdrawn: Vec<(SetView<'a>, &'a Machine)>,
+    pub room: Room,
 }
 
 impl<'a> Site<'a> {
     pub fn new(rollout: &'a Rollout<'a>, rules: DrainRules) -> Option<Self> {
         let (nodes, pods) = rollout.surroundings.nodes.current().zip(rollout.surroundings.pods.current())?;
-        Some(Self { rollout, rules, nodes, pods, withdrawn: rollout.view.withdrawn().collect() })
+        let ledger = rollout.ledger?;
+        let (withdrawn, room) = (rollout.view.withdrawn().collect(), Room::of(rollout, ledger));
+        Some(Self { rollout, rules, nodes, pods, ledger, withdrawn, room })
     }
 
-    pub fn recovery<'b>(&'b self, memory: &'b Memory) -> Recovery<'b> {
-        Recovery { record: self.rollout.record, pods: self.pods, memory: &memory.course.drains }
+    pub fn occupants(&self, machine: &Machine) -> Occupants<'a> {
+        Occupants::of(machine, self.nodes, self.pods, self.rollout.now)
     }
 
-    /// Keeps one entry for each withdrawn machine, whichever run withdrew it.
+    /// The Pods that the drain of a withdrawn machine still waits for.
+    ///
+    /// An operator that puts its Pod back on the cordoned Node keeps one there, as a DaemonSet does. That Pod stays.
+    pub fn pods_left(&self, memory: &Memory, machine: &Machine) -> Vec<&'a Pod> {
+        let drain = memory.course.drains.drains.get(machine.name());
+        let belongs_to_node = |pod: &Pod| {
+            matches!(pod.shape.role, Role::Operated(_))
+                && drain.is_some_and(|drain| drain.is_latecomer(pod))
+                && gravest_obstacle(self.pods, pod, self.rollout.now).is_none()
+        };
+        self.occupants(machine).to_move().filter(|pod| !belongs_to_node(pod)).collect()
+    }
+
+    pub fn is_emptied(&self, memory: &Memory, machine: &Machine) -> bool {
+        self.pods_left(memory, machine).is_empty() && self.occupants(machine).local_claim().is_none()
+    }
+
+    /// Keeps one entry for each withdrawn machine, whichever run withdrew it, and brings it up to date.
     pub fn note_drains(&self, memory: &mut DrainMemory) {
+        let now = self.rollout.now;
         let names: BTreeSet<&str> = self.withdrawn.iter().map(|(_, machine)| machine.name()).collect();
         memory.drains.retain(|name, _| names.contains(name.as_str()));
-        for name in names {
-            if !memory.drains.contains_key(name) {
-                let drain = Drain { since: self.rollout.now, displaced: None, last_with_volumes: None };
-                memory.drains.insert(name.to_owned(), drain);
-            }
+        for (_, machine) in &self.withdrawn {
+            let occupants = self.occupants(machine);
+            let drain = memory.drains.entry(machine.name().to_owned()).or_insert_with(|| Drain::beginning(now, None));
+            let awaits_recovery = occupants.to_move().filter_map(Pod::replica_of).any(|id| self.ledger.is_short(id));
+            let is_idle = !awaits_recovery && self.owed_time(machine).is_none();
+            drain.idle_since = drain.idle_since.or(Some(now)).filter(|_| is_idle);
+            let latecomers: Vec<&Pod> = occupants.to_move().filter(|pod| drain.is_latecomer(pod)).collect();
+            drain.latecomers.extend(latecomers.iter().map(|pod| pod.meta.uid.clone()));
         }
         memory.refusals.retain(|pod, _| self.pods.get(pod).is_some());
         memory.tried_dead_pods.retain(|pod, _| self.pods.get(pod).is_some());
     }
 
-    /// The Pods that have to leave the machine. A dead Node ends no Pod, so its machine goes straight to MCM.
-    pub fn pods_to_move(&self, machine: &Machine) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
-        let live_node = self.nodes.node_of(machine).filter(|node| node.is_ready);
-        let pods = self.pods;
-        live_node.into_iter().flat_map(move |node| pods.to_move(&node.meta.name))
+    /// What the drain has to sit out with no clock running, and until when.
+    pub fn owed_time(&self, machine: &Machine) -> Option<(String, Time)> {
+        let occupants = self.occupants(machine);
+        if let Some(until) = occupants.falters_until().filter(|_| occupants.to_move().next().is_some()) {
+            return Some((format!("the Node of {} to be Ready again, or to count as dead", machine.name()), until));
+        }
+        let ending = occupants.to_move().filter_map(|pod| Some((pod.due_to_end()?, pod.name())));
+        let (until, pod) = ending.filter(|(until, _)| *until > self.rollout.now).max()?;
+        Some((format!("{pod} to end within its grace period"), until))
     }
 
     /// Whether an empty machine would go without any Pod having tried the new class.
-    pub fn needs_evidence(&self, memory: &Memory) -> bool {
-        memory.course.drains.proven_workloads.is_empty() && !self.rollout.record.is_abort()
+    pub fn needs_evidence(&self) -> bool {
+        self.pods.has_workloads() && !self.ledger.has_evidence() && !self.rollout.record.is_abort()
     }
 
     /// Whether the machine has a Pod whose move would show if the new class works.
     pub fn could_give_evidence(&self, machine: &Machine) -> bool {
-        self.pods_to_move(machine).any(|pod| pod.is_ready() && pod.replica_of().is_some())
-    }
-
-    /// Whether nothing new can boot, and the pool stays below its size, until a drained machine has gone.
-    pub fn has_no_room(&self) -> bool {
-        self.is_stuck_at_ceiling() && victims::serving(self.rollout).all < self.rollout.desired()
-    }
-
-    /// Whether the canary cannot boot until a drained machine has gone, which would otherwise wait for that canary.
-    pub fn leaves_canary_no_room(&self) -> bool {
-        self.rollout.rules.canary.is_some() && self.is_stuck_at_ceiling()
-    }
-
-    fn is_stuck_at_ceiling(&self) -> bool {
-        let rollout = self.rollout;
-        let Some(target) = rollout.view.target else { return false };
-        let wants_more = target.set.replicas < rollout.rules.canary.unwrap_or(rollout.desired());
-        let is_booting = target.healthy() < target.set.replicas;
-        let is_being_freed = rollout.view.sets.iter().any(|set| set.doomed() + set.leaving() > 0);
-        wants_more && !is_booting && !is_being_freed && resize::room(rollout, true) == 0
+        self.occupants(machine).to_move().any(|pod| pod.is_ready() && pod.replica_of().is_some())
     }
 }

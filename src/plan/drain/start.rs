@@ -3,22 +3,25 @@
 use std::collections::BTreeSet;
 
 use super::cordon;
-use super::obstacle::Obstacle;
 use super::site::Site;
-use crate::model::event::{DrainStage, Outcome, Verdict};
+use crate::model::event::DrainStage;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pool::view::SetView;
-use crate::model::problem::{Exit, Problem, counted, list_some, machines};
+use crate::model::problem::{Problem, counted, list_some, machines};
 use crate::model::stored::record::StopCause;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
 use crate::plan::gates;
+use crate::plan::ledger::Account;
+use crate::plan::pod_rules::Occupants;
 use crate::plan::run::drain_memory::Drain;
-use crate::plan::run::memory::{Halt, Memory};
+use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Action, Step};
 
+/// Ranking looks at every Pod of a machine, so in a large pool it ends once it has found this many easy ones.
+const ENOUGH_TO_CHOOSE_FROM: usize = 128;
 /// This keeps the workloads that the record has to note within its annotation.
 pub const MOST_DRAINS_AT_ONCE: usize = 32;
 
@@ -33,11 +36,19 @@ pub fn next(site: &Site, memory: &mut Memory, may_go: u32) -> Step {
 /// While the Pods cannot be seen, only machines that never got a Node may go.
 pub fn without_sight(rollout: &Rollout, memory: &mut Memory, may_go: u32) -> Step {
     Step::for_any(rollout.view.old_sets(), |set| {
-        let missing = set.set.replicas.saturating_sub(set.living());
-        let without_node = set.survivors().take_while(|machine| !machine.has_node()).count() as u32;
-        let (at_most, because) = (may_go.min(missing + without_node), "these machines have no Node to drain");
+        let (at_most, because) =
+            (may_go.min(with_nothing_to_drain(rollout, set)), "these machines have no Node to drain");
         resize::lower(rollout, memory, Cut { set, at_most, may_take: MayTake::NotServing, order: Order::Keep, because })
     })
+}
+
+/// By how many replicas the set can be cut before MCM would come to a machine that may have Pods.
+pub fn with_nothing_to_drain(rollout: &Rollout, set: SetView) -> u32 {
+    let is_empty =
+        |machine: &Machine| machine.withdrawal.is_none() && rollout.occupants(machine).is_some_and(Occupants::is_empty);
+    let first_to_go =
+        set.survivors().take_while(|machine| !machine.has_node() || !machine.is_healthy() && is_empty(machine));
+    set.set.replicas.saturating_sub(set.living()) + first_to_go.count() as u32
 }
 
 /// A replica that has no machine, or is in a set that is being deleted, has nothing to drain.
@@ -59,7 +70,7 @@ fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
     let in_progress =
         site.withdrawn.iter().filter(|(_, machine)| machine.withdrawal == Some(Withdrawal::Draining)).count();
     let at_most = (wanted as usize).min(MOST_DRAINS_AT_ONCE.saturating_sub(in_progress));
-    let reason_to_wait = reason_to_wait(site, memory, in_progress);
+    let reason_to_wait = reason_to_wait(site, in_progress);
     let may_take = if reason_to_wait.is_some() { MayTake::NotServing } else { MayTake::Any };
     let has_ill_machines =
         rollout.view.old_sets().any(|old| old.members.unhealthy().any(|machine| machine.withdrawal.is_none()));
@@ -80,10 +91,9 @@ fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
     let drains = &mut memory.course.drains;
     for machine in &chosen {
         drains.blocked.remove(machine.name());
-        let drain = Drain { since: rollout.now, displaced: Some(BTreeSet::new()), last_with_volumes: None };
-        drains.drains.insert(machine.name().to_owned(), drain);
+        drains.drains.insert(machine.name().to_owned(), Drain::beginning(rollout.now, Some(BTreeSet::new())));
     }
-    let pods: usize = chosen.iter().map(|machine| site.pods_to_move(machine).count()).sum();
+    let pods: usize = chosen.iter().map(|machine| site.occupants(machine).to_move().count()).sum();
     let event = cordon::event(DrainStage::Started, &chosen, |names| {
         format!("draining {names}: {} to move", counted(pods, "Pod"))
     });
@@ -92,11 +102,10 @@ fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
 }
 
 /// Why no serving machine is drained now, whatever the floor allows.
-fn reason_to_wait(site: &Site, memory: &Memory, in_progress: usize) -> Option<&'static str> {
+fn reason_to_wait(site: &Site, in_progress: usize) -> Option<&'static str> {
     let rollout = site.rollout;
-    let recovery = site.recovery(memory);
-    let lacks_room = recovery.short_workloads().any(|workload| recovery.lacks_room(workload));
-    if lacks_room || in_progress == 0 && !recovery.is_complete() {
+    let has_homeless_pod = site.ledger.short_accounts().any(Account::has_homeless_pod);
+    if has_homeless_pod || in_progress == 0 && !site.ledger.is_complete() {
         return Some("no other drain starts until the workloads have recovered");
     }
     let target = rollout.view.target?;
@@ -107,8 +116,7 @@ fn reason_to_wait(site: &Site, memory: &Memory, in_progress: usize) -> Option<&'
 /// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the
 /// source comes last, and the emptiest machine first.
 fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
-    let drains = &memory.course.drains;
-    let needs_evidence = site.needs_evidence(memory);
+    let needs_evidence = site.needs_evidence();
     let mut ranked = Vec::new();
     for set in site.rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none()) {
         // MCM deletes a preserved machine last, whatever its priority.
@@ -117,19 +125,24 @@ fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machi
             let is_in_sight = !machine.is_healthy() || site.nodes.node_of(machine).is_some();
             machine.withdrawal.is_none() && is_in_sight && (machine.preserved_until.is_none() || only_preserved_ones)
         };
-        let is_source = site.rollout.is_source(set);
+        let (is_source, mut easy_ones) = (site.rollout.is_source(set), 0);
         for machine in set.survivors().filter(may_go) {
-            let pods = site.pods_to_move(machine);
-            let obstacle = pods.clone().filter_map(|pod| Obstacle::of(site.pods, pod)).max();
-            let is_still_blocked =
-                drains.blocked.get(machine.name()).is_some_and(|blocked| !blocked.is_visible || obstacle.is_some());
-            if !is_still_blocked {
-                let proves_nothing = needs_evidence && !site.could_give_evidence(machine);
-                ranked.push(((machine.is_healthy(), obstacle, is_source, proves_nothing, pods.count()), set, machine));
+            let occupants = site.occupants(machine);
+            let effect = occupants.effect();
+            let blocked = memory.course.drains.blocked.get(machine.name());
+            if blocked.is_some_and(|blocked| !blocked.is_visible || effect.is_some()) {
+                continue;
+            }
+            let proves_nothing = needs_evidence && !site.could_give_evidence(machine);
+            let rank = (machine.is_healthy(), effect, is_source, proves_nothing, occupants.to_move().count());
+            ranked.push((rank, set, machine));
+            easy_ones += usize::from(effect.is_none() && !proves_nothing && machine.is_healthy());
+            if easy_ones == ENOUGH_TO_CHOOSE_FROM {
+                break;
             }
         }
     }
-    ranked.sort_by(|(ours, ..), (theirs, ..)| ours.cmp(theirs));
+    ranked.sort_by_key(|(rank, ..)| *rank);
     ranked.into_iter().map(|(_, set, machine)| (set, machine)).collect()
 }
 
@@ -140,14 +153,13 @@ fn stop_if_only_blocked_ones_are_left(site: &Site, memory: &mut Memory, in_progr
     let reasons: Vec<String> = blocked.map(|(name, blocked)| format!("{name}: {}", blocked.reason)).collect();
     // A canary's drained machines wait for the canary, which in turn waits for the blocked ones.
     let others_go_on = if rules.canary.is_some() { in_progress > 0 } else { !site.withdrawn.is_empty() };
-    if reasons.is_empty() || others_go_on || !site.recovery(memory).is_complete() {
+    if reasons.is_empty() || others_go_on || !site.ledger.is_complete() {
         return Step::wait("no other old machine can be drained now");
     }
     let (id, count) = (view.id, machines(reasons.len()));
     let message = format!("{count} could not be drained ({})", list_some(reasons.iter().map(String::as_str), 5));
     let problem = Problem::new(message)
-        .exit(Exit::Failed)
         .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
-    memory.halt.get_or_insert(Halt { cause: StopCause::DrainBlocked, outcome: Outcome::of(Verdict::Failed, problem) });
+    memory.stop_unjudged(StopCause::DrainBlocked, problem);
     Step::wait("only machines whose drain is blocked are left")
 }

@@ -27,7 +27,7 @@ pub enum Misfit {
 
 /// Why one Node does not take a Pod.
 #[derive(Clone, Copy)]
-enum Refusal<'a> {
+pub enum Refusal<'a> {
     Labels,
     Taint(&'a str),
     Lacks(&'a str),
@@ -54,7 +54,7 @@ impl<'a> Host<'a> {
             lists_all_resources: node.capacity_from == CapacitySource::Node,
             labels: &node.labels,
             unknown_labels: &node.unknown_labels,
-            taints: node.taints,
+            taints: &node.taints,
             pods: Vec::new(),
         }
     }
@@ -105,8 +105,26 @@ fn avoids(pod: &Pod, other: &Pod) -> bool {
     matches && pod.namespace_and_name().0 == other.namespace_and_name().0
 }
 
+impl NewNode {
+    /// Why it would surely not take the Pod, even with no other Pod on it.
+    pub fn refusal<'a>(&'a self, pod: &'a Pod) -> Option<Refusal<'a>> {
+        Host::new(self).refusal(pod)
+    }
+}
+
 impl Refusal<'_> {
-    fn in_words(self) -> String {
+    /// Whether a Node that has just joined may yet change its mind: labels and devices come late, and agents lift taints.
+    pub fn may_pass(&self) -> bool {
+        const START_UP_WORDS: [&str; 4] = ["not-ready", "uninitialized", "startup", "network-unavailable"];
+        match self {
+            Self::Labels => true,
+            Self::Taint(key) => START_UP_WORDS.iter().any(|word| key.contains(word)),
+            Self::Lacks(resource) => resource.contains('/'),
+            Self::AntiAffinity => false,
+        }
+    }
+
+    pub fn in_words(self) -> String {
         match self {
             Self::Labels => "the new Nodes do not match its node selector or affinity".to_owned(),
             Self::Taint(key) => format!("it does not tolerate the new Nodes' taint {key}"),

@@ -4,11 +4,14 @@ mod fit;
 mod new_node;
 mod risks;
 
-use serde_json::Value;
+pub use self::fit::Refusal;
+pub use self::new_node::NewNode;
+
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use self::fit::Misfit;
-use self::new_node::NewNode;
 use crate::model::forecast::Forecast;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::node::Node;
@@ -19,6 +22,7 @@ use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
+use crate::plan::pod_rules::Occupants;
 
 /// The rollout to foresee.
 pub struct Question<'a> {
@@ -46,7 +50,11 @@ struct Move<'a> {
     from: &'a Machine,
 }
 
-impl Question<'_> {
+impl<'a> Question<'a> {
+    pub fn occupants(&self, machine: &Machine) -> Occupants<'a> {
+        Occupants::of(machine, self.nodes, self.pods, self.now)
+    }
+
     pub fn target(&self) -> &Template {
         self.record.map_or(self.view.template(), |record| &record.target.template)
     }
@@ -63,9 +71,9 @@ impl Question<'_> {
     }
 
     /// A Pod that is already terminating has its replacement.
-    fn moves_from<'a>(&'a self, old: &OldMachine<'a>) -> impl Iterator<Item = Move<'a>> + use<'a> {
+    fn moves_from(&self, old: &OldMachine<'a>) -> impl Iterator<Item = Move<'a>> + use<'a> {
         let from = old.machine;
-        self.pods.to_move(&old.node.meta.name).filter(|pod| !pod.is_terminating()).map(move |pod| Move { pod, from })
+        self.occupants(from).to_move().filter(|pod| !pod.is_terminating()).map(move |pod| Move { pod, from })
     }
 }
 
@@ -91,7 +99,7 @@ pub fn forecast(question: &Question) -> Forecast {
         machines_to_replace: old.len(),
         pods_to_move: moves.len(),
         capacity_from: new_node.capacity_from,
-        risks: risks::all(question, &moves, &misfits),
+        risks: risks::all(question, &old, &moves, &misfits),
     }
 }
 
@@ -119,7 +127,7 @@ pub fn of_shrink<'a>(question: &'a Question, going: &[&'a Machine]) -> (Forecast
         machines_to_replace: going.len(),
         pods_to_move: moves.len(),
         capacity_from: new_node.capacity_from,
-        risks: risks::all(question, &moves, &misfits),
+        risks: risks::all(question, &old, &moves, &misfits),
     };
     (forecast, without_room.collect())
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Question;
 use crate::model::forecast::CapacitySource;
+use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::{items, text};
 use crate::model::objects::node::Node;
 use crate::model::objects::node_labels::NodeLabels;
@@ -21,25 +22,28 @@ const CLASS_LABELS: [(&str, &str); 4] = [
     ("kubernetes.io/arch", "architecture"),
 ];
 
-pub struct NewNode<'a> {
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+pub struct NewNode {
     pub capacity_from: CapacitySource,
     /// What the DaemonSets leave. Only a Node of the class shows that a resource which is not listed is not there.
     pub free: Resources,
     pub labels: NodeLabels,
     pub unknown_labels: Vec<&'static str>,
-    pub taints: &'a [Value],
+    pub taints: Vec<Value>,
 }
 
-impl<'a> NewNode<'a> {
-    /// It is modelled on a Node of the pool, of the target class if there is one.
-    pub fn of(question: &'a Question) -> Self {
+impl NewNode {
+    /// It is modelled on a Node that the rollout has brought, or else on one of the pool, of the target class if it can be.
+    pub fn of<'a>(question: &Question<'a>) -> Self {
         let is_of_target_class = |set: &SetView| set.set.template.class() == question.target().class();
         let with_node = |set: &SetView<'a>| {
             let node = set.members.healthy().find_map(|machine| question.nodes.node_of(machine))?;
             Some((*set, node))
         };
+        let brought = first_new_node(question);
         let samples = question.view.sets.iter().filter_map(with_node);
-        let sample = samples.max_by_key(|(set, _)| is_of_target_class(set));
+        let sample = brought.or_else(|| samples.max_by_key(|(set, _)| is_of_target_class(set)));
         let is_alike = sample.is_some_and(|(set, _)| is_of_target_class(&set));
         let (class_template, own_template) =
             (&question.class["nodeTemplate"], &question.target().json()["spec"]["nodeTemplate"]);
@@ -72,7 +76,11 @@ impl<'a> NewNode<'a> {
             labels.set(key, value);
             unknown_labels.retain(|label| *label != key);
         }
-        Self { capacity_from, free, labels, unknown_labels, taints: items(&own_template["spec"]["taints"]) }
+        // A kubelet can register taints that no template shows. A person's cordon says nothing of the class.
+        let registered =
+            brought.iter().flat_map(|(_, node)| &node.other_taints).filter(|taint| taint["key"] != CORDON_TAINT);
+        let taints = items(&own_template["spec"]["taints"]).iter().chain(registered).cloned().collect();
+        Self { capacity_from, free, labels, unknown_labels, taints }
     }
 
     /// What the Pod asks for that is not known of this Node, in words.
@@ -88,6 +96,15 @@ impl<'a> NewNode<'a> {
             CapacitySource::Unknown => Some("a new Node's capacity".to_owned()),
         }
     }
+}
+
+fn first_new_node<'a>(question: &Question<'a>) -> Option<(SetView<'a>, &'a Node)> {
+    let (record, target) = question.record.zip(question.view.target)?;
+    let is_under_way = question.view.record.is_some() && target.set.template.same_machines(&record.target.template);
+    let is_new =
+        |machine: &&Machine| is_under_way && !question.replaces(target, machine) && !record.is_bystander(machine);
+    let mut nodes = target.members.healthy().filter(is_new).filter_map(|machine| question.nodes.node_of(machine));
+    Some((target, nodes.find(|node| node.is_ready)?))
 }
 
 fn labels_of(node_template: &Value) -> impl Iterator<Item = (&str, &str)> {

@@ -6,21 +6,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::Misfit;
 use super::{Move, Question};
 use crate::model::forecast::{Risk, RiskKind};
-use crate::model::pods::budget::DisruptionBudget;
-use crate::model::pods::pod::{Pod, PodPhase, Role};
+use crate::model::pods::pod::{Pod, PodPhase};
 use crate::model::problem::{counted, list_some};
+use crate::plan::forecast::OldMachine;
+use crate::plan::pod_rules::{Obstacle, obstacles};
 
 const PODS_LISTED: usize = 10;
 const NAMES_SHOWN: usize = 2;
 
-pub fn all(question: &Question, moves: &[Move], misfits: &[(Move, Misfit)]) -> Vec<Risk> {
+pub fn all(question: &Question, old: &[OldMachine], moves: &[Move], misfits: &[(Move, Misfit)]) -> Vec<Risk> {
     let mut risks = blocked_drains(question, moves);
+    risks.extend(local_data(question, old, moves));
     risks.extend(outages(question, moves));
     risks.extend(losses(question, moves));
     risks.extend(lack_of_room(misfits));
     if !question.pods.knows_budgets && !moves.is_empty() {
         let message = "whether a budget would block a drain: PodDisruptionBudgets cannot be read".to_owned();
         risks.push(risk(RiskKind::Unknown, "PodDisruptionBudgets", message, &[]));
+    }
+    if !question.pods.storage.is_known && moves.iter().any(|moved| !moved.pod.shape.claims.is_empty()) {
+        let message = "whether any data is local to its Node: PersistentVolumes cannot be read".to_owned();
+        risks.push(risk(RiskKind::Unknown, "PersistentVolumes", message, &[]));
     }
     risks.sort_by_cached_key(|risk| (risk.kind, Reverse(risk.pod_count), risk.subject.clone()));
     risks
@@ -58,20 +64,41 @@ fn by_subject<'a>(moves: &[Move<'a>], applies: impl Fn(&Pod) -> bool) -> BTreeMa
     grouped(moves.iter().filter(|moved| applies(moved.pod)).map(|moved| (subject_of(moved.pod), *moved)))
 }
 
+fn meets(question: &Question, pod: &Pod, is_it: impl Fn(Obstacle) -> bool) -> bool {
+    obstacles(question.pods, pod, question.now).any(is_it)
+}
+
 /// The budgets that would refuse the Pod's eviction for longer than another Pod takes to start, each with the reason.
-fn blocking_budgets<'a>(question: &'a Question, pod: &'a Pod) -> impl Iterator<Item = (&'a str, &'static str)> {
-    let budgets: Vec<&DisruptionBudget> = question.pods.budgets_of(pod).collect();
-    // The API server refuses to evict a running Pod that has two budgets, whatever they allow.
-    let overlap = budgets.len() > 1 && pod.phase == PodPhase::Running;
-    budgets.into_iter().filter_map(move |budget| {
-        let reason = match budget.holds_back(pod) {
-            true if budget.slack == 0 => "allows no eviction of",
-            true if !budget.is_about_to_allow(question.now) => "has too few Pods ready to allow an eviction of",
-            _ if overlap => "overlaps another budget, which prevents the eviction of",
-            _ => return None,
+fn blocking_budgets<'a>(question: &Question<'a>, pod: &'a Pod) -> impl Iterator<Item = (&'a str, &'static str)> {
+    obstacles(question.pods, pod, question.now).flat_map(move |obstacle| {
+        let reason = match obstacle {
+            Obstacle::BudgetSpent(_) => "has too few Pods ready to allow an eviction of",
+            Obstacle::TwoBudgets(..) => "overlaps another budget, which prevents the eviction of",
+            _ => "allows no eviction of",
         };
-        Some((budget.name(), reason))
+        obstacle.blocking_budgets(question.pods, pod, question.now).into_iter().map(move |budget| (budget, reason))
     })
+}
+
+fn local_data(question: &Question, old: &[OldMachine], moves: &[Move]) -> Vec<Risk> {
+    let mut users: BTreeMap<(&str, &str), Vec<Move>> = BTreeMap::new();
+    for OldMachine { machine, node } in old {
+        users.extend(question.pods.storage.claims_on(node).map(|claim| ((claim, machine.name()), Vec::new())));
+    }
+    for moved in moves {
+        for obstacle in obstacles(question.pods, moved.pod, question.now) {
+            if let Obstacle::LocalData(claim) = obstacle {
+                users.entry((claim, moved.from.name())).or_default().push(*moved);
+            }
+        }
+    }
+    let describe = |((claim, machine), users): ((&str, &str), Vec<Move>)| {
+        let subject = format!("PersistentVolumeClaim {claim}");
+        let consequence = if question.drains() { "so that machine would stay" } else { "and would be lost with it" };
+        let message = format!("{subject} has its data on {machine}, {consequence}");
+        Risk { machines: vec![machine.to_owned()], ..risk(RiskKind::LocalData, &subject, message, &users) }
+    };
+    users.into_iter().map(describe).collect()
 }
 
 fn blocked_drains(question: &Question, moves: &[Move]) -> Vec<Risk> {
@@ -81,7 +108,7 @@ fn blocked_drains(question: &Question, moves: &[Move]) -> Vec<Risk> {
         let pods = list_some(held.iter().map(|moved| moved.pod.name()), NAMES_SHOWN);
         let machines = list_some(machines_of(&held).into_iter(), NAMES_SHOWN);
         let consequence = match question.drains() {
-            true => format!("{machines} would not be replaced"),
+            true => format!("replacing {machines} depends on the budget, or on an operator that moves the Pods"),
             false => format!("MCM would force the drain of {machines} in the end"),
         };
         risk(RiskKind::BlockedByBudget, &subject, format!("{subject} {reason} {pods}, so {consequence}"), &held)
@@ -97,7 +124,9 @@ fn outages(question: &Question, moves: &[Move]) -> Vec<Risk> {
         let Move { pod, from } = moves[0];
         let is_on_one_machine =
             question.pods.ready_count(workload) as usize == moves.len() && machines_of(&moves).len() == 1;
-        let is_never_evicted = question.drains() && blocking_budgets(question, pod).next().is_some();
+        let is_blocked =
+            blocking_budgets(question, pod).next().is_some() || meets(question, pod, |met| met.is_lasting());
+        let is_never_evicted = question.drains() && is_blocked;
         if !is_on_one_machine || is_never_evicted {
             continue;
         }
@@ -119,7 +148,9 @@ fn outages(question: &Question, moves: &[Move]) -> Vec<Risk> {
 
 fn losses(question: &Question, moves: &[Move]) -> Vec<Risk> {
     let mut risks = Vec::new();
-    for (subject, moves) in by_subject(moves, |pod| pod.shape.role == Role::Unmanaged) {
+    for (subject, moves) in
+        by_subject(moves, |pod| meets(question, pod, |met| matches!(met, Obstacle::NoController { .. })))
+    {
         let machine = moves[0].from.name();
         let message = match question.drains() {
             true => {
@@ -129,7 +160,7 @@ fn losses(question: &Question, moves: &[Move]) -> Vec<Risk> {
         };
         risks.push(risk(RiskKind::NoController, &subject, message, &moves));
     }
-    for (subject, moves) in by_subject(moves, |pod| pod.shape.role == Role::Job && pod.phase == PodPhase::Running) {
+    for (subject, moves) in by_subject(moves, |pod| meets(question, pod, |met| met == Obstacle::Task)) {
         let unless = if question.drains() { " that takes longer than --drain-timeout" } else { "" };
         let message = format!("{subject} would lose the work of {}{unless}", counted(moves.len(), "running Pod"));
         risks.push(risk(RiskKind::RunningJob, &subject, message, &moves));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::gate::{Gate, Judgement, Proof};
 use super::workloads;
+use crate::model::event::Event;
 use crate::model::pool::view::SetView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
@@ -11,7 +12,7 @@ use crate::model::values::duration;
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
-use crate::plan::step::{Step, Wait};
+use crate::plan::step::{Action, Step, Wait};
 
 const SOAK: Timer = Timer("soak");
 
@@ -31,12 +32,12 @@ impl Gate for Canary {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
         }
-        if !workloads::canary_is_loaded(rollout, memory, size) {
+        if !workloads::canary_is_loaded(rollout, size) {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary does not carry its Pods yet"));
         }
         let soaked = soak.map_or(Step::Done, |span| sit_out_soak(rollout, memory, span));
-        soaked.then(|| store_pass(rollout, size, soak)).into()
+        soaked.then(|| warn_if_idle(rollout, memory)).then(|| store_pass(rollout, size, soak)).into()
     }
 }
 
@@ -62,6 +63,17 @@ fn sit_out_soak(rollout: &Rollout, memory: &mut Memory, span: Duration) -> Step 
         Some(end) => Step::Wait(Wait::by_choice("the canary's soak", end, rollout.now)),
         None => memory.freshness.require("a silent watch would hide a canary that fell ill"),
     }
+}
+
+fn warn_if_idle(rollout: &Rollout, memory: &mut Memory) -> Step {
+    let Some(ledger) = rollout.ledger.filter(|ledger| !ledger.has_evidence()) else { return Step::Done };
+    if std::mem::replace(&mut memory.course.gates.has_warned_of_idle_canary, true) {
+        return Step::Done;
+    }
+    let has_moved_pods = ledger.accounts().any(|account| !account.moved.is_empty());
+    let why = if has_moved_pods { "the moved Pods went to other Nodes" } else { "there was none to move" };
+    let message = format!("no Pod has run on the canary, since {why}; each workload has yet to try the new class");
+    Step::Act(Action::Report(Event::Warning { message }), "the canary is about to pass with no Pod on it")
 }
 
 fn store_pass(rollout: &Rollout, size: u32, soak: Option<Duration>) -> Step {

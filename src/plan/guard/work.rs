@@ -9,10 +9,7 @@ use crate::plan::run::storage;
 
 /// The pool's record, unless another template has overtaken it.
 pub fn current_record<'a>(view: &PoolView<'a>) -> Option<&'a Record> {
-    let is_current = |record: &&Record| {
-        view.head.template.same_machines(&record.side_on_deployment().template) || view.is_parked_on_source()
-    };
-    view.record.filter(is_current)
+    view.record.filter(|_| !view.is_overtaken())
 }
 
 /// Whether a guard should be holding the pool. A rollout that a person has begun or paused is that person's.

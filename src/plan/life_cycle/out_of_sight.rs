@@ -12,7 +12,7 @@ use crate::plan::step::{Step, Wait};
 
 /// Whether the rollout has Pods to move or to wait for. Machines that never got a Node have none.
 pub fn needs_pods(view: &PoolView, record: &Record) -> bool {
-    record.options.drains() && (!record.ready_before.is_empty() || view.retired_by(record).any(Machine::has_node))
+    record.options.drains() && (!record.displaced.is_empty() || view.retired_by(record).any(Machine::has_node))
 }
 
 /// What the rollout lacks sight of, if anything, as the words of its wait.
@@ -35,6 +35,7 @@ fn why_unseen<T>(sight: Sight<T>) -> Option<String> {
 /// Takes the place of the rollout's own wait. With no hope of sight, any run but a lasting guard's stops.
 pub fn wait(rollout: &Rollout, memory: &mut Memory, own: Wait) -> Step {
     let Some(reason) = reason(rollout) else { return Step::Wait(own) };
+    memory.course.drains.restart_clocks();
     if let Some(blindness) = rollout.surroundings.pods.blindness().filter(|_| !rollout.goal.intent.is_lasting_guard()) {
         let mut problem = blindness.problem();
         if rollout.record.is_abort() {

@@ -1,8 +1,7 @@
 //! One plan: finds the phase, and asks it for the next step.
 
 use super::phase::{Outside, Phase};
-use super::stopped;
-use super::{fence, roll, stand_by, stop, timeout};
+use super::{fence, roll, stand_by, stop, stopped, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
@@ -12,8 +11,8 @@ use crate::model::values::time::Time;
 use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
 use crate::plan::drain::cordon;
-use crate::plan::goal::Goal;
-use crate::plan::goal::Intent;
+use crate::plan::goal::{Goal, Intent};
+use crate::plan::ledger::Ledger;
 use crate::plan::pools;
 use crate::plan::run::memory::{Ending, Memory, Overruled};
 use crate::plan::run::reversal::reversed;
@@ -63,11 +62,21 @@ pub fn plan(
             Err(problem) => Decision { phase: "ended", next: Next::End(Outcome::of(Verdict::Failed, problem)) },
             Ok(rules) => {
                 memory.follow(record, rules.bounds.desired, now);
-                plan_holding(&Rollout { surroundings, ..rollout(goal, view, record, rules, memory, now) }, memory)
+                let in_sight =
+                    surroundings.nodes.current().zip(surroundings.pods.current()).filter(|_| rules.drain.is_some());
+                let ledger = in_sight.map(|(nodes, pods)| Ledger::of(view, record, nodes, pods, now));
+                let ledger = ledger.as_ref();
+                plan_holding(
+                    &Rollout { surroundings, ledger, ..rollout(goal, view, record, rules, memory, now) },
+                    memory,
+                )
             }
         },
     };
-    let takes_no_time = matches!(decision.next, Next::Act(Action::Announce(_) | Action::Check(_), _));
+    let takes_no_time = matches!(
+        decision.next,
+        Next::Act(Action::Announce(_) | Action::Report(_) | Action::Check(_) | Action::Look(_), _)
+    );
     if !takes_no_time {
         memory.freshness.expire();
     }
@@ -86,7 +95,18 @@ fn rollout<'a>(
     let class_is_proven = record.is_abort() || !record.replaces_machines() && record.replacing.is_none();
     let trusted_until = memory.course.began.filter(|_| class_is_proven);
     let (surroundings, has_failed) = (Surroundings::default(), memory.has_failed());
-    Rollout { goal, view, record, rules, surroundings, now, trusted_until, has_failed, is_standing_by: false }
+    Rollout {
+        goal,
+        view,
+        record,
+        rules,
+        surroundings,
+        ledger: None,
+        now,
+        trusted_until,
+        has_failed,
+        is_standing_by: false,
+    }
 }
 
 fn plan_outside(

@@ -3,21 +3,19 @@
 use super::{fence, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
-use crate::model::pool::view::State;
+use crate::model::pool::view::{SetView, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::CordonsLeft;
-use crate::model::stored::record::{OnFailure, Park, Record, Stop, StopCause, StopStage};
+use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
-use crate::plan::drain::obstacle::Obstacle;
-use crate::plan::gates;
 use crate::plan::goal::Intent;
+use crate::plan::pod_rules::Occupants;
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::reversal::given_up;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
+use crate::plan::run::surroundings::Surroundings;
 use crate::plan::step::{Closing, Step};
-use crate::plan::{approval, pools, strategy};
+use crate::plan::{approval, gates, pools, strategy};
 
 /// The record keeps this many characters of a failure's text.
 const LONGEST_FAILURE: usize = 1000;
@@ -100,18 +98,18 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     }
 
     let stopped = if memory.course.has_undone_update { given_up(record) } else { record.clone() };
-    Record { stop: Some(stop), ..stopped }
+    Record { stop: Some(stop), trouble: None, ..stopped }
 }
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
 fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
-    let Some(pods) = rollout.surroundings.pods.last_seen().filter(|_| rollout.rules.drain.is_some()) else {
+    let Surroundings { nodes, pods, .. } = rollout.surroundings;
+    let Some((nodes, pods)) = nodes.last_seen().zip(pods.last_seen()).filter(|_| rollout.rules.drain.is_some()) else {
         return false;
     };
     let is_undrainable = |machine: &Machine| {
-        let mut on_node = machine.node().into_iter().flat_map(|node| pods.to_move(node));
         memory.course.drains.blocked.contains_key(machine.name())
-            || on_node.any(|pod| Obstacle::of(pods, pod).is_some_and(|obstacle| obstacle.is_lasting()))
+            || Occupants::of(machine, nodes, pods, rollout.now).is_undrainable()
     };
     rollout.view.sets_in_use() > 1 && rollout.view.old_sets().flat_map(SetView::survivors).any(is_undrainable)
 }

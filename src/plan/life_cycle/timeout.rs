@@ -1,50 +1,78 @@
 //! `--timeout`, the time allowed without progress, and `--deadline`, the time allowed for the whole run.
 
+use super::fault;
 use crate::model::pool::view::SetView;
+use crate::model::problem::Problem;
+use crate::model::stored::record::StopCause;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
-use crate::plan::diagnose::{diagnose, excused_until, is_neglected};
-use crate::plan::gates;
+use crate::plan::diagnose::{Cause, Reason, diagnose, excused_until, is_neglected};
+use crate::plan::gates::{self, workloads};
+use crate::plan::ledger::Account;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
-use crate::plan::run::recovery::Recovery;
 use crate::plan::run::rollout::Rollout;
-use crate::plan::step::{Step, Wait};
+use crate::plan::step::{Look, Step, Wait};
 
-/// Takes the step with the clocks running beside it. When the time is up, the rollout has failed.
+const PODS_LOOKED_AT: usize = 16;
+
+/// Takes the step with the clocks running beside it. When the time is up, the rollout stops.
 pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Memory) -> Step) -> Step {
     let step = step(rollout, memory);
-    memory.course.clock.observe(standing(rollout));
+    note_progress(rollout, memory);
     let wait = match step {
         Step::Act(..) => return step,
         Step::Wait(wait) => wait,
         Step::Done => Wait::because("the cluster has yet to show the last write"),
     };
     let now = rollout.now;
-
-    let drains_end = drains_end(rollout).filter(|_| !lacks_pods(rollout, memory));
-    let clock_runs = !wait.is_by_choice && drains_end.is_none() && !sits_out_controller(rollout);
+    let overdue: Vec<&Account> = workloads::overdue_accounts(rollout, memory).collect();
+    // A Pod that lacks room gets it when a machine has gone, and then no other is to blame for the wait.
+    let drains_end = drains_end(rollout).filter(|_| overdue.iter().all(|account| account.lacks_room()));
+    let is_by_choice = wait.is_by_choice && overdue.is_empty();
+    let awaited_pods = overdue.iter().flat_map(|account| account.awaited()).take(PODS_LOOKED_AT);
+    let look = Look { pods: awaited_pods.map(|moved| moved.pod.name().to_owned()).collect(), ..Look::default() };
+    let clock_runs = !is_by_choice && drains_end.is_none() && !sits_out_controller(rollout);
     memory.course.clock.set_running(clock_runs, now);
+
     let timeout = rollout.rules.timeout.filter(|_| clock_runs);
     let times_out = timeout.map(|timeout| now + timeout.saturating_sub(memory.course.clock.stalled_for(now)));
-
     // Once the machines are replaced there is nothing left that a deadline should undo.
     let limit = rollout.record.options.deadline.filter(|limit| !limit.is_zero() && memory.ending.is_none());
     let deadline = limit.zip(memory.holding_since).map(|(limit, since)| since + limit);
-
     let has_come = |time: Option<Time>| time.is_some_and(|time| time <= now);
     if let Some(limit) = limit.filter(|_| has_come(deadline)) {
+        let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, clock_runs, now);
         let what = format!("the deadline of {} has passed", duration::brief(limit));
-        memory.fail(explain(rollout, &what, &wait, clock_runs));
+        let is_judged = fault::lies_with_class(rollout, &causes) || !fault::lies_elsewhere(rollout, &causes);
+        give_up(memory, explain(rollout, &what, &wait, &causes), is_judged);
     } else if let Some(timeout) = timeout.filter(|_| has_come(times_out)) {
-        let list = memory.freshness.require("the time is up, unless a silent watch is hiding progress");
-        if list.acts() {
-            return list;
+        let because = "the time is up, unless a silent watch is hiding progress";
+        let read = memory.freshness.require(because).then(|| memory.course.drains.require_look(look, now, because));
+        if read.acts() {
+            return read;
         }
+        let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, true, now);
         let what = format!("no progress for {}", duration::brief(timeout));
-        memory.fail(explain(rollout, &what, &wait, clock_runs));
+        give_up(memory, explain(rollout, &what, &wait, &causes), fault::lies_with_class(rollout, &causes));
     }
     Step::Wait(wait.at_most_until(drains_end).at_most_until(times_out).at_most_until(deadline))
+}
+
+fn give_up(memory: &mut Memory, reason: String, fails_class: bool) {
+    if fails_class {
+        memory.fail(reason);
+    } else if !memory.has_failed() {
+        memory.stop_unjudged(StopCause::Stalled, Problem::new(reason));
+    }
+}
+
+fn note_progress(rollout: &Rollout, memory: &mut Memory) {
+    memory.course.clock.observe(standing(rollout));
+    let Some(is_short) = rollout.ledger.map(|ledger| !ledger.is_complete()) else { return };
+    if std::mem::replace(&mut memory.course.drains.was_short, is_short) && !is_short {
+        memory.course.clock.restart();
+    }
 }
 
 /// A failure would keep a guard from going on until a person comes, and a controller that is down says nothing about
@@ -64,11 +92,6 @@ fn standing(rollout: &Rollout) -> Standing {
     }
 }
 
-fn lacks_pods(rollout: &Rollout, memory: &Memory) -> bool {
-    let is_complete = |pods| Recovery { record: rollout.record, pods, memory: &memory.course.drains }.is_complete();
-    !rollout.surroundings.pods.current().is_none_or(is_complete)
-}
-
 /// If the rollout waits only for machines to go, a time until which one of them may well take.
 fn drains_end(rollout: &Rollout) -> Option<Time> {
     let view = rollout.view;
@@ -82,10 +105,9 @@ fn drains_end(rollout: &Rollout) -> Option<Time> {
     leaving.filter_map(|machine| excused_until(machine, rollout.surroundings)).find(|end| *end > rollout.now)
 }
 
-fn explain(rollout: &Rollout, what: &str, wait: &Wait, controller_had_time: bool) -> String {
-    let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, controller_had_time, rollout.now);
-    let reasons: Vec<&str> =
-        wait.choice().into_iter().chain(causes.iter().map(|cause| cause.message.as_str())).collect();
+fn explain(rollout: &Rollout, what: &str, wait: &Wait, causes: &[Cause]) -> String {
+    let choice = wait.choice().filter(|_| causes.iter().all(|cause| cause.reason != Reason::WorkloadNotReady));
+    let reasons: Vec<&str> = choice.into_iter().chain(causes.iter().map(|cause| cause.message.as_str())).collect();
     let counts = rollout.view.counts().describe();
     if reasons.is_empty() { format!("{what} ({counts})") } else { format!("{what} ({counts}): {}", reasons.join("; ")) }
 }

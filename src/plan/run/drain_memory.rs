@@ -1,11 +1,16 @@
-//! What a run remembers of its drains. Which machines are being drained, and how ready their workloads were, is in the
+//! What a run remembers of its drains. Which machines are being drained, and what has become of their Pods, is in the
 //! cluster. After a crash the rest starts over, which makes the next run more careful and never less.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use crate::model::pods::owner::{WorkloadId, WorkloadName};
+use crate::model::pods::pod::Pod;
 use crate::model::values::time::Time;
-use crate::plan::step::Eviction;
+use crate::plan::step::{Action, Eviction, Look, Step};
+
+/// A look at the Pods stands for this long, which covers the writes that it is the basis of.
+const LOOK_HOLDS_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DrainMemory {
@@ -13,9 +18,7 @@ pub struct DrainMemory {
     pub drains: BTreeMap<String, Drain>,
     /// The machines that were put back, by name.
     pub blocked: BTreeMap<String, Blocked>,
-    /// The workloads that have been seen to run on the target's Nodes.
-    pub proven_workloads: BTreeSet<WorkloadId>,
-    pub workloads: BTreeMap<WorkloadId, Displaced>,
+    pub workloads: BTreeMap<WorkloadId, WorkloadNotes>,
     /// By name, the version that a budget had when a Pod of it was last evicted or refused, and when that was.
     pub tried_budgets: BTreeMap<String, (u64, Time)>,
     /// By the name of the Pod, when its eviction was last refused, and in what words.
@@ -26,15 +29,25 @@ pub struct DrainMemory {
     pub with_dead_pods: BTreeSet<String>,
     /// The old Nodes have been seen with their taint, and the target's without it.
     pub nodes_are_marked: bool,
+    /// Whether a workload was short at the last plan, by which a recovery is noticed.
+    pub was_short: bool,
+    /// What has been read afresh, and when the first of it was.
+    last_look: Option<(Look, Time)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Drain {
     pub since: Time,
+    /// Since when it has been waiting for nothing that has a right to take its time.
+    pub idle_since: Option<Time>,
     /// The workloads that have lost a ready Pod to it. That is not known of a drain which another run began.
     pub displaced: Option<BTreeSet<WorkloadId>>,
     /// The workload of the last Pod with volumes that left.
     pub last_with_volumes: Option<WorkloadId>,
+    /// The UIDs of the Pods that the Node had at its first eviction.
+    pub first_pods: Option<BTreeSet<String>>,
+    /// The UIDs of the Pods that have come to the Node since, in spite of its cordon.
+    pub latecomers: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,13 +58,39 @@ pub struct Blocked {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Displaced {
+pub struct WorkloadNotes {
     /// It is kept here because a workload that has no Pod left shows its name nowhere.
     pub name: Option<WorkloadName>,
     pub last_moved: Option<Time>,
-    /// Its `spec.replicas`, if that could be read.
-    pub size: Option<u32>,
-    pub size_read: Option<Time>,
+    /// Since when its controller has made no Pod in place of one that has gone.
+    pub unreplaced_since: Option<Time>,
+    /// When its controller was last read since then, and what it said if it could be.
+    pub reading: Option<(Time, Option<ControllerReading>)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ControllerReading {
+    /// Its `spec.replicas`, which is 0 if it has been deleted.
+    pub size: u32,
+    /// Why it cannot create a Pod, if its status says.
+    pub complaint: Option<String>,
+}
+
+impl Drain {
+    pub fn beginning(now: Time, displaced: Option<BTreeSet<WorkloadId>>) -> Self {
+        Self {
+            since: now,
+            idle_since: None,
+            displaced,
+            last_with_volumes: None,
+            first_pods: None,
+            latecomers: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_latecomer(&self, pod: &Pod) -> bool {
+        self.first_pods.as_ref().is_some_and(|first_pods| !first_pods.contains(&pod.meta.uid))
+    }
 }
 
 impl DrainMemory {
@@ -67,8 +106,42 @@ impl DrainMemory {
         }
     }
 
-    pub fn workload_was_read(&mut self, workload: WorkloadId, size: Option<u32>, now: Time) {
-        let displaced = self.workloads.entry(workload).or_default();
-        (displaced.size, displaced.size_read) = (size, Some(now));
+    pub fn workload_was_read(&mut self, workload: WorkloadId, reading: Option<ControllerReading>, now: Time) {
+        self.workloads.entry(workload).or_default().reading = Some((now, reading));
+    }
+
+    /// Time out of sight counts against no drain and no controller.
+    pub fn restart_clocks(&mut self) {
+        self.drains.values_mut().for_each(|drain| drain.idle_since = None);
+        self.workloads.values_mut().for_each(|notes| notes.unreplaced_since = None);
+    }
+
+    /// Comes before a decision about Pods that must not rest on a watch.
+    pub fn require_look(&self, wanted: Look, now: Time, because: &'static str) -> Step {
+        let has_seen = |seen: &Look| seen.pods.is_superset(&wanted.pods) && seen.nodes.is_superset(&wanted.nodes);
+        if has_seen(self.recent_look(now).unwrap_or(&Look::default())) {
+            Step::Done
+        } else {
+            Step::Act(Action::Look(wanted), because)
+        }
+    }
+
+    /// When what has been read can be worth reading again.
+    pub fn look_expires(&self) -> Option<Time> {
+        self.last_look.as_ref().map(|(_, when)| *when + LOOK_HOLDS_FOR)
+    }
+
+    pub fn look_ended(&mut self, mut look: Look, now: Time) {
+        match self.last_look.as_mut().filter(|(_, when)| now.since(*when) < LOOK_HOLDS_FOR) {
+            Some((seen, _)) => {
+                seen.pods.append(&mut look.pods);
+                seen.nodes.append(&mut look.nodes);
+            }
+            None => self.last_look = Some((look, now)),
+        }
+    }
+
+    fn recent_look(&self, now: Time) -> Option<&Look> {
+        self.last_look.as_ref().filter(|(_, when)| now.since(*when) < LOOK_HOLDS_FOR).map(|(look, _)| look)
     }
 }

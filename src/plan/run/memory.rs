@@ -69,6 +69,7 @@ pub struct Course {
 pub struct GateMemory {
     pub has_proven_a_machine: bool,
     pub is_checking: bool,
+    pub has_warned_of_idle_canary: bool,
     /// The fingerprints of the machines that have passed the check, until the record has them.
     pub checked: BTreeSet<u32>,
     /// The machines that have been healthy as canaries.
@@ -231,6 +232,7 @@ impl Memory {
     /// An outage is not a lack of progress.
     pub fn outage_ended(&mut self) {
         self.course.clock.restart();
+        self.course.drains.restart_clocks();
     }
 }
 
@@ -238,6 +240,11 @@ impl Memory {
 impl Memory {
     pub fn fail(&mut self, reason: String) {
         self.course.failure.get_or_insert(reason);
+    }
+
+    /// Stops a rollout that cannot go on, for a cause that says nothing about its class.
+    pub fn stop_unjudged(&mut self, cause: StopCause, problem: Problem) {
+        self.halt.get_or_insert(Halt { cause, outcome: Outcome::of(Verdict::Failed, problem.exit(Exit::Failed)) });
     }
 
     /// Whether the run is stopping because the cluster refused something, and not because the rollout failed.

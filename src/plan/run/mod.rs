@@ -4,7 +4,6 @@ pub mod drain_memory;
 pub mod freshness;
 pub mod memory;
 pub mod progress_clock;
-pub mod recovery;
 pub mod reversal;
 pub mod rollout;
 pub mod rules;

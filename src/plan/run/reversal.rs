@@ -17,9 +17,10 @@ pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     reversal.options.update_period = None;
     reversal.options.deadline = None;
     reversal.stop = None;
+    reversal.trouble = None;
     reversal.checked.clear();
     // Going back holds the workloads to what they have now, and keeps none of the machines that it gives up.
-    reversal.ready_before.clear();
+    reversal.displaced.clear();
     reversal.options.keep_drained = None;
     if let Some(bare) = &mut reversal.bare {
         // In mid-rename the source's name belongs to the new machines, so the rename has to end first.
@@ -46,6 +47,6 @@ pub fn given_up(abort: &Record) -> Record {
     if let Purpose::Abort { update_options: Some(options), .. } = &abort.purpose {
         update.options = Options::clone(options);
     }
-    update.ready_before.clear();
+    update.displaced.clear();
     update
 }

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use super::rules::Rules;
 use super::surroundings::Surroundings;
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::Record;
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
+use crate::plan::ledger::Ledger;
+use crate::plan::pod_rules::Occupants;
 
 /// How long the controller is given to see our last writes. With a stale cache it would scale the wrong sets.
 pub const CATCH_UP: Duration = Duration::from_millis(1100);
@@ -19,6 +22,8 @@ pub struct Rollout<'a> {
     pub record: &'a Record,
     pub rules: Rules,
     pub surroundings: Surroundings<'a>,
+    /// It is there if the rollout drains and the Pods are in sight.
+    pub ledger: Option<&'a Ledger<'a>>,
     pub now: Time,
     /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
     pub trusted_until: Option<Time>,
@@ -30,6 +35,12 @@ pub struct Rollout<'a> {
 impl<'a> Rollout<'a> {
     pub fn desired(&self) -> u32 {
         self.rules.bounds.desired
+    }
+
+    /// What is on the machine's Node, if that is in sight.
+    pub fn occupants(&self, machine: &Machine) -> Option<Occupants<'a>> {
+        let (nodes, pods) = self.surroundings.nodes.current().zip(self.surroundings.pods.current())?;
+        Some(Occupants::of(machine, nodes, pods, self.now))
     }
 
     /// The replicas of all the sets but the target.

@@ -20,7 +20,7 @@ const BYTES_PER_CHECKED_MACHINE: usize = 11;
 
 /// About this many displaced workloads fit the room that a rollout that drains reserves for them.
 pub const MOST_WORKLOADS: usize = 4000;
-const BYTES_PER_WORKLOAD: usize = 18;
+const BYTES_PER_WORKLOAD: usize = 31;
 
 /// Puts the record on the object that speaks for the pool.
 pub fn with_record<'a>(view: &PoolView<'a>, record: &Record) -> Edit<'a> {
@@ -61,7 +61,7 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
             needed += replaced::MOST_BYTES;
         }
         if record.options.drains() {
-            needed += MOST_WORKLOADS.saturating_sub(record.ready_before.len()) * BYTES_PER_WORKLOAD;
+            needed += MOST_WORKLOADS.saturating_sub(record.displaced.len()) * BYTES_PER_WORKLOAD;
         }
     }
     if record.bare.is_some() {

@@ -3,18 +3,14 @@
 use super::is_resized_by_scale;
 use crate::model::forecast::Forecast;
 use crate::model::objects::machine::Machine;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::view::PoolView;
-use crate::model::pool::view::SetView;
-use crate::model::pool::view::State;
-use crate::model::problem::Problem;
-use crate::model::problem::list_some;
+use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::problem::{Problem, list_some};
 use crate::model::request::Request;
 use crate::plan::capacity::priority::requests_to_go_before;
-pub use crate::plan::capacity::size::NEW_ORDER_WAIT;
-use crate::plan::drain::obstacle::{self, Obstacle};
 use crate::plan::forecast::{self, Question};
 use crate::plan::run::sight::WITHOUT_DRAINS;
+
+pub use crate::plan::capacity::size::NEW_ORDER_WAIT;
 
 const NAMES_SHOWN: usize = 3;
 
@@ -58,17 +54,11 @@ pub fn assess(question: &Question, replicas: u32) -> Shrink {
     Shrink { steering, forecast, refusal: refusal(view, replicas, &reasons) }
 }
 
-fn pods_of<'a>(question: &Question<'a>, machine: &Machine) -> impl Iterator<Item = &'a Pod> + Clone + use<'a> {
-    let (node, pods) = (question.nodes.node_of(machine), question.pods);
-    node.into_iter().flat_map(move |node| pods.to_move(&node.meta.name))
-}
-
 /// Whoever has given a machine a priority is heeded, unless that machine could not be drained.
-fn difficulty<'a>(question: &Question<'a>, machine: &Machine) -> impl Ord + use<'a> {
-    let pods = pods_of(question, machine);
-    let obstacle = pods.clone().filter_map(|pod| Obstacle::of(question.pods, pod)).max();
-    let is_blocked = obstacle.as_ref().is_some_and(Obstacle::is_lasting);
-    (machine.preserved_until, is_blocked, machine.priority(), machine.is_healthy(), obstacle, pods.count())
+fn difficulty(question: &Question, machine: &Machine) -> impl Ord + use<> {
+    let occupants = question.occupants(machine);
+    let (is_blocked, effect, pods) = (occupants.is_undrainable(), occupants.effect(), occupants.to_move().count());
+    (machine.preserved_until, is_blocked, machine.priority(), machine.is_healthy(), effect, pods)
 }
 
 fn steer(set: SetView, going: &[&Machine], staying: &[&Machine]) -> Vec<Request> {
@@ -82,8 +72,8 @@ fn steer(set: SetView, going: &[&Machine], staying: &[&Machine]) -> Vec<Request>
 }
 
 fn why_undrainable(question: &Question, machine: &Machine) -> Option<String> {
-    let (obstacle, words) = obstacle::gravest(question.pods, pods_of(question, machine))?;
-    obstacle.is_lasting().then(|| format!("on {}, {words}", machine.name()))
+    let occupants = Some(question.occupants(machine)).filter(|occupants| occupants.is_undrainable())?;
+    Some(format!("on {}, {}", machine.name(), occupants.obstacle_in_words()?))
 }
 
 fn refusal(view: &PoolView, replicas: u32, reasons: &[String]) -> Option<Problem> {

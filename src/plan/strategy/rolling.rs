@@ -81,7 +81,8 @@ fn follow_shrink<'a>(rollout: &Rollout<'a>, memory: &mut Memory, target: SetView
 fn drop_overtaken_replicas(rollout: &Rollout, memory: &mut Memory) -> Step {
     Step::for_any(rollout.view.old_sets().filter(|old| rollout.has_overtaken(*old)), |set| {
         let (may_take, because) = (MayTake::NotServing, "these machines do not serve, and their class was given up");
-        resize::lower(rollout, memory, Cut { set, at_most: u32::MAX, may_take, order: Order::Keep, because })
+        let at_most = if rollout.rules.drain.is_some() { drain::with_nothing_to_drain(rollout, set) } else { u32::MAX };
+        resize::lower(rollout, memory, Cut { set, at_most, may_take, order: Order::Keep, because })
     })
 }
 

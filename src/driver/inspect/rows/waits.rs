@@ -34,6 +34,9 @@ fn is_about_joining(reason: Reason) -> bool {
 
 /// When the first of the cause's machines got that way.
 pub fn since(view: &PoolView, rules: &Rules, cause: &Cause) -> Option<Time> {
+    if matches!(cause.reason, Reason::WorkloadNotReady | Reason::EvictionBlocked) {
+        return Some(view.record?.trouble.as_ref()?.since);
+    }
     let is_about_coming = is_about_joining(cause.reason) || cause.reason == Reason::Provider;
     let began = |machine: &Machine| match machine.meta.deleted {
         Some(deleted) => deleted,

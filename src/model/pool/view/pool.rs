@@ -91,6 +91,14 @@ impl<'a> PoolView<'a> {
             && deployment.template.same_machines(&record.source.template)
     }
 
+    /// Whether someone has given the deployment a template that the rollout in its record knows nothing of.
+    pub fn is_overtaken(&self) -> bool {
+        let is_current = |record: &Record| self.head.template.same_machines(&record.side_on_deployment().template);
+        self.deployment.is_some()
+            && self.record.is_some_and(|record| !is_current(record))
+            && !self.is_parked_on_source()
+    }
+
     pub fn is_target(&self, set: SetView) -> bool {
         self.target.iter().chain(&self.destination).any(|target| target.is(set))
     }

@@ -2,12 +2,16 @@
 //!
 //! Version 2 only added fields to version 1, so one migration does for both.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::displacement::Displacement;
 use super::options::Options;
 use super::purpose::Purpose;
 use super::stop::{Stop, StopCause, StopStage};
+use crate::model::pods::owner::WorkloadId;
 use crate::model::values::time::Time;
 
 /// The fields of the earlier versions that said why a rollout began and why it stopped.
@@ -34,6 +38,8 @@ struct Earlier {
     #[serde(default)]
     paused_strategy: Value,
     paused_with: Option<u32>,
+    #[serde(default)]
+    ready_before: BTreeMap<WorkloadId, u32>,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -45,11 +51,12 @@ enum EarlierPurpose {
     Abort,
 }
 
-/// Rewrites the three fields that have changed their shape. Those that they have taken in are no longer read.
+/// Rewrites the fields that have changed their shape. Those that they have taken in are no longer read.
 pub fn to_newest(record: &mut Value) -> serde_json::Result<()> {
     let earlier = Earlier::deserialize(&*record)?;
     record["purpose"] = json!(earlier.purpose());
     record["stop"] = json!(earlier.stop());
+    record["displaced"] = json!(earlier.displaced());
     record["options"] = json!(as_they_were_meant(earlier.options));
     Ok(())
 }
@@ -60,6 +67,12 @@ fn as_they_were_meant(options: Options) -> Options {
 }
 
 impl Earlier {
+    /// When the Pods were moved is not known, so all of them count as moved.
+    fn displaced(&self) -> BTreeMap<WorkloadId, Displacement> {
+        let displacement = |ready| Displacement { ready, youngest: Time::default(), moved_a_down_pod: true };
+        self.ready_before.iter().map(|(workload, ready)| (*workload, displacement(*ready))).collect()
+    }
+
     fn purpose(&self) -> Purpose {
         match self.purpose {
             EarlierPurpose::Update => Purpose::Update { by_controller: self.begun_by_controller },

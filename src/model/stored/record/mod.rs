@@ -1,6 +1,7 @@
 //! The rollout record: what an unfinished rollout keeps in the cluster. `docs/stored-data.md` gives its format.
 
 mod bare;
+mod displacement;
 mod migration;
 mod options;
 mod purpose;
@@ -10,6 +11,7 @@ mod stop;
 mod words;
 
 pub use self::bare::{Bare, BareSide};
+pub use self::displacement::{Displacement, PodTrouble, TroubleWith};
 pub use self::options::{Cleanup, OnFailure, Options, Park, ReplaceWhen};
 pub use self::purpose::Purpose;
 pub use self::replacing::{Criteria, Replacing};

@@ -51,6 +51,8 @@ pub struct Options {
     pub keep_drained: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
     pub allow_unfenced: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_idle_canary: bool,
 }
 
 impl Options {
@@ -76,6 +78,7 @@ impl Options {
             drain_timeout: self.drain_timeout.or(remembered.drain_timeout),
             keep_drained: self.keep_drained.or(remembered.keep_drained),
             allow_unfenced: self.allow_unfenced || remembered.allow_unfenced,
+            allow_idle_canary: self.allow_idle_canary || remembered.allow_idle_canary,
         }
     }
 

@@ -1,18 +1,17 @@
 //! The record itself: where a rollout comes from, where it goes, and how far it has come.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::bare::Bare;
+use super::displacement::{Displacement, PodTrouble};
 use super::migration;
 use super::options::{Cleanup, Options};
 use super::purpose::Purpose;
 use super::replacing::Replacing;
-use super::stop::CordonsLeft;
-use super::stop::{Stop, StopCause, StopStage};
+use super::stop::{CordonsLeft, Stop, StopCause, StopStage};
 use crate::model::objects::machine::Machine;
 use crate::model::objects::template::Template;
 use crate::model::pods::owner::WorkloadId;
@@ -49,9 +48,11 @@ pub struct Record {
     /// The pool has had no replicas since the rollout began, so there has been no machine for a gate to judge.
     #[serde(default, skip_serializing_if = "is_default")]
     pub began_empty: bool,
-    /// How many ready Pods each workload had before a drain took one of them.
+    /// The workloads that the drains have taken Pods from.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ready_before: BTreeMap<WorkloadId, u32>,
+    pub displaced: BTreeMap<WorkloadId, Displacement>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trouble: Option<PodTrouble>,
     /// A guard drives the rollout, and takes it up again after any stop but a person's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
@@ -93,7 +94,8 @@ impl Record {
             checked: BTreeSet::new(),
             stop: None,
             began_empty: false,
-            ready_before: BTreeMap::new(),
+            displaced: BTreeMap::new(),
+            trouble: None,
             guarded: false,
             holds_paused: false,
             nodes_elsewhere: false,

@@ -15,8 +15,10 @@ pub enum StopCause {
     Canary,
     /// Its run got a signal or died, or the pool was emptied.
     Interrupted,
-    /// A gate has failed, or the time ran out.
+    /// There is evidence against its class: a gate has failed, or the time ran out for a cause that lies with the class.
     Failed,
+    /// The time ran out for some other cause, or the check could not be run.
+    Stalled,
     /// Only machines that cannot be drained are left.
     DrainBlocked,
     /// A cluster has refused something, or is out of sight.

@@ -1,0 +1,65 @@
+//! The evidence against a class that needs no `--timeout`.
+
+use std::time::Duration;
+
+use crate::model::objects::machine::{Machine, Withdrawal};
+use crate::model::pods::pod::Pod;
+use crate::model::pool::view::SetView;
+use crate::model::stored::record::OnFailure;
+use crate::plan::ledger::{Ledger, MovedPod, Whereabouts};
+use crate::plan::run::memory::Memory;
+use crate::plan::run::rollout::Rollout;
+use crate::plan::step::{Look, Step};
+
+/// How long all of a workload's Pods on the new Nodes may be down, while the old machines stand by empty.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
+
+/// The failure, if the moved Pods are ready again only because they have found Nodes that the rollout did not bring.
+///
+/// A Pod that has gone to another pool is a sign only if none at all has come. One that has gone to an old Node of this
+/// pool will have nowhere to go at the end.
+pub fn turned_away(rollout: &Rollout, ledger: &Ledger) -> Option<String> {
+    if rollout.record.options.allow_idle_canary {
+        return None;
+    }
+    let has_any_come = || ledger.accounts().any(|account| account.moved.iter().any(MovedPod::is_on_new_node));
+    let is_a_sign = |moved: &&MovedPod| match moved.whereabouts {
+        Whereabouts::OldNode => true,
+        Whereabouts::Elsewhere => !has_any_come(),
+        Whereabouts::NewNode | Whereabouts::NoNode => false,
+    };
+    ledger.accounts().find_map(|account| {
+        let (refusal, name) = account.turned_away.as_ref().zip(account.name)?;
+        let MovedPod { pod, .. } = account.moved.iter().find(is_a_sign)?;
+        Some(format!(
+            "the new Nodes turn {name} away: {refusal}, so {} went to {} (--allow-idle-canary accepts that)",
+            pod.name(),
+            pod.node
+        ))
+    })
+}
+
+/// Fails a rollout that is to go back by itself, when that would end an outage in seconds.
+pub fn broken_beside_kept_machines(rollout: &Rollout, memory: &mut Memory, ledger: &Ledger) -> Step {
+    let is_kept = |(_, machine): (SetView, &Machine)| matches!(machine.withdrawal, Some(Withdrawal::Drained(_)));
+    if rollout.record.options.on_failure != Some(OnFailure::Rollback) || !rollout.view.withdrawn().any(is_kept) {
+        return Step::Done;
+    }
+    Step::for_any(ledger.short_accounts().filter(|account| !account.has_relapsed_elsewhere), |account| {
+        let on_new_nodes: Vec<&Pod> =
+            account.moved.iter().filter(|moved| moved.is_on_new_node()).map(|moved| moved.pod).collect();
+        // One Pod that is down may be doing what any Pod does now and then.
+        if on_new_nodes.len() < 2 || !on_new_nodes.iter().all(|pod| pod.has_relapsed && !pod.is_ready()) {
+            return Step::Done;
+        }
+        let due = on_new_nodes.iter().map(|pod| pod.readiness_changed + LONGEST_OUTAGE).max();
+        let look =
+            Look { pods: on_new_nodes.iter().take(1).map(|pod| pod.name().to_owned()).collect(), ..Look::default() };
+        Step::wait_until(due.filter(|due| *due > rollout.now), "the Pods that have broken may yet recover")
+            .then(|| memory.course.drains.require_look(look, rollout.now, "a silent watch would hide their recovery"))
+            .then(|| {
+                memory.fail(format!("a workload has broken on the new Nodes: {}", account.describe()));
+                Step::wait("a gate has failed")
+            })
+    })
+}
