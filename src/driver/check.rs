@@ -15,13 +15,16 @@ use tokio::time::timeout;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::list_some;
 use crate::model::values::duration;
-use crate::plan::step::Batch;
+use crate::plan::step::{Batch, CheckFailure};
 
 /// How much of the end of the output is kept.
 const OUTPUT_KEPT: usize = 16 * 1024;
 
+/// The codes with which a shell says that a command is not executable, and that it was not found.
+const NOT_RUN: [i32; 2] = [126, 127];
+
 pub struct Checked {
-    pub result: Result<(), String>,
+    pub result: Result<(), CheckFailure>,
     pub output: String,
 }
 
@@ -51,17 +54,17 @@ impl Checker for Shell {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
         let mut output = VecDeque::new();
         let limit = batch.timeout.unwrap_or(Duration::MAX);
-        let failure = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
-            Ok(Ok(status)) if status.success() => None,
-            Ok(Ok(status)) => Some(format!("failed ({status})")),
-            Ok(Err(error)) => Some(format!("could not be run ({error})")),
-            Err(_) => Some(format!("did not end within {}", duration::brief(limit))),
+        let check = format!("the check of {}", list_some(batch.machines.iter().map(String::as_str), 3));
+        let result = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
+            Ok(Ok(status)) if status.success() => Ok(()),
+            Ok(Ok(status)) if status.code().is_some_and(|code| NOT_RUN.contains(&code)) => {
+                Err(CheckFailure::NotRun(format!("{check} could not be run ({status})")))
+            }
+            Ok(Ok(status)) => Err(CheckFailure::Verdict(format!("{check} failed ({status})"))),
+            Ok(Err(error)) => Err(CheckFailure::NotRun(format!("{check} could not be run ({error})"))),
+            Err(_) => Err(CheckFailure::Verdict(format!("{check} did not end within {}", duration::brief(limit)))),
         };
-        let machines = list_some(batch.machines.iter().map(String::as_str), 3);
-        Checked {
-            result: failure.map_or(Ok(()), |failure| Err(format!("the check of {machines} {failure}"))),
-            output: String::from_utf8_lossy(output.make_contiguous()).into_owned(),
-        }
+        Checked { result, output: String::from_utf8_lossy(output.make_contiguous()).into_owned() }
     }
 }
 

@@ -67,6 +67,15 @@ pub struct Batch {
     pub timeout: Option<Duration>,
 }
 
+/// Why a check has not passed, in words.
+#[derive(Clone, Debug)]
+pub enum CheckFailure {
+    /// It has judged the machines.
+    Verdict(String),
+    /// Its command was not found or could not be started, which says nothing of the machines.
+    NotRun(String),
+}
+
 /// How the pool is about to leave our hands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Closing {

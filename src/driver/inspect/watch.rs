@@ -45,6 +45,10 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
         let problem = Problem::new(format!("the update of {id} has failed: {failure}")).exit(Exit::Failed);
         return Some(Outcome::of(Verdict::Failed, problem.hint(format!("see what to do: `mcmctl status {id}`"))));
     }
+    if let Some(hindrance) = failed_under_guard.and_then(work::hindrance_to_wait_out) {
+        let problem = Problem::new(format!("the update of {id} has stopped: {hindrance}")).exit(Exit::Failed);
+        return Some(Outcome::of(Verdict::Failed, problem.hint(format!("see what to do: `mcmctl status {id}`"))));
+    }
     (stopped || view.state() == State::Paused && (view.is_mid_rollout() || observed)).then(|| {
         let problem = Problem::new(format!("the rollout of {id} is paused ({})", view.counts().describe()));
         Outcome::of(Verdict::Paused, problem.exit(Exit::Overruled).hint(format!("see why: `mcmctl status {id}`")))

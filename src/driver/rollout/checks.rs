@@ -9,7 +9,7 @@ use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::list_some;
 use crate::plan::run::memory::Memory;
-use crate::plan::step::Batch;
+use crate::plan::step::{Batch, CheckFailure};
 
 pub struct Checks<'a> {
     session: &'a Session,
@@ -22,7 +22,7 @@ impl<'a> Checks<'a> {
         Self { session, command, running: None }
     }
 
-    /// A check that cannot be run ends at once: it passes in a simulation, and fails for want of its command.
+    /// A check that cannot be run ends at once: it passes in a simulation, and stops the run for want of its command.
     pub fn start(&mut self, pool: &PoolId, batch: Batch, memory: &mut Memory) {
         let Some(checker) = self.session.checker.clone() else {
             let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
@@ -31,7 +31,7 @@ impl<'a> Checks<'a> {
         };
         let Some(command) = self.command.map(str::to_owned) else {
             let reason = "the rollout has a check, and this run was not given its command".to_owned();
-            return memory.check_ended(&batch, Err(reason));
+            return memory.check_ended(&batch, Err(CheckFailure::NotRun(reason)));
         };
         let (namespace, pool) = (self.session.namespace.clone(), pool.clone());
         self.running = Some(Task::spawn(async move {

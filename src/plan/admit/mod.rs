@@ -115,7 +115,8 @@ fn stop_to_keep(goal: &Goal, view: &PoolView, record: &Record) -> Option<Stop> {
         // Up to v1.137 a reconcile lifts a pause. The guard then only puts it back.
         return Some(stop.taken_up(StopStage::Reopened));
     }
-    let stands_by = stop.cause.is_failure() && !record.is_abort();
+    // A guard has paused for a minute after an error, and now simply tries again.
+    let stands_by = stop.cause.is_failure() && stop.cause != StopCause::Error && !record.is_abort();
     stands_by.then(|| Stop { parked_revision: None, has_blocked_drain: false, ..stop.taken_up(StopStage::StandingBy) })
 }
 

@@ -20,9 +20,7 @@ use self::min_ready::MinReady;
 use self::workloads::Workloads;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
-use crate::model::stored::record::Record;
-use crate::model::stored::record::Stop;
-use crate::model::stored::record::StopCause;
+use crate::model::stored::record::{Record, Stop};
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
@@ -70,7 +68,7 @@ pub fn is_open(view: &PoolView, record: &Record) -> bool {
 /// Whether a rollout that stops now has shown that its target works.
 pub fn target_has_passed(rollout: &Rollout, stop: &Stop) -> bool {
     let record = rollout.record;
-    if matches!(stop.cause, StopCause::Failed | StopCause::Undone) || record.at_canary() {
+    if stop.cause.condemns_class() || record.at_canary() {
         return false;
     }
     let is_proven = |target| proof(rollout).count(target) > 0 && workloads::have_run_on(rollout, target);

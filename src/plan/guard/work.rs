@@ -21,7 +21,7 @@ pub fn has_any(view: &PoolView) -> bool {
         Some(record) if !record.guarded => false,
         Some(record) => view.state() == State::Released || !awaits_person(view, record),
         None if view.is_paused_by_operator() => false,
-        None => view.record.is_some() || controller_is_rolling(view),
+        None => view.record.is_some() || controller_is_rolling(view) || view.withdrawn().next().is_some(),
     }
 }
 
@@ -51,8 +51,16 @@ pub fn why_stalled(view: &PoolView) -> Option<String> {
     if record.failure().is_some() {
         return Some(format!("waiting for another template, since class {class} has failed"));
     }
+    if let Some(hindrance) = hindrance_to_wait_out(record) {
+        return Some(format!("waiting to try class {class} again, after this: {hindrance}"));
+    }
     let is_emptied = view.desired() == 0 && !record.began_empty;
     is_emptied.then(|| format!("waiting for the pool to have machines again, on which to try class {class}"))
+}
+
+/// A guard waits a while after a blocked drain or a timeout. After an error it has done so by the time that it asks.
+pub fn hindrance_to_wait_out(record: &Record) -> Option<&str> {
+    record.hindrance().filter(|_| record.stop.as_ref().is_some_and(|stop| stop.cause != StopCause::Error))
 }
 
 /// Whether the command leaves the rollout to its guard, if that is alive. With flags of its own, it drives it itself.

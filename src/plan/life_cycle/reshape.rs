@@ -119,7 +119,7 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
         return Step::Done;
     }
     let proven = gates::proof(rollout).count(target);
-    let has_failed = (cause.is_failure() || record.failure().is_some()) && !is_scaling(rollout);
+    let has_failed = (cause.condemns_class() || record.failure().is_some()) && !is_scaling(rollout);
     // The controller sees a `replace` as a single set, which it leaves alone.
     let stays_held = record.options.park == Some(Park::Held) || memory.awaits_next_guard(&rollout.goal.intent);
     let controller_follows = pools::of(view).has_controller() && !stays_held && view.split.is_none();

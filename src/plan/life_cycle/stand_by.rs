@@ -3,12 +3,15 @@
 //! The target is kept empty as far as the floor allows. So the pool follows its replicas on the proven class, and a
 //! reconcile finds a single set in use, which a paused controller leaves alone.
 
-use super::out_of_sight;
-use super::reshape;
+use std::time::Duration;
+
+use super::{out_of_sight, reshape};
+use crate::model::objects::machine::Machine;
+use crate::model::pool::view::SetView;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
-use crate::plan::guard::turns;
-use crate::plan::guard::work;
+use crate::plan::guard::{turns, work};
+use crate::plan::pod_rules::Occupants;
 use crate::plan::pools;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
@@ -16,9 +19,10 @@ use crate::plan::run::sight::Sight;
 use crate::plan::run::storage;
 use crate::plan::step::{Closing, Step, Wait};
 use crate::plan::strategy::autoscaler;
-use std::time::Duration;
 
 const BRIEF_LAPSE: Duration = Duration::from_secs(30);
+/// The pause before an update is tried again that has stopped with its class unjudged.
+const RETRY_AFTER: Duration = Duration::from_secs(10 * 60);
 
 /// Why the run stands by, if it does.
 pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
@@ -51,7 +55,12 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
 
     let (has_failed, is_stalled) = (rollout.record.failure().is_some(), work::why_stalled(view).is_some());
     memory.course.was_in_line |= !is_stalled;
-    if is_stalled && !has_failed && memory.course.was_in_line {
+    let is_hindered = work::hindrance_to_wait_out(rollout.record).is_some();
+    if is_hindered && is_worth_another_try(rollout) {
+        let record = Record { stop: None, ..rollout.record.clone() };
+        return Step::edit(storage::with_record(view, &record), "what stopped the update may have passed");
+    }
+    if is_stalled && !has_failed && !is_hindered && memory.course.was_in_line {
         let record = Record { began_empty: true, ..rollout.record.clone() };
         return Step::edit(storage::with_record(view, &record), "the pool is empty before its rollout has begun");
     }
@@ -66,4 +75,12 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
         .then(|| memory.close_background(closing))
         .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done });
     step.meanwhile(|| Step::Wait(Wait { because: reason.into(), until: None, is_by_choice: true }))
+}
+
+/// Each try builds a machine and moves Pods, so there is none while the obstacle is still to be seen.
+fn is_worth_another_try(rollout: &Rollout) -> bool {
+    let stopped_at = rollout.record.stop.as_ref().and_then(|stop| stop.at).unwrap_or_default();
+    let is_undrainable = |machine: &Machine| rollout.occupants(machine).is_none_or(Occupants::is_undrainable);
+    let mut old_machines = rollout.view.old_sets().flat_map(SetView::survivors);
+    rollout.now.since(stopped_at) >= RETRY_AFTER && (rollout.rules.drain.is_none() || !old_machines.any(is_undrainable))
 }

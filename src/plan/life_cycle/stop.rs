@@ -129,6 +129,9 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
     if memory.awaits_next_guard(&rollout.goal.intent) {
         return Some("its update waits for the next guard");
     }
+    if cause == StopCause::Error && rollout.goal.intent.is_lasting_guard() {
+        return Some("the guard will try again");
+    }
     if cause.is_failure() && options.on_failure == Some(OnFailure::Hold) {
         return Some("--on-failure=hold keeps the failed machines");
     }
@@ -167,6 +170,9 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
             outcome.exit = Exit::Error;
         }
         outcome.hints.push(stopped::how_to_lift_cordons(view));
+    }
+    if record.hindrance().is_some() && record.replaces_machines() && !record.is_abort() {
+        outcome.hints.push(stopped::about_unjudged_class(record));
     }
     if view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");

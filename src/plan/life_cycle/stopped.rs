@@ -1,10 +1,9 @@
 //! What an operator has to know about a paused rollout: what the controller will do to it, and what it has done.
 
 use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::machines;
-use crate::model::stored::record::CordonsLeft;
+use crate::model::stored::record::{CordonsLeft, Record};
 use crate::plan::run::reversal::is_gardeners_update;
 
 pub fn notes(view: &PoolView) -> Vec<String> {
@@ -63,7 +62,7 @@ pub fn effect_on_shoot(view: &PoolView) -> Vec<String> {
 pub fn way_back(view: &PoolView) -> Option<String> {
     let id = view.id;
     let abort = format!("`mcmctl rolling-update {id} --rollback`");
-    match view.record {
+    match view.record.filter(|_| !view.is_overtaken()) {
         Some(record) if record.is_abort() => None,
         Some(record) if is_gardeners_update(view, record) => {
             let has_new_machines = view.target.is_some_and(|target| target.set.replicas > 0);
@@ -78,8 +77,29 @@ pub fn way_back(view: &PoolView) -> Option<String> {
     }
 }
 
+/// What a rollout has shown says nothing of a template that has come since.
+pub fn about_new_template(view: &PoolView) -> Option<String> {
+    let record = view.record.filter(|_| view.is_overtaken() && view.state() != State::Released)?;
+    Some(format!(
+        "its template has changed since the rollout to {} began; class {} has passed no gate, and they begin again",
+        record.describe_target(),
+        view.template().class()
+    ))
+}
+
+pub fn about_unjudged_class(record: &Record) -> String {
+    format!("this is no verdict on {}, which stays unjudged", record.describe_target())
+}
+
 /// What there is to say of a pool that a guard keeps holding after a failure.
 pub fn while_guard_stands_by(view: &PoolView) -> Vec<String> {
+    if view.record.is_some_and(|record| record.hindrance().is_some()) {
+        return vec![
+            "the guard keeps holding the pool, and tries again after 10 minutes, once no old machine is blocked"
+                .to_owned(),
+            format!("to try again now: `mcmctl resume {}`", view.id),
+        ];
+    }
     let way_out = match view.is_gardeners() {
         // A Kubernetes upgrade or a rotation of credentials cannot be reverted.
         true => "revert or mend the Shoot; its reconcile fails until then",

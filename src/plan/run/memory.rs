@@ -12,7 +12,7 @@ use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::time::Time;
 use crate::plan::goal::Intent;
-use crate::plan::step::{Action, Batch, Closing, Eviction, Step};
+use crate::plan::step::{Action, Batch, CheckFailure, Closing, Eviction, Step};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Memory {
@@ -206,13 +206,14 @@ impl Memory {
         is_first_reason
     }
 
-    pub fn check_ended(&mut self, batch: &Batch, result: Result<(), String>) {
+    pub fn check_ended(&mut self, batch: &Batch, result: Result<(), CheckFailure>) {
         self.course.gates.is_checking = false;
         match result {
             Ok(()) => self.course.gates.checked.extend(batch.uids.iter().map(|uid| fingerprint(uid))),
             // An abort has no gates, so a check that outlives the way forwards no longer counts.
             Err(_) if self.course.is_abort => {}
-            Err(reason) => self.fail(reason),
+            Err(CheckFailure::Verdict(reason)) => self.fail(reason),
+            Err(CheckFailure::NotRun(reason)) => self.stop_unjudged(StopCause::Stalled, Problem::new(reason)),
         }
     }
 

@@ -128,12 +128,17 @@ impl Record {
         self.stop.as_ref()?.cordons
     }
 
-    /// Why the rollout has failed. For an abort that is why the rollout failed which it reverses.
+    /// Why the rollout's class has failed. For an abort that is the class which it leads away from.
     pub fn failure(&self) -> Option<&str> {
         match &self.purpose {
             Purpose::Abort { failure, .. } => failure.as_deref(),
-            _ => self.stop.as_ref()?.message.as_deref(),
+            _ => self.stop.as_ref().filter(|stop| stop.cause.condemns_class())?.message.as_deref(),
         }
+    }
+
+    /// What has stopped the rollout against its will, if that says nothing about its class.
+    pub fn hindrance(&self) -> Option<&str> {
+        self.stop.as_ref().filter(|stop| !stop.cause.condemns_class())?.message.as_deref()
     }
 
     /// The revision that the target had when a stop put the source's template back.

@@ -30,7 +30,12 @@ pub enum StopCause {
 impl StopCause {
     /// Whether going on would only run into the same thing again, so that nothing does so unasked.
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::DrainBlocked | Self::Error | Self::Undone)
+        matches!(self, Self::Failed | Self::Stalled | Self::DrainBlocked | Self::Error | Self::Undone)
+    }
+
+    /// Whether the class is given up. Any other failure leaves it unjudged.
+    pub fn condemns_class(self) -> bool {
+        matches!(self, Self::Failed | Self::Undone)
     }
 }
 
