@@ -28,7 +28,7 @@ fn need_of(pool: &Candidate, view: &PoolView) -> Need {
         pool.goal.intent.is_guard() && pool.record.options.drains() && view.machines().any(Machine::has_node);
     if pool.rolls() && (will_drain || needs_pods(view, pool.record)) {
         Need::Pods
-    } else if view.withdrawn().next().is_some() {
+    } else if view.withdrawn().chain(view.strays()).any(|(_, machine)| machine.withdrawal.is_some()) {
         Need::Nodes
     } else {
         Need::Nothing

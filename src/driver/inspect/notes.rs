@@ -14,12 +14,17 @@ pub fn notes(view: &PoolView, summary: &Summary) -> Vec<String> {
     if let Err(problem) = check_stored_data(view) {
         return [problem.message].into_iter().chain(problem.hints).collect();
     }
-    let record = view.record.filter(|_| summary.state != State::Released);
+    let record = work::current_record(view).filter(|_| summary.state != State::Released);
     let failure = record.and_then(Record::failure);
     let mut notes = Vec::from_iter(failure.map(|why| format!("it failed: {why}")));
+    let hindrance = record.and_then(Record::hindrance);
+    notes.extend(hindrance.map(|why| format!("it stopped with its class unjudged: {why}")));
+    notes.extend(stopped::about_new_template(view));
     if work::is_held_by_guard(view) && !summary.abandoned {
         match turns::position(view) {
-            Position::Blocked(_) if failure.is_some() => notes.extend(stopped::while_guard_stands_by(view)),
+            Position::Blocked(_) if failure.or(hindrance).is_some() => {
+                notes.extend(stopped::while_guard_stands_by(view))
+            }
             Position::Blocked(reason) => notes.push(format!("its guard is {reason}")),
             _ if view.sets_in_use() <= 1 && summary.counts.updated == 0 => {
                 notes.push("it waits for its turn".to_owned())
@@ -52,11 +57,14 @@ fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
 
 fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<String> {
     let (id, mut notes) = (view.id, Vec::new());
-    let strays: Vec<&str> =
-        view.detached().filter(|_| view.split.is_none()).map(|(_, machine)| machine.name()).collect();
+    let mender = if view.is_mid_rollout() { "resume" } else { "release" };
+    let strays = list_some(view.strays().map(|(_, machine)| machine.name()), 3);
     if !strays.is_empty() {
-        let names = list_some(strays.into_iter(), 3);
-        notes.push(format!("a `replace` has left {names} outside the set; `mcmctl release {id}` mends that"));
+        notes.push(format!("a `replace` has left {strays} outside the set; `mcmctl {mender} {id}` mends that"));
+    }
+    let withdrawn = list_some(view.withdrawn().map(|(_, machine)| machine.name()), 3);
+    if !withdrawn.is_empty() && summary.state == State::Released {
+        notes.push(format!("a drain has left {withdrawn} out of service; `mcmctl {mender} {id}` mends that"));
     }
     if summary.state == State::Released && view.sets_aside().next().is_some() {
         notes.push(format!("the controller does not see a set that is put aside; `mcmctl resume {id}` mends that"));

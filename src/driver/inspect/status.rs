@@ -153,7 +153,8 @@ fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
         created: machine.meta.created,
         named: false,
     };
-    let mut machines: Vec<MachineStatus> = set.members.all().map(describe).collect();
+    let strays = view.strays().filter(|(own, _)| own.is(set)).map(|(_, machine)| machine);
+    let mut machines: Vec<MachineStatus> = set.members.all().chain(strays).map(describe).collect();
     machines.sort_by(|a, b| a.name.cmp(&b.name));
     SetStatus {
         name: set.set.name().to_owned(),

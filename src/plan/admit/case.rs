@@ -45,7 +45,7 @@ impl Case<'_> {
     }
 
     pub fn has_leftovers(&self) -> bool {
-        self.view.record.is_some() || self.view.detached().next().is_some()
+        self.view.record.is_some() || self.view.detached().chain(self.view.withdrawn()).next().is_some()
     }
 
     /// A rollout to the template that the pool has.

@@ -13,6 +13,7 @@ use crate::plan::pools::interface::Unfinished;
 impl Case<'_> {
     pub fn replace(&self, selection: &Selection, now: Time) -> Ruling {
         let view = self.view;
+        self.refuse_strays(selection, now)?;
         let chosen: Vec<&Machine> =
             view.machines().filter(|machine| !machine.is_leaving() && selection.includes(machine, now)).collect();
         if let Some(Unfinished { record, .. }) = &self.current
@@ -53,6 +54,25 @@ impl Case<'_> {
         record.options = self.options_with_defaults();
         imply_canary(&mut record.options);
         hold(record)
+    }
+
+    /// A named machine that is outside its set has not been replaced, and cannot be until it is back.
+    fn refuse_strays(&self, selection: &Selection, now: Time) -> Result<(), Problem> {
+        let (view, id) = (self.view, self.view.id);
+        let is_named = |machine: &&Machine| selection.criteria().is_none() && selection.includes(machine, now);
+        let strays = list_some(view.strays().map(|(_, machine)| machine).filter(is_named).map(Machine::name), 3);
+        if strays.is_empty() {
+            return Ok(());
+        }
+        let problem =
+            Problem::new(format!("the replacement of {strays} was cut short, and left it running outside its set"));
+        Err(match view.is_mid_rollout() {
+            true => problem.hint(format!(
+                "{id} has got a new template, of class {}; to replace every machine with that: `mcmctl resume {id}`",
+                view.template().class()
+            )),
+            false => problem.hint(format!("to put it back, so that it can be replaced: `mcmctl release {id}`")),
+        })
     }
 
     /// The pool's one set in use, if machines can be taken out of it and put back.

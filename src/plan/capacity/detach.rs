@@ -4,6 +4,7 @@
 //! owner and the priority at once, so MCM never sees half of it and no crash can leave half of it.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 
@@ -61,10 +62,14 @@ pub fn return_all(view: &PoolView) -> Step {
     Step::for_any(view.real_sets(), |set| return_to(view, set))
 }
 
-/// The set has one too many for each machine that comes back. That is the machine itself if it is ill or drained.
+/// The set has one too many for each machine that comes back. That is the machine itself if it is ill.
 /// Otherwise it is its replacement, which may have passed no gate, and which is the youngest machine of the set.
 fn return_to(view: &PoolView, set: SetView) -> Step {
-    let detached = view.snapshot.detached_from(set.set).filter(|machine| machine.meta.deleted.is_none());
+    // One that is still withdrawn may have Pods, and cannot serve until a run that sees its Node has put it back.
+    let can_return = |machine: &&Rc<Machine>| {
+        machine.meta.deleted.is_none() && (machine.withdrawal.is_none() || !machine.is_healthy())
+    };
+    let detached = view.snapshot.detached_from(set.set).filter(can_return);
     let (staying, going): (Vec<&Machine>, Vec<&Machine>) = detached
         .map(|machine| &**machine)
         .partition(|machine| set.serves(machine) || machine.preserved_until.is_some());

@@ -14,7 +14,7 @@ use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
 use crate::model::pool::view::SetView;
 use crate::model::problem::list_some;
 use crate::model::request::Request;
-use crate::plan::gates;
+use crate::plan::gates::{self, check};
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Action, Step};
@@ -77,6 +77,7 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, whole: SetView, cut: Cut) -
             set.serves(machine),
             record.is_bystander(machine),
             proof.holds_for(set, machine),
+            check::has_passed(record, machine),
             !is_detached(machine),
         )
     });

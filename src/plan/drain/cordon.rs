@@ -42,9 +42,19 @@ pub fn cordon_withdrawn(rollout: &Rollout) -> Step {
 
 /// Puts back every withdrawn machine of the sets for which `applies` is true.
 pub fn put_back_all(view: &PoolView, surroundings: Surroundings, applies: impl Fn(SetView) -> bool, why: &str) -> Step {
-    let machines: Vec<&Machine> =
-        view.withdrawn().filter(|(set, _)| applies(*set)).map(|(_, machine)| machine).collect();
+    let withdrawn = view.withdrawn().chain(withdrawn_strays(view));
+    let machines: Vec<&Machine> = withdrawn.filter(|(set, _)| applies(*set)).map(|(_, machine)| machine).collect();
     put_back(surroundings, &machines, why)
+}
+
+/// A machine that a `replace` was draining when it was overtaken may still have Pods, and nothing is left to move them.
+pub fn put_back_strays(view: &PoolView, surroundings: Surroundings) -> Step {
+    let machines: Vec<&Machine> = withdrawn_strays(view).map(|(_, machine)| machine).collect();
+    put_back(surroundings, &machines, "its replacement has been given up")
+}
+
+fn withdrawn_strays<'a>(view: &PoolView<'a>) -> impl Iterator<Item = (SetView<'a>, &'a Machine)> {
+    view.strays().filter(|(_, machine)| machine.withdrawal.is_some())
 }
 
 /// Without sight of the Nodes their cordons cannot be lifted, so the machines stay withdrawn and the step is done.

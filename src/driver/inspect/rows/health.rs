@@ -38,6 +38,9 @@ pub enum Why {
 pub enum Course {
     Unreadable,
     Failed,
+    /// It has stopped against its will, with its class unjudged.
+    Blocked,
+    Overtaken,
     Approval,
     Paused,
     GuardDead,
@@ -115,7 +118,11 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
     let is_going_back = record.is_some_and(Record::is_abort) && stop.is_none();
     let failure = record.and_then(Record::failure).filter(|_| !is_going_back);
     let (course, message, since) = match (failure, stop) {
+        _ if view.is_overtaken() && stop.is_some() && !view.is_guarded() => {
+            (Course::Overtaken, "its template has changed since its rollout stopped", stopped_at)
+        }
         (Some(failure), _) => (Course::Failed, failure, stopped_at),
+        _ if let Some(hindrance) = record.and_then(Record::hindrance) => (Course::Blocked, hindrance, stopped_at),
         (None, Some(cause)) if cause.is_failure() => (Course::Failed, "its rollout has failed", stopped_at),
         (None, Some(StopCause::Canary)) => (Course::Approval, "its canary awaits approval", stopped_at),
         _ if view.is_paused_by_operator() => (Course::Paused, "a person paused it", stopped_at),
@@ -123,7 +130,10 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
         (None, Some(StopCause::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
         _ if summary.abandoned => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
         _ if summary.state == State::Paused => (Course::Paused, "it is paused", stopped_at),
-        _ if view.split.is_none() && summary.state == State::Released && view.detached().next().is_some() => {
+        _ if summary.state == State::Released && view.withdrawn().next().is_some() => {
+            (Course::Detached, "a drain has left machines out of service", None)
+        }
+        _ if summary.state == State::Released && view.strays().next().is_some() => {
             (Course::Detached, "a replacement has left machines outside their set", None)
         }
         _ if summary.state == State::Released && view.sets_aside().next().is_some() => {

@@ -158,6 +158,10 @@ impl<'a> PoolView<'a> {
                 counts.kept += (withdrawn.len() - evicting) as u32;
             }
         }
+        for (_, stray) in self.strays() {
+            counts.old += 1;
+            counts.available += u32::from(stray.is_healthy() && stray.withdrawal.is_none());
+        }
         counts
     }
 

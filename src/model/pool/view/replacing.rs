@@ -20,6 +20,11 @@ impl<'a> PoolView<'a> {
         self.real_sets().flat_map(|set| self.snapshot.detached_from(set.set).map(move |machine| (set, &**machine)))
     }
 
+    /// The detached machines of a `replace` that has lost its record, or that another template has overtaken.
+    pub fn strays(&self) -> impl Iterator<Item = (SetView<'a>, &'a Machine)> {
+        self.detached().filter(|(_, machine)| self.split.is_none() && machine.meta.deleted.is_none())
+    }
+
     /// The target's machines that were there before the `replace`, and were not chosen.
     pub fn bystanders(&self) -> impl Iterator<Item = &'a Machine> + use<'a> {
         let record = self.record.filter(|_| self.split.is_some());

@@ -81,7 +81,7 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
             Record { options, ..Record::new(purpose, ours.source.clone(), target) }
         }
         (None, Some(left)) if was_reverted(view, left) => Record::new(Purpose::ABORT, left.target.clone(), target),
-        (None, _) => {
+        (None, left) => {
             let source = source_of_controllers_rollout(view)?;
             // Leaving a class that was given up is the way back, which nothing may reverse.
             let is_way_back = source.was_given_up();
@@ -90,10 +90,24 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
             let restarted = target.template.restart_id().map(|id| source.template.with_restart(id));
             let is_restart = restarted.is_some_and(|restarted| restarted.same_machines(&target.template));
             let purpose = if is_way_back { Purpose::ABORT } else { Purpose::Update { by_controller: !is_restart } };
-            Record::new(purpose, source, target)
+            let options = left.filter(|_| !is_way_back).map(|left| gates_that_stay(view, left)).unwrap_or_default();
+            Record { options, ..Record::new(purpose, source, target) }
         }
     };
     Some(Unfinished { record, by_controller: true })
+}
+
+/// Gates belong to the pool's rollout, and not to its template. They begin again for whatever template has overtaken it.
+fn gates_that_stay(view: &PoolView, left: &Record) -> Options {
+    if view.state() == State::Released && left.stop.is_none() {
+        return Options::default();
+    }
+    match &left.purpose {
+        Purpose::Abort { update_options, .. } => update_options.as_deref().cloned().unwrap_or_default(),
+        // A `replace` has a surge of its own, which a rollout may not be entitled to.
+        _ if left.replacing.is_some() => Options { max_surge: None, max_unavailable: None, ..left.options.clone() },
+        _ => left.options.clone(),
+    }
 }
 
 /// Whether someone has put the source's template back by hand, while the rollout that left this record was unfinished.

@@ -13,6 +13,7 @@ use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::model::stored::record::{Cleanup, Record};
 use crate::plan::capacity::detach;
+use crate::plan::drain::cordon;
 use crate::plan::marks;
 use crate::plan::pools::narrow::narrow;
 use crate::plan::run::memory::Memory;
@@ -26,7 +27,10 @@ const MIRRORED: [&str; 2] = ["minReadySeconds", "autoPreserveFailedMachineMax"];
 pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     let view = rollout.view;
     let revision = view.revision();
-    let returned = if view.split.is_some() { detach::return_failed(view) } else { detach::return_all(view) };
+    let returned = match view.split {
+        Some(_) => detach::return_failed(view),
+        None => cordon::put_back_strays(view, rollout.surroundings).then(|| detach::return_all(view)),
+    };
     returned
         .then(|| aside::bring_all_back(view, memory))
         .then(|| release_estranged_set(view))
