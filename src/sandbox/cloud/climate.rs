@@ -16,7 +16,7 @@ pub struct Climate {
     pub teardown: (Duration, Duration),
     /// How long a machine of the class `flaps` stays healthy. With `None`, no class is faulty; otherwise these fail
     /// too, as their names say: `never-ready`, `quota`, `no-secret`, `node-not-ready`, `critical-components`,
-    /// `pods-never-ready`, `stuck-drain` and `stuck-delete`.
+    /// `pods-never-ready`, `pods-crash`, `tainted`, `stuck-drain` and `stuck-delete`.
     pub flaps_after: Option<Duration>,
     /// What each Node has besides its name and its provider's ID.
     pub node: Value,

@@ -17,7 +17,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::items;
 use crate::model::objects::workload::Set;
 use crate::model::request::{Request, Verb};
-use crate::sandbox::images::image_of;
+use crate::sandbox::images::{TAINTED_CLASS, image_of};
 
 pub const QUOTA_MESSAGE: &str =
     "Cloud provider message - machine codes error: code = [ResourceExhausted] message = [quota exceeded]";
@@ -152,7 +152,8 @@ impl Cloud {
     }
 
     async fn join(&self, machine: &Machine, fault: &str, ready_at: Instant) -> ApiResult<()> {
-        self.register_node(machine, json!({}), ready_at).await;
+        let taints = (fault == TAINTED_CLASS).then(|| json!([{"key": "dedicated", "effect": "NoSchedule"}]));
+        self.register_node(machine, json!({"spec": {"taints": taints}}), ready_at).await;
         let running = ["Running", "Create", "Successful", "The machine joined the cluster"];
         self.report(machine, running, Some(node_conditions(true))).await?;
         let joined_at = Instant::now();

@@ -42,7 +42,8 @@ impl<'a> App<'a> {
             "StatefulSet" | "" => format!("{name}-{index}"),
             _ => hashed_name(name, stable_hash(&[&index.to_string(), name])),
         };
-        let container = json!({"name": name, "image": name, "resources": {"requests": {"cpu": "500m"}}});
+        let container =
+            json!({"name": name, "image": name, "readinessProbe": {}, "resources": {"requests": {"cpu": "500m"}}});
         let mut pod = json!({
             "metadata": {"name": pod_name, "labels": {"app": name}},
             "spec": {"nodeName": node, "nodeSelector": {POOL_LABEL: pool}, "containers": [container]},

@@ -27,7 +27,10 @@ pub enum Chore {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Act {
     Start,
-    /// A Job's Pod has done its work.
+    /// Its container exits, and is started again after a back-off.
+    Crash,
+    Restart,
+    /// A task has done its work.
     Complete,
     /// A terminating Pod has stopped.
     End,

@@ -9,7 +9,7 @@ mod census;
 pub mod fields;
 pub mod kubelet;
 mod scheduler;
-mod workloads;
+pub mod workloads;
 
 use std::rc::Rc;
 

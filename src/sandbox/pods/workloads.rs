@@ -17,6 +17,11 @@ use crate::model::pods::owner::{WorkloadId, WorkloadName};
 use crate::model::request::{Request, Verb};
 use crate::sandbox::server::store::Entry;
 
+/// On a Pod: its controller makes no other when it has gone.
+pub const NOT_REPLACED: &str = "sandbox.mcmctl/not-replaced";
+/// On a controller: the words with which a quota refuses each new Pod of it.
+pub const QUOTA_SAYS: &str = "sandbox.mcmctl/quota-says";
+
 pub type Workloads = BTreeMap<WorkloadId, Workload>;
 
 pub struct Workload {
@@ -56,7 +61,7 @@ impl Kubernetes {
         }
         workload.active.remove(&key_of(pod));
         let has_completed = pod["status"]["phase"] == "Succeeded" && before.as_deref().is_some_and(is_active);
-        if has_completed && workload.name.kind == "Job" {
+        if has_completed {
             workload.size = workload.size.saturating_sub(1);
         }
         self.soon(Chore::Reconcile(id));
@@ -96,9 +101,22 @@ impl Kubernetes {
         let Some(workload) = self.workloads.get(&id) else { return };
         match workload.name.kind.as_str() {
             "DaemonSet" => {}
+            _ if workload.template["metadata"]["annotations"][NOT_REPLACED].is_string() => {}
+            _ if self.is_over_quota(workload) => {}
             "StatefulSet" => self.keep_numbered_pods(workload),
             _ => self.keep_size(workload),
         }
+    }
+
+    fn is_over_quota(&self, workload: &Workload) -> bool {
+        let Some(read) = workload.name.read().filter(|_| workload.active.len() < workload.size as usize) else {
+            return false;
+        };
+        let controller = self.sandbox.apply(&read).unwrap_or_default();
+        let Some(words) = controller["metadata"]["annotations"][QUOTA_SAYS].as_str() else { return false };
+        let failure = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": words});
+        self.write_status(read.kind, &controller, json!({"conditions": [failure]}));
+        true
     }
 
     /// A Pod is replaced as soon as it begins to terminate.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroUsize;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -175,9 +176,13 @@ impl Store {
             }
             Verb::Delete(options) => {
                 if request.kind == Kind::Pod {
-                    after["metadata"]["deletionGracePeriodSeconds"] = json!(grace_period(&before, options));
+                    // A Pod's deletionTimestamp is the end of its grace period.
+                    let grace = grace_period(&before, options);
+                    after["metadata"]["deletionGracePeriodSeconds"] = json!(grace);
+                    mark_deleted(&mut after, options, now + Duration::from_secs(grace));
+                } else {
+                    mark_deleted(&mut after, options, now);
                 }
-                mark_deleted(&mut after, options, now);
             }
         }
         if ["uid", "resourceVersion"].iter().any(|field| after["metadata"][field] != before["metadata"][field]) {
