@@ -1,6 +1,7 @@
 //! The Kubernetes side of the boundary. kube brings TLS and authentication; the requests are spelt out here.
 
 pub mod client;
+pub mod clock;
 mod failure;
 mod plugin;
 mod transport;

@@ -14,7 +14,7 @@ use crate::model::values::time::Time;
 /// Each call is one attempt. Retrying is left to callers, who know what a write means.
 #[async_trait(?Send)]
 pub trait Cluster {
-    /// The time by the cluster's clock. It never goes back.
+    /// The time by the cluster's clock. It goes back only if that has been set back.
     fn now(&self) -> Time;
 
     /// What messages call it.

@@ -35,6 +35,7 @@ pub struct Connection {
     answered: Cell<bool>,
     last_failure: Cell<Option<Instant>>,
     limit: Cell<Duration>,
+    outlasts_refusals: Cell<bool>,
     jitter: RefCell<fastrand::Rng>,
 }
 
@@ -47,6 +48,7 @@ impl Connection {
             answered: Cell::new(false),
             last_failure: Cell::new(None),
             limit: Cell::new(SHORT_LIMIT),
+            outlasts_refusals: Cell::new(false),
             jitter,
         })
     }
@@ -63,6 +65,11 @@ impl Connection {
     /// From now on, sits out any outage.
     pub fn never_give_up(&self) {
         self.limit.set(Duration::MAX);
+    }
+
+    /// From now on, a watch or a Lease that gets a 401 or a 403 is tried again: a token or a role may be in mid-renewal.
+    pub fn outlast_refusals(&self) {
+        self.outlasts_refusals.set(true);
     }
 
     /// Whether any request has failed, in a way that may pass, at or after this moment.
@@ -172,6 +179,13 @@ impl Backoff<'_> {
         Ok(())
     }
 
+    /// Like [`Self::after`], for what has to be kept up for as long as the command runs.
+    pub async fn after_lapse(&mut self, error: ApiError) -> ApiResult<()> {
+        let is_refusal = matches!(error.fault, Fault::Unauthorized | Fault::Forbidden);
+        let may_pass = is_refusal && self.connection.outlasts_refusals.get();
+        self.after(if may_pass { ApiError { fault: Fault::Unavailable, ..error } } else { error }).await
+    }
+
     /// Doubles each time, with jitter so that many clients do not return together.
     pub fn next_delay(&mut self) -> Duration {
         let full = (FIRST_DELAY * 2u32.pow(self.attempt.min(10))).min(LONGEST_DELAY);
@@ -197,7 +211,7 @@ impl Backoff<'_> {
             self.reset();
         }
         if let Err(error) = ended {
-            return self.after(error).await;
+            return self.after_lapse(error).await;
         }
         tokio::time::sleep_until(started + REWATCH_PAUSE).await;
         Ok(())

@@ -32,7 +32,7 @@ pub struct Goal {
     pub is_named: bool,
     /// Whether the command names another cluster for the Nodes.
     pub names_node_cluster: bool,
-    /// Whether the run takes place on a copy of the pool, for a dry run. It changes only the words of the result.
+    /// Whether the run takes place on a copy of the pool, for a dry run. It changes the words of the result, and no decision.
     pub is_rehearsal: bool,
 }
 

@@ -32,17 +32,30 @@ pub fn broken(error: &(dyn Error + 'static)) -> ApiError {
 
 /// Why no client could be built from a kubeconfig.
 pub fn unusable_config(error: &kube::Error) -> ApiError {
-    if is_version_1(error) { old_client_certificate() } else { broken(error) }
+    if mentions(error, "UnsupportedCertVersion") {
+        old_client_certificate()
+    } else if mentions(error, "failed to parse private key") {
+        unsupported_client_key()
+    } else {
+        broken(error)
+    }
 }
 
-fn is_version_1(error: &(dyn Error + 'static)) -> bool {
+fn mentions(error: &(dyn Error + 'static), words: &str) -> bool {
     let mut chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.any(|error| error.to_string().contains("UnsupportedCertVersion"))
+    chain.any(|error| error.to_string().contains(words))
 }
 
 fn old_client_certificate() -> ApiError {
     let message = "the user's client certificate is X.509 version 1, and mcmctl needs version 3; have it signed again \
                    with an extension, such as extendedKeyUsage=clientAuth in the -extfile of openssl x509";
+    ApiError::new(Fault::Rejected, message)
+}
+
+fn unsupported_client_key() -> ApiError {
+    let message = "the user's client key (client-key or client-key-data in the kubeconfig) is damaged, or is of a kind that \
+        mcmctl cannot use, such as the curve P-521; have the client certificate issued again for a key of P-256, P-384, \
+        Ed25519 or RSA with 2048 to 4096 bits, as from `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256`";
     ApiError::new(Fault::Rejected, message)
 }
 

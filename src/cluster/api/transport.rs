@@ -10,6 +10,7 @@ use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::clock::ServerClock;
 use super::failure::broken;
 use super::{client, plugin};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
@@ -64,8 +65,7 @@ pub struct Transport {
     /// Logins up to this number are no longer used.
     retired: Cell<u64>,
     latest: Cell<u64>,
-    /// The cluster's time at a moment of ours, from its first answer.
-    clock: Cell<Option<(Time, Instant)>>,
+    clock: ServerClock,
     warned: RefCell<BTreeSet<String>>,
 }
 
@@ -84,11 +84,18 @@ impl Transport {
         let agent = HeaderValue::from_static(concat!("mcmctl/", env!("CARGO_PKG_VERSION")));
         settings.config.headers.push((header::USER_AGENT, agent));
         let (retired, latest) = (Cell::new(0), Cell::new(0));
-        Self { settings, login: Mutex::new(None), retired, latest, clock: Cell::new(None), warned: RefCell::default() }
+        Self {
+            settings,
+            login: Mutex::new(None),
+            retired,
+            latest,
+            clock: ServerClock::default(),
+            warned: RefCell::default(),
+        }
     }
 
     pub fn now(&self) -> Time {
-        self.clock.get().map_or_else(|| SystemTime::now().into(), |(time, at)| time + at.elapsed())
+        self.clock.now()
     }
 
     /// The other pooled connections are likely dead too, so the next request starts with none.
@@ -161,17 +168,13 @@ impl Transport {
         if response.status() == StatusCode::UNAUTHORIZED {
             self.retired.set(self.retired.get().max(login.number));
         }
-        self.read_headers(response.headers());
+        self.read_headers(response.headers(), started.elapsed());
         Ok(response)
     }
 
-    fn read_headers(&self, headers: &HeaderMap) {
-        if self.clock.get().is_none()
-            && let Some(date) = header_text(headers, header::DATE).and_then(|date| httpdate::parse_http_date(date).ok())
-        {
-            // The header has whole seconds, so our own clock is the better one if it agrees.
-            let (ours, theirs) = (Time::from(SystemTime::now()), Time::from(date));
-            self.clock.set(Some((ours.clamp(theirs, theirs + Duration::from_secs(1)), Instant::now())));
+    fn read_headers(&self, headers: &HeaderMap, round_trip: Duration) {
+        if let Some(date) = header_text(headers, header::DATE).and_then(|date| httpdate::parse_http_date(date).ok()) {
+            self.clock.follow(date.into(), round_trip);
         }
         for warning in headers.get_all(header::WARNING) {
             let warning = String::from_utf8_lossy(warning.as_bytes());

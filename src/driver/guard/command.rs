@@ -45,6 +45,9 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, orders: &Orders) -> Resul
     let sentries = enlist(&post, first_pools).await?;
     session.control.never_give_up();
     session.target.never_give_up();
+    if !post.is_once() {
+        session.control.outlast_refusals();
+    }
     if sentries.is_empty() && post.ending().is_none() {
         say(session, "guarding no pool yet, since none matches".to_owned());
     }
@@ -100,6 +103,15 @@ async fn enlist<'a>(post: &'a Post<'a>, pools: Vec<PoolId>) -> Result<Vec<Sentry
     Ok(pools.into_iter().zip(acquired.into_iter().flatten()).map(sentry).collect())
 }
 
+async fn enlist_newcomers<'a>(post: &'a Post<'a>, pools: Vec<PoolId>) -> Result<Vec<Sentry<'a>>, Problem> {
+    loop {
+        match enlist(post, pools.clone()).await {
+            Ok(sentries) => return Ok(sentries),
+            Err(problem) => post.sit_out(None, problem).await?,
+        }
+    }
+}
+
 /// Keeps a sentry at each pool that is to be guarded, until the guard has to end and the last of them has left.
 async fn supervise<'a>(post: &'a Post<'a>, first: Vec<Sentry<'a>>) -> Result<Exit, Problem> {
     let mut on_duty: BTreeSet<PoolId> = first.iter().map(|sentry| sentry.id.clone()).collect();
@@ -116,7 +128,7 @@ async fn supervise<'a>(post: &'a Post<'a>, first: Vec<Sentry<'a>>) -> Result<Exi
             },
             () = sleep(ROUND) => {}
         }
-        // A watch ends for good only if the server refuses it. A guard that cannot see its pools must not look as if it were at work.
+        // A watch ends for good only if the server rejects it outright. A guard that cannot see its pools must not look as if it were at work.
         trouble = trouble.or_else(|| post.observer.pools.broken().map(Problem::from));
         if let Some(problem) = &trouble {
             post.end_with(problem.exit);
@@ -129,7 +141,7 @@ async fn supervise<'a>(post: &'a Post<'a>, first: Vec<Sentry<'a>>) -> Result<Exi
         match post.ending() {
             Some(exit) if sentries.is_empty() && recruits.is_empty() => return trouble.map_or(Ok(exit), Err),
             Some(_) => {}
-            None => recruits.extend(newcomers(post, &mut on_duty).map(|pools| enlist(post, pools))),
+            None => recruits.extend(newcomers(post, &mut on_duty).map(|pools| enlist_newcomers(post, pools))),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::queue::Queue;
 use crate::driver::fleet::Results;
@@ -12,12 +13,14 @@ use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::model::pool::id::{PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
-use crate::model::problem::Exit;
+use crate::model::problem::{Exit, Problem};
+use crate::model::values::duration;
 use crate::model::values::selector::Selector;
 use crate::plan::goal::{Goal, Intent};
 
 /// How often the guard looks through what it knows already, for new pools and for reasons to end.
 pub const ROUND: Duration = Duration::from_secs(1);
+const TRY_AGAIN_AFTER: Duration = Duration::from_secs(15);
 
 /// Which pools are to be guarded.
 pub enum Choice {
@@ -103,6 +106,16 @@ impl<'a> Post<'a> {
 
     pub fn leaves_its_marks(&self) -> bool {
         self.ending().is_some_and(|exit| self.orders.goal.intent.expects_next_guard(exit))
+    }
+
+    /// A lasting guard ends only for another that has taken its place. It names any other trouble, and then tries again.
+    pub async fn sit_out(&self, pool: Option<&PoolId>, problem: Problem) -> Result<(), Problem> {
+        if self.is_once() || problem.exit == Exit::Busy {
+            return Err(problem);
+        }
+        self.observer.session.warn(pool, format!("trying again in {}: {problem}", duration::brief(TRY_AGAIN_AFTER)));
+        self.unless_ending(sleep(TRY_AGAIN_AFTER)).await;
+        Ok(())
     }
 
     /// Does the work, unless the guard has to end first.

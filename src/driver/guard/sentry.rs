@@ -56,19 +56,29 @@ impl Sentry<'_> {
     }
 
     async fn watch(&self) -> Result<(), Problem> {
-        let (post, pools) = (self.post, &self.post.observer.pools);
-        let mut changes = pools.subscribe(Some(&self.id));
+        let post = self.post;
+        let mut changes = post.observer.pools.subscribe(Some(&self.id));
         while post.ending().is_none() && post.wants(&self.id) {
             self.lease.state.lost().map_or(Ok(()), Err)?;
             changes.mark_unchanged();
-            post.unless_ending(pools.write_until_settled(&self.id, marks::next_to_put_on)).await.transpose()?;
-            if self.view(work::has_any) == Some(true) {
-                self.take_up_work().await?;
-            } else {
-                post.unless_ending(timeout(ROUND, changes.changed())).await;
+            match self.do_what_is_due().await {
+                Ok(true) => {}
+                Ok(false) => drop(post.unless_ending(timeout(ROUND, changes.changed())).await),
+                Err(problem) => post.sit_out(Some(&self.id), problem).await?,
             }
         }
         Ok(())
+    }
+
+    /// Returns whether the pool had work.
+    async fn do_what_is_due(&self) -> Result<bool, Problem> {
+        let mark = self.post.observer.pools.write_until_settled(&self.id, marks::next_to_put_on);
+        self.post.unless_ending(mark).await.transpose()?;
+        let has_work = self.view(work::has_any) == Some(true);
+        if has_work {
+            self.take_up_work().await?;
+        }
+        Ok(has_work)
     }
 
     fn view<T>(&self, read: impl FnOnce(&PoolView) -> T) -> Option<T> {

@@ -29,8 +29,8 @@ async fn missing_secret(session: &Session, class: &Value, field: &str) -> Option
     let is_plain_name = |word: &str| {
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
     };
-    // The two words become part of a URL.
-    if !is_plain_name(namespace) || !is_plain_name(name) {
+    // The two words become part of a URL. A dump has no Secrets, and the simulated cloud needs none.
+    if session.simulated || !is_plain_name(namespace) || !is_plain_name(name) {
         return None;
     }
     if !rights::allows(&session.control, namespace, ["", Kind::Secret.plural(), "", "get"]).await {

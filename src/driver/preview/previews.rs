@@ -51,6 +51,8 @@ pub struct Previews {
 struct Input {
     objects: Vec<(Kind, Value)>,
     has_nodes: bool,
+    /// Whether it has all the Pods that would move, and so meets their budgets itself.
+    moves_pods: bool,
     id: PoolId,
     goal: Goal,
     boot: Duration,
@@ -73,8 +75,9 @@ impl Previews {
             let mut input = Input::new(view, id, goal, boot, observer.session.control.now());
             // Without drains to make or to undo, no step depends on the Nodes.
             if drains_first || view.withdrawn().next().is_some() && observer.node_cluster.has_seen_nodes() {
-                input.objects.extend(workloads::copy(view, &observer.node_cluster.mirror.snapshot()));
-                input.has_nodes = true;
+                let copied = workloads::copy(view, &observer.node_cluster.mirror.snapshot(), input.now);
+                input.objects.extend(copied.objects);
+                (input.has_nodes, input.moves_pods) = (true, drains_first && copied.has_all_that_move);
             } else {
                 input.leave_drains_out();
             }
@@ -82,15 +85,14 @@ impl Previews {
         };
         let (input, knows_boot_time, template_diff, possible_drains) =
             observer.pools.view(id, copy).ok_or_else(|| Problem::deleted(id))?;
-        let teardown = input.teardown;
+        let (teardown, moves_pods) = (input.teardown, input.moves_pods);
         // The simulation needs a clock of its own, and so a thread.
         let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
         let Rehearsal { report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
 
         let mut preview = Preview { template_diff, ..readings.preview };
         if knows_boot_time {
-            // The simulation has met the budgets itself, and has left MCM no Pod to evict.
-            let budgets = if drains_first { Some([].as_slice()) } else { self.budgets(observer).await };
+            let budgets = if moves_pods { Some([].as_slice()) } else { self.budgets(observer).await };
             let removed = readings.removed.iter();
             let drains: Vec<Drain> = removed.filter_map(|machine| possible_drains.get(machine)).cloned().collect();
             let mut rounds = readings.time_draining.div_duration_f64(teardown);
@@ -131,7 +133,7 @@ impl Input {
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.
         let teardown = (boot / 3).max(SHORTEST_TEARDOWN);
         let goal = Goal { is_rehearsal: true, ..goal.clone() };
-        Self { objects, has_nodes: false, id: id.clone(), goal, boot, teardown, now }
+        Self { objects, has_nodes: false, moves_pods: false, id: id.clone(), goal, boot, teardown, now }
     }
 
     /// Without the Nodes, the simulation can show the machines' steps and no more.
@@ -170,7 +172,7 @@ fn possible_drains(view: &PoolView) -> HashMap<String, Drain> {
 }
 
 async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
-    let Input { objects, has_nodes, id, goal, boot, teardown, now } = input;
+    let Input { objects, has_nodes, id, goal, boot, teardown, now, .. } = input;
     let mut store = Store::default();
     objects.into_iter().for_each(|(kind, object)| store.load(kind, object, now));
     let climate = Climate {

@@ -301,7 +301,7 @@ impl LeaseState {
                     RENEW_EVERY
                 }
                 Ok(Some(error)) if error.is_stale() => backoff.next_delay().min(RENEW_EVERY),
-                Ok(Some(error)) => match backoff.after(error).await {
+                Ok(Some(error)) => match backoff.after_lapse(error).await {
                     Ok(()) => Duration::ZERO,
                     Err(error) => break explain(&self.session, error),
                 },

@@ -1,10 +1,14 @@
 //! Pools and flags that no rollout can start with.
 
+use std::time::Duration;
+
+use crate::model::objects::machine::Machine;
 use crate::model::objects::workload::StrategySpec;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Record};
-use crate::model::values::bound::{Amount, MAX_REPLICAS};
+use crate::model::values::bound::{Amount, Bounds, MAX_REPLICAS};
+use crate::model::values::duration;
 use crate::plan::gardener::surge;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::run::rules::{BARE_SURGE, Rules};
@@ -63,6 +67,7 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
             .hint("raise --max-surge or --max-unavailable"));
     }
+    check_deadline(goal, view, record, &rules)?;
     let own_surge = StrategySpec(&record.strategy).amount("maxSurge").ok().filter(|_| !record.strategy.is_null());
     let in_machines = |amount: Amount| amount.rounded_up(rules.bounds.desired);
     let allowed = surge::with_loan(goal, view).unwrap_or_else(|| in_machines(own_surge.unwrap_or(BARE_SURGE)));
@@ -72,6 +77,34 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
         refuse_if_managed(view, goal.allow_managed, &format!("a surge above {allowed}"))?;
     }
     Ok(())
+}
+
+/// Refuses a deadline that the rollout's own waits would pass, however well its machines did.
+fn check_deadline(goal: &Goal, view: &PoolView, record: &Record, rules: &Rules) -> Result<(), Problem> {
+    let (given, options) = (&goal.options, &record.options);
+    let is_new_demand = given.deadline.or(given.soak).or(given.keep_drained).or(given.update_period).is_some();
+    let Some(deadline) = options.deadline.filter(|deadline| is_new_demand && !deadline.is_zero() && !record.is_abort())
+    else {
+        return Ok(());
+    };
+    let is_to_go = |machine: &&Machine| !machine.is_leaving() && machine.withdrawal.is_none();
+    // A guard is asked before its update has come.
+    let to_replace =
+        if goal.intent.is_guard() { view.desired() } else { view.retired_by(record).filter(is_to_go).count() as u32 };
+    let Bounds { desired, floor, ceiling } = rules.bounds;
+    let rounds = to_replace.min(desired).div_ceil((ceiling - floor).max(1));
+    // A pool that is below its size keeps no machine.
+    let keeping_rounds = if floor == desired { rounds } else { 0 };
+    let waits = [
+        ("--soak", options.soak.filter(|_| !record.canary_passed && rounds > 0).unwrap_or_default()),
+        ("--keep-drained", rules.drain.map_or(Duration::ZERO, |drain| drain.keep.saturating_mul(keeping_rounds))),
+        ("--update-period", options.update_period.unwrap_or_default().saturating_mul(rounds.saturating_sub(1))),
+        ("--min-ready", given.min_ready.filter(|_| rounds > 0).unwrap_or_default()),
+    ];
+    let Some((flag, least)) = waits.into_iter().find(|(_, least)| *least >= deadline) else { return Ok(()) };
+    let (deadline, least) = (duration::brief(deadline), duration::brief(least));
+    let problem = Problem::new(format!("{} cannot meet a deadline of {deadline}: {flag} alone takes {least}", view.id));
+    Err(problem.hint(format!("raise --deadline, or shorten {flag}")))
 }
 
 /// Refuses a pool that does not meet the preconditions, or may not be scaled.

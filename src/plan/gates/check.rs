@@ -15,6 +15,9 @@ use crate::plan::step::{Action, Batch, Step, Wait};
 /// This keeps the check's environment variables under the system's limit on one string.
 const LARGEST_BATCH: usize = 400;
 
+/// A simulated check always passes, so after this many a dry run learns nothing from the rest.
+const MOST_REHEARSED: usize = 100;
+
 pub struct Check;
 
 /// A machine counts only once its pass is in the record, where it survives a crash. A bystander needs none.
@@ -39,8 +42,19 @@ impl Gate for Check {
         if rollout.desired() == 0 && !memory.course.gates.is_checking {
             return Judgement::Pass;
         }
+        if rollout.goal.is_rehearsal && rollout.record.checked.len() >= MOST_REHEARSED {
+            return rehearse_no_more(rollout).into();
+        }
         store_passes(rollout, memory, target).then(|| check_next_batch(rollout, memory, target, before)).into()
     }
+}
+
+/// The record lists every machine that has passed, so a large pool's rehearsal would take quadratic time.
+fn rehearse_no_more(rollout: &Rollout) -> Step {
+    let mut record = rollout.record.clone();
+    (record.options.check, record.checked) = (false, BTreeSet::new());
+    let Some(request) = storage::with_record(rollout.view, &record).request() else { return Step::Done };
+    Step::write_and_say(request, "would check each further machine too".to_owned(), "the dry run has shown the check")
 }
 
 fn store_passes(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {

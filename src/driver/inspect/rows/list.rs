@@ -11,9 +11,11 @@ use super::packed;
 use super::row::{Doubts, Query, Row, look_at};
 use crate::driver::inspect::status::CONTROLLER_WAIT;
 use crate::driver::locate;
+use crate::driver::observer::Observer;
 use crate::driver::session::Session;
+use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
-use crate::plan::diagnose::PATIENCE;
+use crate::plan::diagnose::{PATIENCE, Reason};
 
 /// The pause between two looks doubles. Most doubts have passed by the second look.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -37,10 +39,35 @@ pub async fn list(session: &Session, query: &Query) -> Result<Vec<Row>, Problem>
         doubtful = namespaces_in_doubt(&mut fresh, &mut doubts);
         rows.append(&mut fresh);
     }
+    if !query.everywhere {
+        add_what_pods_show(session, &mut rows).await?;
+    }
     if query.names.is_empty() {
         rows.sort_by(|a, b| (&a.summary.namespace, &a.summary.id).cmp(&(&b.summary.namespace, &b.summary.id)));
     }
     Ok(rows)
+}
+
+/// Pods can break on a canary that awaits approval. They are read for one namespace only, and only if they can be.
+async fn add_what_pods_show(session: &Session, rows: &mut [Row]) -> Result<(), Problem> {
+    let mut stopped: Vec<&mut Row> = rows.iter_mut().filter(|row| row.has_unwatched_pods).collect();
+    let ids: Vec<PoolId> = stopped.iter().map(|row| row.summary.id.clone()).collect();
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let observer = Observer::new(session, locate::load_pools(session).await?);
+    locate::load_machines(&observer.pools, &ids).await?;
+    if observer.load_nodes(&ids).await.is_ok() {
+        observer.node_cluster.list_pods().await;
+    }
+    for row in &mut stopped {
+        let causes = observer.causes(&row.summary.id, false);
+        let of_pods = causes.into_iter().find(|cause| cause.reason == Reason::WorkloadNotReady);
+        if let Some((cause, message)) = of_pods.zip(row.health.message.as_mut()) {
+            *message = format!("{}; {message}", cause.message);
+        }
+    }
+    Ok(())
 }
 
 fn namespaces_in_doubt(rows: &mut [Row], doubts: &mut Doubts) -> BTreeSet<String> {

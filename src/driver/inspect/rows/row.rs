@@ -15,7 +15,7 @@ use crate::driver::session::Session;
 use crate::model::objects::meta::count;
 use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::model::values::selector::Selector;
@@ -61,6 +61,9 @@ pub struct Row {
     /// Set in the last row of a pool that went away while it was watched.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub deleted: bool,
+    /// Its rollout has moved Pods, and no run is looking after them.
+    #[serde(skip)]
+    pub has_unwatched_pods: bool,
     #[serde(skip)]
     doubt: Option<Doubt>,
 }
@@ -102,6 +105,8 @@ fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
     } else {
         None
     };
+    let has_unwatched_pods = (summary.state == State::Paused || summary.abandoned)
+        && view.record.is_some_and(|record| !record.displaced.is_empty());
     let oldest = view.sets.iter().flat_map(|set| set.members.living()).min_by_key(|machine| machine.meta.created);
     Row {
         summary,
@@ -110,6 +115,7 @@ fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
         oldest_machine: oldest
             .map(|oldest| OldestMachine { name: oldest.name().to_owned(), created: oldest.meta.created }),
         deleted: false,
+        has_unwatched_pods,
         doubt,
     }
 }
