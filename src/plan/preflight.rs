@@ -99,7 +99,7 @@ fn blocking_budgets(record: &Record, old: &[Occupants], pods: &Pods, now: Time) 
     }
     let hint = match record.options.drains() {
         true => {
-            "mcmctl cordons, asks, and never forces: those machines go if an operator then moves the Pods, or the budget is relaxed"
+            "mcmctl never forces a drain: it cordons and asks, and those machines go if an operator then moves the Pods or the budget is relaxed"
         }
         false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
     };

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::priority::{annotations_to_go_before, put_before};
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
+use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine, Withdrawal};
 use crate::model::objects::meta::Owner;
 use crate::model::objects::workload::Set;
 use crate::model::pool::view::{PoolView, SetView};
@@ -62,12 +62,12 @@ pub fn return_all(view: &PoolView) -> Step {
     Step::for_any(view.real_sets(), |set| return_to(view, set))
 }
 
-/// The set has one too many for each machine that comes back. That is the machine itself if it is ill.
+/// The set has one too many for each machine that comes back. That is the machine itself if it is ill or drained.
 /// Otherwise it is its replacement, which may have passed no gate, and which is the youngest machine of the set.
 fn return_to(view: &PoolView, set: SetView) -> Step {
-    // One that is still withdrawn may have Pods, and cannot serve until a run that sees its Node has put it back.
+    // One that is still being drained has Pods, and cannot serve until a run that sees its Node has put it back.
     let can_return = |machine: &&Rc<Machine>| {
-        machine.meta.deleted.is_none() && (machine.withdrawal.is_none() || !machine.is_healthy())
+        machine.meta.deleted.is_none() && (machine.withdrawal != Some(Withdrawal::Draining) || !machine.is_healthy())
     };
     let detached = view.snapshot.detached_from(set.set).filter(can_return);
     let (staying, going): (Vec<&Machine>, Vec<&Machine>) = detached

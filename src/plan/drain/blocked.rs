@@ -85,7 +85,8 @@ fn time_to_give_up(site: &Site, memory: &Memory, machine: &Machine) -> Option<Ti
     let timeout = site.rules.timeout?;
     // A task gets the timeout to finish and is then evicted, which gets as long again.
     let is_task = |pod: &&Pod| gravest_obstacle(site.pods, pod, site.rollout.now) == Some(Obstacle::Task);
-    Some(if pods.iter().any(is_task) { since.max(drain.since + timeout) } else { since } + timeout)
+    let since = if pods.iter().any(is_task) { since.max(drain.since + timeout) } else { since };
+    Some((since + timeout).max(dead_pods::dealt_with_by(site, &pods, drain.since)))
 }
 
 fn why_blocked(site: &Site, memory: &Memory, machine: &Machine) -> Blocked {

@@ -42,19 +42,33 @@ pub fn cordon_withdrawn(rollout: &Rollout) -> Step {
 
 /// Puts back every withdrawn machine of the sets for which `applies` is true.
 pub fn put_back_all(view: &PoolView, surroundings: Surroundings, applies: impl Fn(SetView) -> bool, why: &str) -> Step {
-    let withdrawn = view.withdrawn().chain(withdrawn_strays(view));
+    let withdrawn = view.withdrawn().chain(undrained_strays(view, surroundings));
     let machines: Vec<&Machine> = withdrawn.filter(|(set, _)| applies(*set)).map(|(_, machine)| machine).collect();
     put_back(surroundings, &machines, why)
 }
 
 /// A machine that a `replace` was draining when it was overtaken may still have Pods, and nothing is left to move them.
 pub fn put_back_strays(view: &PoolView, surroundings: Surroundings) -> Step {
-    let machines: Vec<&Machine> = withdrawn_strays(view).map(|(_, machine)| machine).collect();
+    let machines: Vec<&Machine> =
+        undrained_strays(view, surroundings).into_iter().map(|(_, machine)| machine).collect();
     put_back(surroundings, &machines, "its replacement has been given up")
 }
 
-fn withdrawn_strays<'a>(view: &PoolView<'a>) -> impl Iterator<Item = (SetView<'a>, &'a Machine)> {
-    view.strays().filter(|(_, machine)| machine.withdrawal.is_some())
+/// Only a machine that is empty counts as drained. That one goes, since its Pods are on its replacement.
+fn undrained_strays<'a>(view: &PoolView<'a>, surroundings: Surroundings) -> Vec<(SetView<'a>, &'a Machine)> {
+    let has_pods = |machine: &Machine| {
+        surroundings
+            .pods
+            .last_seen()
+            .zip(machine.node())
+            .is_some_and(|(pods, node)| pods.to_move(node).next().is_some())
+    };
+    let is_undrained = |(_, machine): &(SetView, &Machine)| match machine.withdrawal {
+        Some(Withdrawal::Draining) => true,
+        Some(Withdrawal::Drained(_)) => has_pods(machine),
+        None => false,
+    };
+    view.strays().filter(is_undrained).collect()
 }
 
 /// Without sight of the Nodes their cordons cannot be lifted, so the machines stay withdrawn and the step is done.

@@ -43,6 +43,12 @@ fn is_held_back(pods: &Pods, pod: &Pod) -> bool {
     pods.budgets_of(pod).any(|budget| budget.holds_back(pod))
 }
 
+/// On the way back, by when the Pods that were down as their drain began will have counted as dead and been tried.
+pub fn dealt_with_by(site: &Site, pods: &[&Pod], drain_began: Time) -> Time {
+    let has_down_pod = site.rollout.record.goes_back() && pods.iter().any(|pod| is_down(pod));
+    if has_down_pod { drain_began + DEAD_AFTER + RETRY_AFTER } else { drain_began }
+}
+
 pub fn next(site: &Site, memory: &mut Memory) -> Step {
     let rollout = site.rollout;
     // Until the target has a machine, a new Pod could only land on another bad one.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
+use super::health::{Course, Why};
 use super::packed;
 use super::row::{Doubts, Query, Row, look_at};
 use crate::driver::inspect::status::CONTROLLER_WAIT;
@@ -65,6 +66,9 @@ async fn add_what_pods_show(session: &Session, rows: &mut [Row]) -> Result<(), P
         let of_pods = causes.into_iter().find(|cause| cause.reason == Reason::WorkloadNotReady);
         if let Some((cause, message)) = of_pods.zip(row.health.message.as_mut()) {
             *message = format!("{}; {message}", cause.message);
+            if !matches!(row.health.reason, Some(Why::Rollout(Course::Failed | Course::Blocked))) {
+                row.health.reason = Some(Why::Diagnosis(cause.reason));
+            }
         }
     }
     Ok(())

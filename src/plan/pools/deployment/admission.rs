@@ -70,10 +70,16 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
         live_side.template = deployment.template.clone();
         return Some(Unfinished { record, by_controller: false });
     }
+    let target = Side::new(deployment.template.clone(), deployment.change_cause());
+    if let Some(left) = overtaken_while_empty(view) {
+        let purpose = Purpose::Update { by_controller: true };
+        let record =
+            Record { options: gates_that_stay(view, left), ..Record::new(purpose, left.proven_side().clone(), target) };
+        return Some(Unfinished { record, by_controller: true });
+    }
     if !view.is_mid_rollout() {
         return None;
     }
-    let target = Side::new(deployment.template.clone(), deployment.change_cause());
     let record = match (ours, view.record) {
         (Some(ours), _) => {
             let purpose = if ours.is_abort() { Purpose::ABORT } else { ours.purpose.clone() };
@@ -95,6 +101,12 @@ pub fn unfinished(view: &PoolView) -> Option<Unfinished> {
         }
     };
     Some(Unfinished { record, by_controller: true })
+}
+
+/// With no machine to tell by, only the record knows which class has passed. The newest old set may be one that failed.
+fn overtaken_while_empty<'a>(view: &PoolView<'a>) -> Option<&'a Record> {
+    let is_empty = view.is_overtaken() && view.state() != State::Released && !view.sets.iter().any(|set| set.is_live());
+    view.record.filter(|left| is_empty && !left.proven_side().template.same_machines(view.template()))
 }
 
 /// Gates belong to the pool's rollout, and not to its template. They begin again for whatever template has overtaken it.
