@@ -17,3 +17,8 @@ static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn size(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |text| text.parse().expect(variable))
 }
+
+/// Whether to try the cases too that mostly repeat others, and that CI leaves out.
+fn is_long_run() -> bool {
+    std::env::var_os("MCMCTL_LONG").is_some()
+}

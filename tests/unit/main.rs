@@ -2,6 +2,7 @@
 
 mod bars;
 mod cli;
+mod clock;
 mod manifest;
 mod model;
 mod pools;

@@ -69,12 +69,14 @@ fn records_of_version_2_open_whole() {
         "failure": null, "pauseAsked": null, "pausedStrategy": null, "stoppedAt": null, "stoppedBy": null,
         "parkedRevision": null, "pausedWith": null, "drainBlocked": null, "begunByController": null,
         "resizing": null, "updateOptions": null,
+        "readyBefore": null, "displaced": {"3342408003": [8, 0, 1], "995537063": [3, 0, 1]},
     });
     assert_migrates(V2_DEPLOYMENT, changes);
     assert_migrates(V2_REPLACE, json!({"purpose": {"kind": "update"}, "options": {"drain": false}}));
 
-    let web = WorkloadName { namespace: "shop".into(), kind: "Deployment".into(), name: "web".into() };
-    assert_eq!(record::open(V2_DEPLOYMENT).unwrap().ready_before.get(&web.id()), Some(&8));
+    let web =
+        WorkloadName { namespace: "shop".into(), is_built_in: true, kind: "Deployment".into(), name: "web".into() };
+    assert_eq!(record::open(V2_DEPLOYMENT).unwrap().displaced[&web.id()].ready, 8);
     assert_eq!(record::open(V2_REPLACE).unwrap().replacing.unwrap().count(), 2);
 }
 

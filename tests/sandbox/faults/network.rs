@@ -132,7 +132,8 @@ fn nodes_that_may_not_be_patched_are_warned_of_once() {
     simulate(async {
         let world = World::deployment(3, 1, 0).await;
         world.refuse.replace(Some(Box::new(|request| {
-            (request.kind == Kind::Node).then(|| ApiError::from_status(403, &json!(null)))
+            let denial = json!({"message": "cannot patch resource \"nodes\" in API group \"\""});
+            (request.kind == Kind::Node).then(|| ApiError::from_status(403, &denial))
         })));
         assert_eq!(
             world.run(&format!("{ROLL} --no-drain")).await.exits(0).err.matches("without Node marks").count(),

@@ -164,7 +164,7 @@ fn a_budget_that_allows_nothing_is_forced_by_mcm_and_never_by_a_drain() {
     cluster.assert_says("shop/db allows no eviction of shop/db-1, so MCM would force the drain");
     cluster.drain = true;
     assert_eq!(cluster.risks(), [(RiskKind::BlockedByBudget, 1)]);
-    cluster.assert_says(&format!("so {} would not be replaced", cluster.nodes[1]));
+    cluster.assert_says(&format!("so replacing {} depends on the budget", cluster.nodes[1]));
 }
 
 #[test]

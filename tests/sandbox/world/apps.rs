@@ -36,6 +36,10 @@ impl Layout {
 
     /// `budgets` gives applications their `maxUnavailable`.
     pub async fn running(self, apps: &[App<'_>], budgets: &[(&str, u32)]) -> Rc<World> {
+        World::with_pods(self.builder(apps, budgets).store, 1).await.judged(self.size, self.surge, self.unavailable)
+    }
+
+    fn builder(self, apps: &[App<'_>], budgets: &[(&str, u32)]) -> Builder {
         println!("{self:?}");
         let mut builder = Builder::new(epoch());
         if self.is_bare {
@@ -51,7 +55,7 @@ impl Layout {
         for (app, most_away) in budgets {
             builder.budget(app, json!({"maxUnavailable": most_away}));
         }
-        World::with_pods(builder.store, 1).await.judged(self.size, self.surge, self.unavailable)
+        builder
     }
 
     /// The command that rolls the pool to a class. A bare set has no bounds of its own, so it gives them.

@@ -5,7 +5,7 @@ use mcmctl::testkit::driver::check::{Checked, Checker, Shell};
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::pool::id::PoolId;
 use mcmctl::testkit::model::request::Request;
-use mcmctl::testkit::plan::step::Batch;
+use mcmctl::testkit::plan::step::{Batch, CheckFailure};
 use mcmctl::testkit::sandbox::Sandbox;
 use mcmctl::testkit::sandbox::images::image_of;
 use tokio::time::sleep;
@@ -30,7 +30,11 @@ impl Checker for TestChecker {
             _ => return Shell.run(command, namespace, pool, batch).await,
         };
         sleep(secs(1)).await;
-        let result = if passed { Ok(()) } else { Err(format!("the check of {} failed", batch.machines.join(", "))) };
+        let result = if passed {
+            Ok(())
+        } else {
+            Err(CheckFailure::Verdict(format!("the check of {} failed", batch.machines.join(", "))))
+        };
         Checked { result, output: String::new() }
     }
 }

@@ -71,7 +71,7 @@ impl World {
         let ui = Rc::new(cli.ui(Console::direct(out.clone(), err.clone())));
         self.clients.set(self.clients.get() + 1);
         let session = Session {
-            simulated: false,
+            simulated: self.is_simulated.get(),
             targets: self.targets.borrow().clone().or(shoot),
             checker: Some(Rc::new(TestChecker(self.sandbox.clone()))),
             ..session_on(network.clone(), NAMESPACE, &ui, self.clients.get())

@@ -226,6 +226,7 @@ impl Shoot {
     }
 
     pub fn scale(&self, zone: &str, size: u32) {
+        self.only_drains_move_pods.set(false);
         self.patch(Kind::Deployment, zone, json!({"spec": {"replicas": size}}));
     }
 

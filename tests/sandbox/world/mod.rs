@@ -5,6 +5,8 @@ mod census;
 mod checks;
 mod client;
 pub mod gardener;
+pub mod kinds;
+pub mod mishaps;
 pub mod network;
 mod objects;
 mod output;
@@ -59,10 +61,11 @@ type Refusal = Box<dyn Fn(&Request) -> Option<ApiError>>;
 
 pub struct World {
     pub sandbox: Sandbox,
-    /// `None` turns the referee off.
+    /// The bounds, if the test names them.
     pub terms: RefCell<Option<Terms>>,
     /// How long a resize or a failure may stay unseen by the client.
     pub blind_for: Cell<Duration>,
+    unjudged_because: Cell<Option<&'static str>>,
     /// How long a machine of `v2` has to run before the referee counts it as available.
     pub min_ready: Cell<Duration>,
     /// Whether every Pod that moves is moved by a drain of mcmctl's. A resize, for one, leaves the Pods to MCM.
@@ -84,6 +87,8 @@ pub struct World {
     /// What `--target-kubeconfig` would lead to.
     targets: RefCell<Option<Rc<dyn Targets>>>,
     nodes_are_elsewhere: Cell<bool>,
+    /// Whether commands run as under `--sandbox`.
+    pub is_simulated: Cell<bool>,
     shoot_is_down_until: Rc<Cell<Instant>>,
     /// Taking it stops the machine controller.
     pub cloud: RefCell<Option<Task>>,
@@ -125,6 +130,7 @@ impl World {
             connection,
             sandbox,
             terms: RefCell::default(),
+            unjudged_because: Cell::new(None),
             blind_for: Cell::new(Duration::from_millis(1)),
             min_ready: Cell::default(),
             census,
@@ -135,6 +141,7 @@ impl World {
             clients: Cell::new(0),
             targets: RefCell::default(),
             nodes_are_elsewhere: Cell::new(false),
+            is_simulated: Cell::new(false),
             shoot_is_down_until: Rc::new(Cell::new(Instant::now())),
         });
         world.start_controllers().await;

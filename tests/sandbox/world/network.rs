@@ -75,7 +75,11 @@ pub struct Faulty {
     /// Until when calls fail, and until when they stand still.
     pub down_until: Rc<Cell<Instant>>,
     pub frozen_until: Rc<Cell<Instant>>,
+    /// Until when the watch of the Pods brings nothing, with no sign of trouble.
+    pub pods_silent_until: Rc<Cell<Instant>>,
     pub writes: Cell<u32>,
+    /// The status that every call gets, and until when.
+    pub refuses_until: Cell<Option<(u16, Instant)>>,
     pub troubles: Cell<u32>,
     pub crashed: Notify,
     /// If not, it leads to a cluster with no Node, Pod or budget.
@@ -101,7 +105,9 @@ impl Faulty {
             weather,
             down_until: Rc::new(Cell::new(Instant::now())),
             frozen_until: Rc::new(Cell::new(Instant::now())),
+            pods_silent_until: Rc::new(Cell::new(Instant::now())),
             writes: Cell::new(0),
+            refuses_until: Cell::new(None),
             troubles: Cell::new(0),
             crashed: Notify::new(),
             has_nodes: Cell::new(true),
@@ -122,6 +128,9 @@ impl Faulty {
         }
         if Instant::now() < self.down_until.get() {
             return unreachable("connection refused");
+        }
+        if let Some((code, _)) = self.refuses_until.get().filter(|(_, until)| Instant::now() < *until) {
+            return Err(ApiError::from_status(code, &Value::Null));
         }
         let trouble = {
             let mut dice = self.dice.borrow_mut();
@@ -223,9 +232,11 @@ impl Cluster for Faulty {
         let mut changes = self.sandbox.watch(&self.within_sight(scope), version).await?;
         let (end, lag) = (Instant::now() + WATCH_LENGTH, self.weather.lag.mul_f64(self.dice.borrow_mut().f64()));
         let (sender, receiver) = mpsc::unbounded_channel();
+        let silent_until = (scope.kind == Kind::Pod).then(|| self.pods_silent_until.clone());
         let reader = Task::spawn(async move {
             while let Ok(Some(change)) = timeout_at(end, changes.next()).await {
-                sender.send((Instant::now() + lag, change)).ok();
+                let due = Instant::now() + lag;
+                sender.send((silent_until.as_ref().map_or(due, |until| due.max(until.get())), change)).ok();
             }
         });
         let state = (receiver, reader, self.down_until.clone(), self.frozen_until.clone());

@@ -4,12 +4,20 @@ use std::collections::BTreeSet;
 
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::request::{Request, Verb};
+use mcmctl::testkit::model::values::time::Time;
+use mcmctl::testkit::sandbox::images::image_of;
 use mcmctl::testkit::sandbox::server::store::Store;
 use serde_json::Value;
 
-use super::referee::{class, has_our_cordon, name, objects, replicas};
+use super::referee::{class, has_our_cordon, is_running, name, objects, pool_of, replicas};
 
 pub const BAD_CLASS: &str = "pods-never-ready";
+/// The images on which no application works, for one cause or another.
+pub const BAD_FOR_PODS: [&str; 3] = [BAD_CLASS, "pods-crash", "tainted"];
+
+fn is_bad(class: &str) -> bool {
+    BAD_FOR_PODS.contains(&image_of(class))
+}
 
 pub fn app(pod: &Value) -> &str {
     pod["metadata"]["labels"]["app"].as_str().unwrap_or("")
@@ -32,13 +40,33 @@ fn find<'a>(store: &'a Store, kind: Kind, wanted: &str) -> Option<&'a Value> {
     objects(store, kind).find(|object| object["metadata"]["name"] == wanted)
 }
 
-/// The class that a rollout that drains is going to, if there is one.
-pub fn target_of_drains(store: &Store) -> Option<String> {
-    let holders = objects(store, Kind::Deployment).chain(objects(store, Kind::Set));
+/// A rollout that drains.
+pub struct Drains {
+    target: String,
+    /// It is going forwards to a class on which no application works, and has a surge to find that out with.
+    must_cost_nothing: bool,
+    is_replace: bool,
+}
+
+/// The rollout of this pool, if it drains and has not stopped. `has_surge` is asked with the rollout's record.
+pub fn drains_of(store: &Store, pool: &str, has_surge: impl Fn(&Value) -> bool) -> Option<Drains> {
+    let record = record_of(store, pool).filter(|record| record["options"]["drain"] == true)?;
+    let target = class(&record["target"]["template"]).to_owned();
+    let must_cost_nothing = is_bad(&target) && record["purpose"]["kind"] != "abort" && has_surge(&record);
+    let is_only_resized = matches!(record["stop"]["stage"].as_str(), Some("reopened" | "standingBy"));
+    (!is_only_resized).then(|| Drains { target, must_cost_nothing, is_replace: record["replacing"].is_object() })
+}
+
+pub fn record_of(store: &Store, pool: &str) -> Option<Value> {
+    let bare_sets = objects(store, Kind::Set).filter(|set| set["metadata"]["ownerReferences"].is_null());
+    let holders = objects(store, Kind::Deployment).chain(bare_sets).filter(|holder| pool_of(holder) == pool);
     let records = holders.filter_map(|holder| holder["metadata"]["annotations"]["mcmctl/rollout"].as_str());
-    let records = records.map(|text| serde_json::from_str::<Value>(text).unwrap());
-    let newest = records.max_by_key(|record| record["bare"]["sequence"].as_u64())?;
-    (newest["options"]["drain"] == true).then(|| class(&newest["target"]["template"]).to_owned())
+    let records = records.filter_map(|text| serde_json::from_str::<Value>(text).ok());
+    records.max_by_key(|record| record["bare"]["sequence"].as_u64())
+}
+
+pub fn pool_with_node<'a>(store: &'a Store, node: &str) -> &'a str {
+    find(store, Kind::Machine, node).map_or("", pool_of)
 }
 
 /// A cordon that mcmctl sets carries its mark, and it neither marks nor lifts any other.
@@ -53,17 +81,37 @@ pub fn judge_cordon(before: &Value, after: &Value) -> Result<(), String> {
     }
 }
 
-/// No machine outside the target is given up while its live Node has a Pod that would have to move.
-pub fn judge_deletions(store: &Store, target: &str, given_up: &BTreeSet<String>) -> Result<(), String> {
-    for machine in given_up.iter().filter_map(|name| find(store, Kind::Machine, name)) {
+/// No old machine is given up with a Pod or with data on it, and none for the sake of a bad class.
+pub fn judge_deletions(store: &Store, drains: &Drains, given_up: &BTreeSet<String>, now: Time) -> Result<(), String> {
+    let machines = given_up.iter().filter_map(|name| find(store, Kind::Machine, name));
+    let is_old = |machine: &&Value| match drains.is_replace {
+        true => find(store, Kind::Node, &name(machine)).is_some_and(has_our_cordon),
+        false => class(machine) != drains.target,
+    };
+    for machine in machines.filter(is_old) {
         let node = name(machine);
-        let is_live = find(store, Kind::Node, &node).is_some_and(|node| !has_condition(node, "Ready", "False"));
+        let is_live = find(store, Kind::Node, &node).is_some_and(|node| !is_dead(node, now));
         let stranded = objects(store, Kind::Pod).find(|pod| pod["spec"]["nodeName"] == node && is_movable(pod));
-        if let Some(pod) = stranded.filter(|_| is_live && class(machine) != target) {
+        if let Some(pod) = stranded.filter(|_| is_live) {
             return Err(format!("{node} was given up while {} was on it", name(pod)));
+        }
+        if objects(store, Kind::Claim).any(|claim| claim["spec"]["volumeName"] == format!("disk-of-{node}")) {
+            return Err(format!("{node} was given up with the data of a claim"));
+        }
+        let has_applications = objects(store, Kind::Pod).any(is_movable);
+        if drains.must_cost_nothing && has_applications && is_running(machine) && !is_bad(class(machine)) {
+            return Err(format!("{node} was given up for the bad class {}", drains.target));
         }
     }
     Ok(())
+}
+
+fn is_dead(node: &Value, now: Time) -> bool {
+    let is_long_unready = |condition: &Value| {
+        let since = condition["lastTransitionTime"].as_str().and_then(Time::parse).unwrap_or_default();
+        condition["type"] == "Ready" && condition["status"] != "True" && now.since(since).as_secs() >= 300
+    };
+    node["status"]["conditions"].as_array().into_iter().flatten().any(is_long_unready)
 }
 
 /// A Pod that is not dead is only ever evicted, by its UID, and never one that belongs to its Node or that nothing would replace.
@@ -92,7 +140,7 @@ fn judge_deletion(options: &Value, pod: &Value) -> Result<(), String> {
 }
 
 /// Judges the state after a ready Pod of this application has been evicted.
-pub fn judge_eviction(store: &Store, wanted: &str, tries_bad_class: bool) -> Result<(), String> {
+pub fn judge_eviction(store: &Store, wanted: &str, drains: Option<&Drains>) -> Result<(), String> {
     let Some(controller) = find(store, Kind::AppDeployment, wanted).or(find(store, Kind::StatefulSet, wanted)) else {
         return Ok(());
     };
@@ -104,10 +152,14 @@ pub fn judge_eviction(store: &Store, wanted: &str, tries_bad_class: bool) -> Res
     if too_many_away || budget["minAvailable"].as_i64().is_some_and(|least| ready < least) {
         return Err(format!("{wanted} has {ready} Pods ready, against its budget {budget}"));
     }
-    // Where no Node has room, a Pod cannot try the new class until its old machine has gone.
-    let lacks_room = pods().any(|pod| has_condition(pod, "PodScheduled", "False"));
-    if tries_bad_class && short > 1 && !lacks_room {
-        return Err(format!("the bad class has cost {wanted} {short} Pods"));
+    // A Pod on a bad image does not work, whatever it says between two crashes.
+    let is_on_bad_image = |pod: &Value| {
+        find(store, Kind::Machine, pod["spec"]["nodeName"].as_str().unwrap_or(""))
+            .is_some_and(|machine| is_bad(class(machine)))
+    };
+    let missing = replicas(controller) - pods().filter(|pod| is_ready(pod) && !is_on_bad_image(pod)).count() as i64;
+    if drains.is_some_and(|drains| drains.must_cost_nothing) && missing > 1 {
+        return Err(format!("the bad class has cost {wanted} {missing} Pods"));
     }
     Ok(())
 }

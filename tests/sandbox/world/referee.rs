@@ -21,6 +21,7 @@ pub struct Terms {
     pub unseen_failures: i64,
     /// Terminating machines count against the ceiling when a set of this class grows.
     pub forward_class: String,
+    pub has_ceiling: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,6 +66,11 @@ pub fn class(object: &Value) -> &str {
     spec["class"]["name"].as_str().unwrap_or("")
 }
 
+/// Every object of a pool has its name as a label.
+pub fn pool_of(object: &Value) -> &str {
+    object["metadata"]["labels"]["name"].as_str().unwrap_or("")
+}
+
 pub fn has_our_cordon(node: &Value) -> bool {
     node["spec"]["unschedulable"] == true && node["metadata"]["annotations"]["mcmctl/cordon"].is_string()
 }
@@ -74,14 +80,21 @@ fn is_deleted(object: &Value) -> bool {
 }
 
 /// `warming` names the Running machines that have not been so for `--min-ready` yet.
-pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
+pub fn tally(store: &Store, pool: Option<&str>, warming: &BTreeSet<String>) -> Tally {
     let mut tally = Tally::default();
     let cordoned: Vec<String> = objects(store, Kind::Node).filter(|node| has_our_cordon(node)).map(name).collect();
-    for set in objects(store, Kind::Set) {
-        let owned = objects(store, Kind::Machine)
+    let serves =
+        |machine: &Value| is_running(machine) && !cordoned.iter().any(|node| machine["metadata"]["name"] == *node);
+    for set in objects(store, Kind::Set).filter(|set| pool.is_none_or(|pool| pool_of(set) == pool)) {
+        let made_by_it = objects(store, Kind::Machine)
             .filter(|machine| machine["metadata"]["ownerReferences"][0]["uid"] == set["metadata"]["uid"]);
-        let (going, mut living): (Vec<&Value>, Vec<&Value>) =
-            owned.partition(|machine| is_deleted(machine) || phase(machine) == "Failed" && !is_preserved(machine));
+        let (owned, detached): (Vec<&Value>, Vec<&Value>) =
+            made_by_it.partition(|machine| machine["metadata"]["ownerReferences"][0]["controller"] == true);
+        let serving_outside = detached.into_iter().filter(|machine| serves(machine)).count() as i64;
+        (tally.running, tally.warm) = (tally.running + serving_outside, tally.warm + serving_outside);
+        let (going, mut living): (Vec<&Value>, Vec<&Value>) = owned
+            .into_iter()
+            .partition(|machine| is_deleted(machine) || phase(machine) == "Failed" && !is_preserved(machine));
         living.sort_by_key(|machine| {
             let priority = machine["metadata"]["annotations"]["machinepriority.machine.sapcloud.io"].as_str();
             let priority = priority.map_or(3, |number| number.parse::<i64>().unwrap());
@@ -94,8 +107,6 @@ pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
             _ => replicas(set) as usize,
         };
         tally.given_up.extend(living.iter().rev().skip(size).map(|machine| name(machine)));
-        let serves =
-            |machine: &Value| is_running(machine) && !cordoned.iter().any(|node| machine["metadata"]["name"] == *node);
         for machine in living.iter().rev().take(size).filter(|machine| serves(machine)) {
             tally.running += 1;
             tally.warm += i64::from(!warming.contains(&name(machine)));
@@ -107,6 +118,29 @@ pub fn tally(store: &Store, warming: &BTreeSet<String>) -> Tally {
 }
 
 impl Terms {
+    /// The floor that a deployment's rollout has been given, for a test that names no bounds. It has no ceiling, since a
+    /// zone may borrow a surge.
+    pub fn of_rollout(store: &Store, pool: &str, record: &Value) -> Option<Self> {
+        let deployment = objects(store, Kind::Deployment).find(|deployment| pool_of(deployment) == pool)?;
+        let bound = |field: &str| {
+            let given = [&record["options"][field], &record["strategy"]["rollingUpdate"][field]];
+            given.into_iter().find(|amount| !amount.is_null()).cloned().unwrap_or(0.into())
+        };
+        let terms = Self {
+            surge: bound("maxSurge"),
+            unavailable: bound("maxUnavailable"),
+            desired: [replicas(deployment)].into(),
+            unseen_failures: 0,
+            forward_class: String::new(),
+            has_ceiling: false,
+        };
+        (record["strategy"]["type"] == "RollingUpdate").then_some(terms)
+    }
+
+    pub fn has_surge(&self) -> bool {
+        self.desired.iter().all(|desired| self.bounds(*desired).1 > *desired)
+    }
+
     /// The floor and the ceiling at one size.
     pub fn bounds(&self, desired: i64) -> (i64, i64) {
         let resolve = |amount: &Value, round: fn(f64) -> f64| match amount.as_str() {
@@ -130,7 +164,7 @@ impl Terms {
         let floor = self.floor();
         let ceiling = self.desired.iter().map(|desired| self.bounds(*desired).1).max().unwrap();
         let size = after.committed + if class == self.forward_class { after.terminating } else { 0 };
-        if after.committed > before.committed && size > ceiling + self.unseen_failures {
+        if self.has_ceiling && after.committed > before.committed && size > ceiling + self.unseen_failures {
             return Err(format!("a write took the pool to {size} machines, above its ceiling of {ceiling}"));
         }
         if after.running < before.running && after.running < floor {

@@ -49,7 +49,7 @@ fn revisions(world: &World) -> Vec<(String, Option<String>)> {
 }
 
 impl Watched {
-    /// The referee of rollouts goes by the sets' sizes, which a `replace` leaves alone. This goes by the Machines.
+    /// A `replace` may surge where a rollout may not, so the ceiling is judged here, by the Machines.
     pub async fn of(world: &Rc<World>) -> Self {
         world.terms.take();
         sleep(secs(1)).await;

@@ -9,8 +9,9 @@ use mcmctl::testkit::model::request::{Request, Verb};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::World;
+use super::pod_referee::{self, Drains};
 use super::referee::{self, Terms, class};
-use super::{World, pod_referee};
 
 /// What was wrong with a write, if anything.
 type Verdict = Result<(), String>;
@@ -22,7 +23,7 @@ pub enum Disturbance {
 }
 
 impl World {
-    /// Turns the referee on, with these bounds.
+    /// Holds the pool to these bounds. Without them, each deployment is held to the floor that its rollout has been given.
     pub fn judged(self: Rc<Self>, desired: u32, surge: impl Into<Value>, unavailable: impl Into<Value>) -> Rc<Self> {
         let (surge, unavailable, desired) = (surge.into(), unavailable.into(), [desired.into()].into());
         self.terms.replace(Some(Terms {
@@ -31,8 +32,14 @@ impl World {
             desired,
             unseen_failures: 0,
             forward_class: "v2".to_owned(),
+            has_ceiling: true,
         }));
         self
+    }
+
+    /// Turns the referees off, for the reason that the test has to give.
+    pub fn leave_unjudged(&self, because: &'static str) {
+        self.unjudged_because.set(Some(because));
     }
 
     /// Applies a client's write, under the referee's eye.
@@ -42,7 +49,7 @@ impl World {
         }
         self.writes.borrow_mut().push(request.clone());
         let (reply, verdict) = match request.kind {
-            _ if self.terms.borrow().is_none() => return self.sandbox.for_mcmctl().apply(request),
+            _ if self.unjudged_because.get().is_some() => return self.sandbox.for_mcmctl().apply(request),
             Kind::Set | Kind::Machine => self.write_within_bounds(request)?,
             Kind::Node => self.write_to_node(request)?,
             Kind::Pod => self.write_to_pod(request)?,
@@ -55,17 +62,35 @@ impl World {
     }
 
     fn write_within_bounds(&self, request: &Request) -> ApiResult<(Value, Verdict)> {
+        let pool = self.pool_written_by(request);
+        // A test that names bounds has one pool.
+        let only_pool = Some(pool.as_str()).filter(|_| self.terms.borrow().is_none());
         let warming = self.census.borrow().joined_within(self.min_ready.get());
-        let before = referee::tally(&self.sandbox.store(), &warming);
+        let before = referee::tally(&self.sandbox.store(), only_pool, &warming);
         let reply = self.sandbox.for_mcmctl().apply(request)?;
         let store = self.sandbox.store();
-        let after = referee::tally(&store, &warming);
-        let terms = self.terms_as_the_client_knows_them().unwrap();
-        let mut verdict = terms.judge(class(&reply), &before, &after);
-        if let Some(target) = self.target_of_drains() {
-            verdict = verdict.and(pod_referee::judge_deletions(&store, &target, &(&after.given_up - &before.given_up)));
+        let after = referee::tally(&store, only_pool, &warming);
+        let terms = self.terms_of(&pool, &pod_referee::record_of(&store, &pool).unwrap_or_default());
+        let mut verdict = terms.as_ref().map_or(Ok(()), |terms| terms.judge(class(&reply), &before, &after));
+        if let Some(drains) = self.drains_of(&pool) {
+            let given_up = &after.given_up - &before.given_up;
+            verdict = verdict.and(pod_referee::judge_deletions(&store, &drains, &given_up, self.sandbox.now()));
         }
         Ok((reply, verdict.map_err(|broken| format!("{broken} ({before:?} became {after:?}, {terms:?})"))))
+    }
+
+    fn pool_written_by(&self, request: &Request) -> String {
+        match request.kind {
+            Kind::Node => pod_referee::pool_with_node(&self.sandbox.store(), &request.name).to_owned(),
+            kind => {
+                let written = self.sandbox.apply(&Request::get(kind, &request.namespace, &request.name));
+                referee::pool_of(&written.unwrap_or_default()).to_owned()
+            }
+        }
+    }
+
+    fn terms_of(&self, pool: &str, record: &Value) -> Option<Terms> {
+        self.terms_as_the_client_knows_them().or_else(|| Terms::of_rollout(&self.sandbox.store(), pool, record))
     }
 
     fn write_to_node(&self, request: &Request) -> ApiResult<(Value, Verdict)> {
@@ -86,15 +111,18 @@ impl World {
         let reply = self.sandbox.for_mcmctl().apply(request)?;
         let mut verdict = pod_referee::judge_request(request, &pod);
         if pod_referee::is_ready(&pod) && self.only_drains_move_pods.get() {
-            let tries_bad_class = self.target_of_drains().is_some_and(|target| target == pod_referee::BAD_CLASS);
+            let pool = pod_referee::pool_with_node(&self.sandbox.store(), pod["spec"]["nodeName"].as_str().unwrap())
+                .to_owned();
+            let drains = self.drains_of(&pool);
             let app = pod_referee::app(&pod);
-            verdict = verdict.and(pod_referee::judge_eviction(&self.sandbox.store(), app, tries_bad_class));
+            verdict = verdict.and(pod_referee::judge_eviction(&self.sandbox.store(), app, drains.as_ref()));
         }
         Ok((reply, verdict))
     }
 
-    fn target_of_drains(&self) -> Option<String> {
-        self.only_drains_move_pods.get().then(|| pod_referee::target_of_drains(&self.sandbox.store()))?
+    fn drains_of(&self, pool: &str) -> Option<Drains> {
+        let has_surge = |record: &Value| self.terms_of(pool, record).is_some_and(|terms| terms.has_surge());
+        self.only_drains_move_pods.get().then(|| pod_referee::drains_of(&self.sandbox.store(), pool, has_surge))?
     }
 
     /// The terms, widened by the resizes and the failures that a late watch may still be hiding.

@@ -84,12 +84,13 @@ fn a_guard_is_refused_by_an_answer_and_waits_where_it_gets_none() {
                 .says("--no-drain`");
         }
 
-        shoot.cut_off_shoot(3600);
+        shoot.cut_off_shoot(800);
         let guard = shoot.guard("--target-context shoot --timeout 1m").await;
         shoot.update(BAD_CLASS);
-        sleep(secs(3500)).await;
+        shoot.reconcile_every(secs(60));
+        sleep(secs(700)).await;
         assert_eq!(shoot.created(), [""; 0]);
-        sleep(secs(600)).await;
+        sleep(secs(400)).await;
         assert_eq!((shoot.created().len(), shoot.old_machines_lost(), shoot.ready("web")), (1, 0, 6));
         guard.interrupt().await.says("default/web");
     });

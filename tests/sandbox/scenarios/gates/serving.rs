@@ -46,7 +46,10 @@ fn min_ready_that_is_added_late_costs_no_serving_machine_at_a_stop() {
         for (flags, code) in [("", 130), (" --deadline 5s", 3)] {
             for world in [World::deployment(8, 1, 0).await, World::bare(8).await] {
                 world.midway("", 6).await.interrupt().await.exits(130);
-                let client = world.start(&format!("resume pool --min-ready 10m{flags}"));
+                let client = world.start("resume pool --min-ready 10m");
+                sleep(secs(2)).await;
+                client.kill();
+                let client = world.start(&format!("resume pool --take-over{flags}"));
                 sleep(secs(20)).await;
                 client.interrupt().await.exits(code);
                 sleep(secs(60)).await;
