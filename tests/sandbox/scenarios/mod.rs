@@ -2,6 +2,7 @@
 
 mod defaults;
 mod drains;
+mod evidence;
 mod fleet;
 mod gardener;
 mod gates;
