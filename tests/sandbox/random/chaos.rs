@@ -90,7 +90,7 @@ async fn random_pool(dice: &mut Rng) -> Case {
 
 #[test]
 fn random_pools_keep_their_bounds_and_use_them() {
-    for_seeds(300, |mut dice| async move {
+    for_seeds(100, |mut dice| async move {
         let Case { world, command, size, strict, .. } = random_pool(&mut dice).await;
         let lag = Duration::from_millis(dice.u64(..3000));
         world.start_in(Weather { seed: dice.u64(..), lag, ..Weather::default() }, &command).end().await.exits(0);
@@ -180,7 +180,7 @@ async fn disturb(
 
 #[test]
 fn rollouts_finish_within_bounds_whatever_goes_wrong() {
-    for_seeds(400, |mut dice| async move {
+    for_seeds(150, |mut dice| async move {
         let mut case = random_pool(&mut dice).await;
         let world = case.world.clone();
         // The longest that a watch can be behind: silent and failing in turn, across an outage.

@@ -113,6 +113,11 @@ impl Judge {
         }
     }
 
+    /// A run that is overruled gives the pool to the controller, which may be in the middle of anything.
+    pub fn note_new_template(&self) {
+        self.controller_cuts_until.set(Instant::now() + secs(10));
+    }
+
     pub fn note_command(&self, line: &str) {
         if line.contains("--finish") {
             self.excused.borrow_mut().extend(BAD_CLASSES.map(str::to_owned));

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::world::network::Weather;
-use crate::world::pod_referee::BAD_CLASS;
+use crate::world::pod_referee::BAD_FOR_PODS;
 use crate::world::secs;
 
 /// A command that is to run to its end gets Ctrl-C after this long, since it may be waiting for `minReadySeconds`.
@@ -32,6 +32,7 @@ pub struct Pool {
     pub min_ready_seconds: u32,
     pub history_limit: Option<u32>,
     pub pods: Pods,
+    pub apps: Apps,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,6 +59,34 @@ pub struct Command {
     pub is_retried: bool,
     /// How late its watches may be.
     pub lag_ms: u64,
+    /// It comes this many milliseconds after the command began.
+    pub mishap: Option<(u64, Mishap)>,
+}
+
+/// What runs on a pool that has Pods, beside a Deployment and a StatefulSet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Apps {
+    Plain,
+    WithoutProbes,
+    Spread,
+    SlowToEnd,
+    /// A Pod takes longer than its grace period.
+    StuckTerminating,
+    /// Custom controllers: one that makes no replacement, and one that runs a task.
+    Operated,
+    /// One machine has the data of a claim, until the sequence ends.
+    LocalData,
+}
+
+/// What happens while a command runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// The n-th Running machine's Node is not Ready for three seconds.
+    NodeFlickers(usize),
+    NodesClusterIsDown,
+    ControlClusterIsDown,
+    /// Someone sets the class `v2` with kubectl.
+    TemplateChanges,
 }
 
 /// The times are milliseconds since the command began.
@@ -103,6 +132,7 @@ impl Pool {
             min_ready_seconds: pick(dice, [0, 0, 20, 500]),
             history_limit: pick(dice, [None, None, Some(0)]),
             pods: Pods::None,
+            apps: Apps::Plain,
         }
     }
 }
@@ -191,6 +221,7 @@ impl Command {
             fate: pick(dice, fates),
             is_retried: dice.u8(..4) == 0,
             lag_ms: if dice.bool() { 0 } else { dice.u64(..3000) },
+            mishap: None,
         }
     }
 
@@ -216,7 +247,7 @@ impl Script {
         let pool = Pool::random(dice);
         let steps = (0..dice.u8(2..9)).map(|_| Step::random(dice, &pool)).collect();
         let mut script = Self { seed, pool, steps };
-        if script.pool.size > 0 && dice.u8(..4) == 0 {
+        if script.pool.size > 0 && dice.u8(..3) == 0 {
             script.add_pods(dice);
         }
         script
@@ -224,25 +255,32 @@ impl Script {
 
     /// Gives the pool applications, and the rollouts flags about them.
     fn add_pods(&mut self, dice: &mut Rng) {
-        self.pool.pods = pick(dice, [Pods::AlwaysDrained, Pods::SometimesDrained]);
+        use Apps::*;
+        self.pool.pods = pick(dice, [Pods::AlwaysDrained, Pods::AlwaysDrained, Pods::SometimesDrained]);
+        self.pool.apps =
+            pick(dice, [Plain, WithoutProbes, WithoutProbes, Spread, SlowToEnd, StuckTerminating, Operated, LocalData]);
+        let mut mishaps =
+            vec![Mishap::NodeFlickers(dice.usize(..6)), Mishap::NodesClusterIsDown, Mishap::ControlClusterIsDown];
         let mut choices = vec!["", "", "", " --drain-timeout 20s", " --keep-drained 20s"];
         if self.pool.pods == Pods::AlwaysDrained {
             self.steps.retain(|step| !step.leaves_pods_to_mcm());
         } else {
             choices.extend([" --drain", " --no-drain"]);
+            mishaps.extend((!self.pool.is_bare).then_some(Mishap::TemplateChanges));
         }
         for step in &mut self.steps {
-            let Step::Run(Command { line, .. }) = step else { continue };
+            let Step::Run(Command { line, mishap, .. }) = step else { continue };
+            *mishap = (dice.u8(..3) == 0).then(|| (dice.u64(..20_000), pick(dice, mishaps.clone())));
             if ["rolling-update", "resume", "rollback"].iter().any(|verb| line.starts_with(verb)) {
                 *line += pick(dice, choices.clone());
             }
             if self.pool.pods == Pods::AlwaysDrained && dice.bool() {
-                *line = line.replace("--class v2", &format!("--class {BAD_CLASS}"));
+                *line = line.replace("--class v2", &format!("--class {}", pick(dice, BAD_FOR_PODS)));
             }
         }
     }
 
-    /// This script with one step less, or with one command's retry, lag or fate taken away.
+    /// This script with one step less, or with one command's retry, mishap, lag or fate taken away.
     pub fn simplifications(&self) -> Vec<Self> {
         let mut shorter = Vec::new();
         let mut plainer = Vec::new();
@@ -254,6 +292,7 @@ impl Script {
             let Step::Run(command) = step else { continue };
             let variants = [
                 command.is_retried.then(|| Command { is_retried: false, ..command.clone() }),
+                command.mishap.map(|_| Command { mishap: None, ..command.clone() }),
                 (command.lag_ms > 0).then(|| Command { lag_ms: 0, ..command.clone() }),
                 (command.fate != Fate::Ends).then(|| Command { fate: Fate::Ends, ..command.clone() }),
             ];

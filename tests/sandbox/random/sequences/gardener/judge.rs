@@ -22,6 +22,11 @@ struct Zone {
     /// How many machines the Shoot lets it miss.
     unavailable: i64,
     running: BTreeSet<String>,
+    /// The size of each set, and the set of each Machine that has not been deleted.
+    sizes: BTreeMap<String, i64>,
+    living: BTreeMap<String, String>,
+    /// The machines that turned Running only after their set had been cut. No write took them out of service.
+    too_late: BTreeSet<String>,
     /// Until then it is following a resize, which MCM does without looking at any machine's health.
     resized_until: Instant,
     /// Whether the policy and a guard's mark have covered it all along, and no person has interfered.
@@ -46,7 +51,21 @@ impl Judge {
                 (_, unavailable) => unavailable.into(),
             };
             let (resized_until, is_protected) = (Instant::now(), setting.has_policy);
-            (zone_name, Zone { deployment, unavailable, running, resized_until, is_protected })
+            let sizes = shoot.all(Kind::Set).iter().map(|set| (name(set), replicas(set))).collect();
+            let living = machines.iter().map(|machine| (name(machine), set_of(machine))).collect();
+            (
+                zone_name,
+                Zone {
+                    deployment,
+                    unavailable,
+                    running,
+                    sizes,
+                    living,
+                    too_late: BTreeSet::new(),
+                    resized_until,
+                    is_protected,
+                },
+            )
         };
         let zones = shoot.all(Kind::Deployment).into_iter().enumerate().map(zone).collect();
         Self { zones, image: "v1", wrongs: Vec::new() }
@@ -71,6 +90,10 @@ impl Judge {
     }
 }
 
+fn set_of(machine: &Value) -> String {
+    machine["metadata"]["ownerReferences"][0]["name"].as_str().unwrap().to_owned()
+}
+
 impl Zone {
     fn see_deployment(&mut self, deployment: &Value, wanted_image: &str) -> Result<(), String> {
         let before = std::mem::replace(&mut self.deployment, deployment.clone());
@@ -90,6 +113,10 @@ impl Zone {
     }
 
     fn see_set(&mut self, Entry { before, after: set, .. }: &Entry) -> Result<(), String> {
+        self.sizes.insert(name(set), replicas(set));
+        if self.living.values().filter(|own| **own == name(set)).count() as i64 <= replicas(set) {
+            self.too_late.retain(|machine| self.living.get(machine) != Some(&name(set)));
+        }
         let has_grown = replicas(set) > before.as_deref().map_or(0, replicas);
         let image = image_of(class(set));
         if self.is_protected && has_grown && replicas(set) > 1 && BAD_IMAGES.contains(&image) {
@@ -99,9 +126,21 @@ impl Zone {
     }
 
     fn see_machine(&mut self, machine: &Value) -> Result<(), String> {
+        let set = set_of(machine);
+        if machine["metadata"]["deletionTimestamp"].is_null() {
+            self.living.insert(name(machine), set.clone());
+        } else {
+            self.living.remove(&name(machine));
+        }
         if is_running(machine) {
-            self.running.insert(name(machine));
+            let has_excess = self.living.values().filter(|own| **own == set).count() as i64 > self.sizes[&set];
+            if self.running.insert(name(machine)) && has_excess {
+                self.too_late.insert(name(machine));
+            }
             return Ok(());
+        }
+        if self.too_late.remove(&name(machine)) {
+            self.running.remove(&name(machine));
         }
         if !self.running.remove(&name(machine)) || Instant::now() < self.resized_until {
             return Ok(());

@@ -15,7 +15,7 @@ use self::judge::Judge;
 use self::script::{GATES, Script, Step};
 use super::script::{Command, Fate};
 use crate::size;
-use crate::world::gardener::{CPU, Shoot};
+use crate::world::gardener::{CPU, Setting, Shoot};
 use crate::world::network::Weather;
 use crate::world::referee::replicas;
 use crate::world::{Client, Run, secs, simulate};
@@ -148,4 +148,19 @@ fn no_sequence_under_gardener_breaks_a_floor_or_lets_a_bad_update_past_a_guard()
         fails(script);
     }
     assert!(failures.is_empty(), "run one again with MCMCTL_FIRST_SEED=N MCMCTL_SEEDS=1");
+}
+
+/// It is the shortest form of seed 467.
+#[test]
+fn a_machine_that_turns_running_between_the_cut_of_its_set_and_its_deletion_is_no_loss() {
+    let setting = Setting { zones: &[3, 0], surge: 2, unavailable: 1, ..Setting::DEFAULT };
+    let steps = [
+        Step::Guard(2000),
+        Step::Autoscale(1, 2),
+        Step::WaitMs(24),
+        Step::Guard(0),
+        Step::WaitMs(4268),
+        Step::Update("v2"),
+    ];
+    assert!(!fails(&Script { seed: 467, setting, period_ms: 20_706, steps: steps.into() }));
 }
