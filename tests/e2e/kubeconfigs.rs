@@ -111,6 +111,11 @@ fn a_certificate_that_cannot_be_used_is_named_with_its_remedy(server: &Server) {
         .says("client certificate is X.509 version 1")
         .says("signed again");
 
+    // P-521 is the curve that people meet. The TLS library refuses a key that it cannot read in the same way.
+    let unreadable_key = "-----BEGIN PRIVATE KEY-----\nMAMCAQA=\n-----END PRIVATE KEY-----\n";
+    let user = json!({"client-certificate": server.file(certificate.pem()), "client-key": server.file(unreadable_key)});
+    start(&mut with_user(&site, user), "get").exits(1).says("client key").says("P-521");
+
     // The file holds the server's certificate, and then that of its authority.
     let chain = fs::read_to_string(server.folder.path().join("certs/apiserver.crt")).unwrap();
     let own_certificate = chain.split_inclusive("-----END CERTIFICATE-----\n").next().unwrap();

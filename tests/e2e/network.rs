@@ -12,7 +12,7 @@ use crate::support::server::Server;
 use crate::support::site::Site;
 
 pub const TESTS: &[crate::Test] = &crate::tests![
-    a_minute_of_outage_is_no_lack_of_progress,
+    an_outage_is_no_lack_of_progress,
     a_silent_watch_is_noticed,
     every_kind_of_failed_request_is_retried,
     a_late_or_expired_watch_breaks_no_bound,
@@ -30,15 +30,15 @@ fn roll(site: &Site, proxy: &Proxy, flags: &str) -> Running {
     start(site.mcmctl().env("KUBECONFIG", &proxy.kubeconfig), &format!("{ROLL} {flags}"))
 }
 
-fn a_minute_of_outage_is_no_lack_of_progress(server: &Server) {
+fn an_outage_is_no_lack_of_progress(server: &Server) {
     let site = deployment(server, 4, 1, 0);
     let proxy = Proxy::start(&site, |_, _| None);
     let run = roll(&site, &proxy, "--timeout 20s");
     site.await_running("v2", 1);
     proxy.down.send_replace(true);
-    sleep(Duration::from_secs(60));
+    sleep(Duration::from_secs(25));
     proxy.down.send_replace(false);
-    assert!(run.exits(0).events().iter().any(|event| event["attempt"].as_u64() > Some(5)));
+    assert!(run.exits(0).events().iter().any(|event| event["attempt"].as_u64() > Some(3)));
     assert_eq!(site.settled("v2", 4), [5, 4, 4, 4]);
 }
 

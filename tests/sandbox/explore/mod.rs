@@ -135,7 +135,9 @@ impl State {
         loop {
             let view = PoolView::of(&self.view, &id);
             match plan(&goal, view.as_ref(), Surroundings::default(), &mut self.memory, epoch()).next {
-                Next::Act(Action::Announce(_) | Action::CloseBackground(_) | Action::Unmark, _) => continue,
+                Next::Act(Action::Announce(_) | Action::Report(_) | Action::CloseBackground(_) | Action::Unmark, _) => {
+                    continue;
+                }
                 Next::Act(Action::Write(request, _), _) => self.client_write(&request, terms),
                 Next::Act(Action::WriteAll(requests, _), _) => {
                     requests.iter().for_each(|request| self.client_write(request, terms));
@@ -161,7 +163,10 @@ impl State {
                     );
                     self.ended = true;
                 }
-                Next::Act(Action::Check(_) | Action::Evict(_) | Action::ReadWorkload(..), _) => {
+                Next::Act(
+                    Action::Check(_) | Action::Evict(_) | Action::Mark(_) | Action::Look(_) | Action::ReadWorkload(..),
+                    _,
+                ) => {
                     unreachable!("the rollout has no check, and does not drain")
                 }
             }
@@ -171,11 +176,11 @@ impl State {
 
     fn client_write(&mut self, request: &Request, terms: &Terms) {
         let request = &with_finalizer(request.clone());
-        let before = referee::tally(&self.store, &BTreeSet::new());
+        let before = referee::tally(&self.store, None, &BTreeSet::new());
         if let Some(reply) = self.apply(request) {
             let desired = [&self.truth, &self.view].map(|world| world.deployments["pool"].replicas.into()).into();
             let terms = Terms { desired, unseen_failures: self.failure_unseen.into(), ..terms.clone() };
-            terms.judge(class(&reply), &before, &referee::tally(&self.store, &BTreeSet::new())).unwrap();
+            terms.judge(class(&reply), &before, &referee::tally(&self.store, None, &BTreeSet::new())).unwrap();
         }
         // The driver takes in the reply, or reads the object again.
         if request.kind == Kind::Set {
@@ -384,16 +389,19 @@ fn explore(size: u32, late: Kind, terms: &Terms) -> usize {
 fn every_interleaving_keeps_the_bounds_and_can_end() {
     for machines in size("MCMCTL_EXPLORE_FROM", 0) as u32..=size("MCMCTL_EXPLORE", 1) as u32 {
         let pairs = (0..=machines.max(1)).flat_map(|surge| (0..=machines).map(move |unavailable| (surge, unavailable)));
-        for (surge, unavailable) in pairs.filter(|pair| *pair != (0, 0)) {
+        for (number, (surge, unavailable)) in pairs.filter(|pair| *pair != (0, 0)).enumerate() {
             let (desired, forward_class) = (Default::default(), "v2".to_owned());
             let terms = Terms {
                 surge: json!(surge),
                 unavailable: json!(unavailable),
                 desired,
                 unseen_failures: 0,
+                has_ceiling: true,
                 forward_class,
             };
-            let states: usize = KINDS.into_iter().map(|late| explore(machines, late, &terms)).sum();
+            // CI gives each pair of bounds another late watch.
+            let late_kinds = if crate::is_long_run() { &KINDS[..] } else { &KINDS[number % KINDS.len()..][..1] };
+            let states: usize = late_kinds.iter().copied().map(|late| explore(machines, late, &terms)).sum();
             println!("{machines} machines, surge {surge}, unavailable {unavailable}: {states} states");
         }
     }

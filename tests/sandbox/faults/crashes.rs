@@ -1,4 +1,4 @@
-//! Kills the client at every one of its writes, applied and not applied. Then runs it again, or aborts.
+//! Kills the client at every one of its writes. Then runs it again, or aborts.
 
 use std::rc::Rc;
 
@@ -17,12 +17,19 @@ const SIZE: u32 = 3;
 const FORWARDS: &str = "rolling-update pool --class v2";
 const ABORT: &str = "rolling-update pool --rollback";
 
-/// Kills `command` at each of its writes, once with that write applied and once without, and then calls `after`.
+/// A write that is not applied leaves the cluster as the one before it did, so only a long run tries that too.
+fn applied_or_not() -> &'static [bool] {
+    if crate::is_long_run() { &[true, false] } else { &[true] }
+}
+
+/// Kills `command` at each of its writes, and then calls `after`.
 ///
 /// Each case runs twice, so that `after` can try two ways to go on, which its flag tells apart. Returns the number
 /// of writes.
 fn at_every_write(setup: impl AsyncFn() -> Rc<World>, command: &str, after: impl AsyncFn(Rc<World>, bool)) -> u32 {
-    sweep(&[(true, false), (true, true), (false, false), (false, true)], setup, command, after)
+    let cases: Vec<(bool, bool)> =
+        applied_or_not().iter().flat_map(|&applied| [(applied, false), (applied, true)]).collect();
+    sweep(&cases, setup, command, after)
 }
 
 /// Like [`at_every_write`], for these cases only. Each says whether the write is applied, and gives `after` its flag.
@@ -276,7 +283,7 @@ fn no_crash_lets_a_rollout_past_a_gate() {
     for (bare, (gates, code, canaries)) in [false, true].into_iter().flat_map(|bare| commands.map(|case| (bare, case)))
     {
         let command = format!("{FORWARDS} {gates}");
-        for (write, applied) in (1..).flat_map(|write| [(write, true), (write, false)]) {
+        for (write, applied) in (1..).flat_map(|write| applied_or_not().iter().map(move |&applied| (write, applied))) {
             let survived = simulate(async {
                 let world = if bare { World::bare(SIZE).await } else { World::deployment(SIZE, 1, 0).await };
                 let weather = Weather { crash: Some((write, applied)), ..Weather::default() };
