@@ -1,4 +1,4 @@
-//! The same pool with the same Pods, rolled by the real controller and by `mcmctl --drain`.
+//! The same pool with the same Pods, rolled by the real controller and by mcmctl.
 //!
 //! Only the VMs and their kubelets are stand-ins. The rollouts mostly wait, so they run side by side, each in a cluster
 //! of its own.
@@ -31,11 +31,18 @@ const PACE: Pace = Pace {
 enum Driver {
     Controller,
     Mcmctl,
+    /// The first Pod of each workload then has to stay Ready for a while.
+    McmctlWithoutProbes,
 }
 
 /// Each has the `maxUnavailable` of the budget of `web`, if there is one, and who drives it.
-const ROLLOUTS: [(Option<u32>, Driver); 4] =
-    [(Some(1), Driver::Controller), (Some(1), Driver::Mcmctl), (None, Driver::Controller), (None, Driver::Mcmctl)];
+const ROLLOUTS: [(Option<u32>, Driver); 5] = [
+    (None, Driver::McmctlWithoutProbes),
+    (Some(1), Driver::Controller),
+    (Some(1), Driver::Mcmctl),
+    (None, Driver::Controller),
+    (None, Driver::Mcmctl),
+];
 
 struct Lap {
     /// Until the last old Machine had gone and every Pod was ready.
@@ -58,6 +65,7 @@ fn lap(budget: Option<u32>, driver: Driver, clusters_up: &AtomicUsize) -> Lap {
     let cluster = PodCluster::start();
     let site = Site::new(&cluster.server, options);
     let mut workloads = Workloads::new(&site, &cluster, PACE);
+    workloads.have_probes = !matches!(driver, Driver::McmctlWithoutProbes);
     site.add("MachineDeployment", &["pool"], MACHINES, "v1", &rolling(SURGE, 0));
     workloads.add("web", WEB_PODS, budget);
     workloads.add("batch", BATCH_PODS, None);
@@ -67,8 +75,8 @@ fn lap(budget: Option<u32>, driver: Driver, clusters_up: &AtomicUsize) -> Lap {
 
     let started = Instant::now();
     match driver {
-        Driver::Mcmctl => {
-            measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2", "--drain"]));
+        Driver::Mcmctl | Driver::McmctlWithoutProbes => {
+            measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2"]));
         }
         Driver::Controller => {
             let new_class = json!({"spec": {"template": {"spec": {"class": {"name": "v2"}}}}});
@@ -87,17 +95,18 @@ pub fn run() {
         panic!("`drains` cannot run: {missing}");
     }
     let clusters_up = &AtomicUsize::new(0);
-    let [theirs_with_budget, ours_with_budget, theirs, ours] = std::thread::scope(|scope| {
+    let [without_probes, theirs_with_budget, ours_with_budget, theirs, ours] = std::thread::scope(|scope| {
         let threads = ROLLOUTS.map(|(budget, driver)| scope.spawn(move || lap(budget, driver, clusters_up)));
         threads.map(|thread| thread.join().unwrap())
     });
     report("maxUnavailable: 1 on web", &theirs_with_budget, &ours_with_budget);
     report("no budget", &theirs, &ours);
+    report("no budget, and no readiness probes", &theirs, &without_probes);
 }
 
 fn report(budget: &str, theirs: &Lap, ours: &Lap) {
     println!("{MACHINES} machines, surge {SURGE}, {WEB_PODS} Pods of web and {BATCH_PODS} of batch, {budget}");
-    for (driver, Lap { took, last_deletion, pods }) in [("controller", theirs), ("mcmctl --drain", ours)] {
+    for (driver, Lap { took, last_deletion, pods }) in [("controller", theirs), ("mcmctl", ours)] {
         println!("  {driver}: {took:.1?}, with the last old Machine deleted after {last_deletion:.1?}");
         println!("    lowest ready: {:?}, in all {}", pods.lowest, pods.lowest_in_all);
         println!("    evictions {}, Pods evicted twice {}", pods.evicted, pods.evicted_twice);

@@ -121,7 +121,7 @@ fn preview(machines: usize, flags: &str) -> Usage {
 }
 
 pub fn run() {
-    for (machines, flags) in [(500, "--max-surge 1"), (5000, "--max-surge 10%")] {
+    for (machines, flags) in [(500, "--max-surge 1"), (500, "--max-surge 1 --check true"), (5000, "--max-surge 10%")] {
         let [small, large] = [machines, 10 * machines].map(|machines| preview(machines, flags));
         let (cpu, memory) = (large.cpu.div_duration_f64(small.cpu), large.peak_mib / small.peak_mib);
         println!("  ten times the size: CPU {cpu:.1}x, memory {memory:.1}x");

@@ -22,15 +22,16 @@ pub struct Lap {
     peak_mib: f64,
 }
 
-fn lap(server: &Server, machines: usize, surge: usize, flags: &str, by_mcmctl: bool) -> Lap {
+/// With no `mcmctl_flags`, the controller rolls the pool.
+fn lap(server: &Server, machines: usize, surge: usize, flags: &str, mcmctl_flags: Option<&[&str]>) -> Lap {
     let program = std::env::var_os("MCM_BINARY").expect("`race` needs MCM_BINARY and MCM_CRDS");
     let site = Site::new(server, Options { controller: Some((program.into(), flags)), ..Options::default() });
     site.add("MachineDeployment", &["pool"], machines, "v1", &rolling(surge, 0));
     // Lets the controller's queue empty and its rate limiter fill.
     std::thread::sleep(Duration::from_secs(3));
     let ((_, offset), started, mut peak_mib) = (server.audit(0), Instant::now(), 0.0);
-    if by_mcmctl {
-        peak_mib = measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2"])).peak_mib;
+    if let Some(mcmctl_flags) = mcmctl_flags {
+        peak_mib = measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2"]).args(mcmctl_flags)).peak_mib;
     } else {
         site.api.patch(
             &site.path("machinedeployments/pool"),
@@ -78,7 +79,8 @@ fn reactions(log: &Log, machines: usize) -> Vec<Duration> {
 pub fn run(chart: Option<&String>) {
     let server = Server::start();
     for (machines, surge, flags) in [(10, 2, ""), (100, 10, ""), (100, 10, UNLIMITED)] {
-        let [theirs, ours] = [false, true].map(|by_mcmctl| lap(&server, machines, surge, flags, by_mcmctl));
+        let drivers: [Option<&[&str]>; 3] = [None, Some(&[]), Some(&["--no-drain"])];
+        let [theirs, ours, undrained] = drivers.map(|driver| lap(&server, machines, surge, flags, driver));
         let ideal = ideal(machines as u64, surge as u64, &Options::default().climate);
         let ([controller, own], reactions) = (ours.requests, reactions(&ours.log, machines));
         println!(
@@ -90,6 +92,12 @@ pub fn run(chart: Option<&String>) {
             "    against the controller {:.2}x, against the ideal {:.2}x",
             ours.took.div_duration_f64(theirs.took),
             ours.took.div_duration_f64(ideal)
+        );
+        println!(
+            "    with --no-drain {:.1?}, against the controller {:.2}x, with {} requests",
+            undrained.took,
+            undrained.took.div_duration_f64(theirs.took),
+            undrained.requests[1]
         );
         println!("  requests: controller alone {}; mcmctl {own} and the controller {controller}", theirs.requests[0]);
         println!(

@@ -39,7 +39,9 @@ pub const NODES: usize = 1000;
 pub const POOL_SIZE: usize = 200;
 /// How long a Pod takes to stop, and another to start.
 const POD_DELAY: Duration = Duration::from_millis(50);
-const KINDS: [Kind; 10] = [
+const KINDS: [Kind; 12] = [
+    Kind::Claim,
+    Kind::Volume,
     Kind::Deployment,
     Kind::Set,
     Kind::Machine,
@@ -212,6 +214,9 @@ impl Server {
             Method::GET if query.contains_key("watch") => {
                 return Ok(self.watch(kind, number("resourceVersion"), Duration::from_secs(number("timeoutSeconds"))));
             }
+            Method::GET if let Some(selector) = query.get("fieldSelector") => {
+                return Ok(self.list_pods_on(selector.trim_start_matches("spec.nodeName=")));
+            }
             Method::GET if name.is_empty() => {
                 return Ok(self.list(kind, number("continue") as usize, number("limit") as usize));
             }
@@ -254,6 +259,14 @@ impl Server {
         whole(200, format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.join(",")))
     }
 
+    fn list_pods_on(&self, node: &str) -> Reply {
+        let items: Vec<String> = self.pods.borrow().values().filter(|pod| pod.node == node).map(Pod::json).collect();
+        whole(
+            200,
+            format!(r#"{{"metadata":{{"resourceVersion":"{}"}},"items":[{}]}}"#, self.version.get(), items.join(",")),
+        )
+    }
+
     fn watch(self: Rc<Self>, kind: Kind, after: u64, lasts: Duration) -> Reply {
         let lines =
             stream::unfold((self.logged.subscribe(), self, after), move |(mut logged, server, after)| async move {
@@ -290,7 +303,7 @@ impl Server {
         let Some(old) = self.pods.borrow().get(&number).cloned() else { return failure(404, "the Pod has gone") };
         let evictions = self.evictions.replace(self.evictions.get() + 1);
         let node = self.new_nodes.borrow().iter().cycle().nth(evictions % NODES).unwrap().clone();
-        let new = Pod { number: 1_000_000 + evictions, node, stage: Stage::Starting, ..old };
+        let new = Pod { number: workloads::FIRST_REPLACEMENT + evictions, node, stage: Stage::Starting, ..old };
         let old = Pod { stage: Stage::Terminating, ..old };
         self.put(old.clone(), false);
         self.put(new.clone(), false);

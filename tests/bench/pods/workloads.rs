@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 const WORKLOADS: usize = 300;
 const NAMESPACES: usize = 30;
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+const LATER: &str = "2025-06-01T00:00:00Z";
+const FAR_AHEAD: &str = "2999-01-01T00:00:00Z";
+/// The Pods that replace evicted ones have this number or a higher one.
+pub const FIRST_REPLACEMENT: usize = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -48,12 +52,14 @@ impl Pod {
             0 => ("StatefulSet", app.clone(), format!(r#""statefulset.kubernetes.io/pod-name":"{app}-{number}""#)),
             _ => ("ReplicaSet", format!("{app}-7c9d8f6b54"), r#""pod-template-hash":"7c9d8f6b54""#.to_owned()),
         };
-        let deleted = if self.stage == Stage::Terminating { format!(r#""{LONG_AGO}""#) } else { "null".to_owned() };
+        let deleted = if self.stage == Stage::Terminating { format!(r#""{FAR_AHEAD}""#) } else { "null".to_owned() };
+        let created = if *number >= FIRST_REPLACEMENT { LATER } else { LONG_AGO };
         let Common { metadata, spec, statuses } = &*COMMON;
         let status = &statuses[usize::from(self.stage == Stage::Ready)];
         format!(
             r#"{{"metadata":{{"name":"{owner}-{number}","namespace":"{namespace}","uid":"{number:036}",
-            "resourceVersion":"{version}","deletionTimestamp":{deleted},"labels":{{"app":"{app}",{label},
+            "resourceVersion":"{version}","creationTimestamp":"{created}",
+            "deletionTimestamp":{deleted},"labels":{{"app":"{app}",{label},
             "app.kubernetes.io/instance":"{app}","app.kubernetes.io/version":"1.2.3","app.kubernetes.io/managed-by":"Helm"}},
             "ownerReferences":[{{"apiVersion":"apps/v1","kind":"{kind}","name":"{owner}","uid":"{workload:036}",
             "controller":true}}],{metadata}}},"spec":{{"nodeName":"{node}",{spec}}},"status":{status}}}"#
@@ -100,7 +106,7 @@ static COMMON: LazyLock<Common> = LazyLock::new(|| {
     };
     let manager = |name: &str, fields: Value| json!({"manager": name, "operation": "Update", "time": LONG_AGO, "fieldsType": "FieldsV1", "fieldsV1": fields});
     let metadata = json!({
-        "creationTimestamp": LONG_AGO,
+
         "annotations": {"checksum/config": "f".repeat(64), "prometheus.io/scrape": "true", "prometheus.io/port": "9090"},
         "managedFields": [manager("kube-controller-manager", fields_of(&spec())), manager("kubelet", fields_of(&status(true)))],
     });

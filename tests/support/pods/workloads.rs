@@ -14,6 +14,8 @@ pub struct Workloads {
     pub api: Api,
     pub kubelets: Kubelets,
     pub referee: PodReferee,
+    /// Whether the Deployments that are added from now on have a readiness probe.
+    pub have_probes: bool,
     namespace: String,
     /// How many Pods the Deployments have together.
     replicas: usize,
@@ -32,6 +34,7 @@ impl Workloads {
             api,
             namespace,
             replicas: 0,
+            have_probes: true,
         }
     }
 
@@ -39,8 +42,8 @@ impl Workloads {
     /// starts the referee's figures anew.
     pub fn add(&mut self, app: &str, replicas: usize, max_unavailable: Option<u32>) {
         let (metadata, selector) = (json!({"name": app}), json!({"matchLabels": {"app": app}}));
-        let container =
-            json!({"name": app, "image": app, "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}}});
+        let probe = self.have_probes.then(|| json!({"tcpSocket": {"port": 80}}));
+        let container = json!({"name": app, "image": app, "readinessProbe": probe, "resources": {"requests": {"cpu": "250m", "memory": "512Mi"}}});
         // Several sites share a cluster, and the selector keeps each one's Pods on its own Nodes.
         let pod = json!({"containers": [container], "nodeSelector": {"site": self.namespace}});
         let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod});
