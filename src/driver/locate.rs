@@ -9,7 +9,7 @@ use crate::cluster::error::ApiResult;
 use crate::cluster::mirror::Mirror;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
-use crate::model::objects::workload::Workload;
+use crate::model::objects::pool_object::PoolObject;
 use crate::model::pool::id::{MachineName, Place, PoolId, PoolKind, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView, all_pools};
@@ -180,7 +180,7 @@ pub fn machine<'a>(snapshot: &'a Snapshot, wanted: &MachineName) -> Result<(Pool
 fn ask_for_node_cluster_if_needed(session: &Session, snapshot: &Snapshot) {
     let deployments = snapshot.deployments.values().map(|deployment| &deployment.0);
     let mut records =
-        deployments.chain(snapshot.ownerless_sets().map(|set| &set.0)).filter_map(Workload::readable_record);
+        deployments.chain(snapshot.ownerless_sets().map(|set| &set.0)).filter_map(PoolObject::readable_record);
     if session.targets.is_none() && records.any(|record| record.nodes_elsewhere) {
         session.reporter.ask_for_node_cluster();
     }

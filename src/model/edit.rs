@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 
 use super::objects::keys;
 use super::objects::meta::{items, set_entry, text};
-use super::objects::workload::Workload;
+use super::objects::pool_object::PoolObject;
 use super::request::{Request, Verb};
 
 pub struct Edit<'a> {
-    before: &'a Workload,
+    before: &'a PoolObject,
     /// Most edits that a plan tries change nothing, and those copy nothing.
     after: Cow<'a, Value>,
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(before: &'a Workload) -> Self {
+    pub fn new(before: &'a PoolObject) -> Self {
         Self { before, after: Cow::Borrowed(&before.json) }
     }
 
@@ -68,7 +68,7 @@ impl<'a> Edit<'a> {
     /// It lands only on the spec that it was planned from (the UID and the generation), and only while the record
     /// and the fence are as they were, so a run that was taken over cannot write. Status updates do not disturb it.
     pub fn request(self) -> Option<Request> {
-        let Workload { meta, kind, json: before, .. } = self.before;
+        let PoolObject { meta, kind, json: before, .. } = self.before;
         let Cow::Owned(after) = &self.after else { return None };
         let changes = json!(json_patch::diff(before, after));
         let changes = items(&changes);

@@ -2,7 +2,7 @@
 
 use crate::cli::flags::rolling::Rolling;
 use crate::cli::help;
-use crate::driver::guard::{self, Choice, Orders};
+use crate::driver::guard::{self, Choice, GuardSettings};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::pool::id::PoolKind;
@@ -61,7 +61,8 @@ impl Args {
         ui.expect_pools(usize::MAX);
         let order = self.rolling.order(Vec::new());
         let goal = self.rolling.goal(Intent::Guard { once: self.once });
-        let orders = Orders { pools, goal, check: order.check, parallel: order.parallel, dry_run: order.dry_run };
-        guard::run(session, mirror, &orders).await
+        let settings =
+            GuardSettings { pools, goal, check: order.check, parallel: order.parallel, dry_run: order.dry_run };
+        guard::run(session, mirror, &settings).await
     }
 }

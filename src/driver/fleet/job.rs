@@ -3,6 +3,7 @@
 use crate::cluster::mirror::Mirror;
 use crate::manifest::Manifest;
 use crate::model::pool::id::PoolId;
+use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
 
 /// One pool, and what is to become of it.
@@ -53,5 +54,19 @@ impl Order {
     /// `pause --stale` mends what it can, whatever is wrong with another pool. Every other command stops.
     pub(super) fn stops_at_first_failure(&self) -> bool {
         !self.jobs.iter().all(Job::pauses_only_if_abandoned)
+    }
+}
+
+/// A pool that is about to be held.
+pub struct Candidate<'a> {
+    pub id: &'a PoolId,
+    pub goal: &'a Goal,
+    pub record: &'a Record,
+}
+
+impl Candidate<'_> {
+    /// False for a pause or a release, which replace no machine.
+    pub(super) fn rolls(&self) -> bool {
+        self.goal.intent.rolls()
     }
 }

@@ -13,5 +13,5 @@ mod summary;
 mod validation;
 
 pub use self::command::run;
-pub use self::job::{Job, Order};
+pub use self::job::{Candidate, Job, Order};
 pub use self::results::Results;

@@ -1,6 +1,6 @@
 //! The part of preflight that is about the Nodes' cluster. A run that has Pods to move and cannot is refused.
 
-use super::preflight::Candidate;
+use super::job::Candidate;
 use crate::driver::observer::Observer;
 use crate::driver::prerequisites::rights::{self, Right};
 use crate::model::event::{Event, Finding};

@@ -1,5 +1,6 @@
 //! Everything that is checked before a rollout's first write.
 
+use super::job::Candidate;
 use super::node_access;
 use crate::driver::observer::Observer;
 use crate::driver::prerequisites::classes;
@@ -8,24 +9,8 @@ use crate::manifest::Manifest;
 use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
-use crate::model::stored::record::Record;
 use crate::plan::gardener::findings::needs_fence_policy;
-use crate::plan::goal::Goal;
 use crate::plan::preflight::findings;
-
-/// A pool that is about to be held.
-pub struct Candidate<'a> {
-    pub id: &'a PoolId,
-    pub goal: &'a Goal,
-    pub record: &'a Record,
-}
-
-impl Candidate<'_> {
-    /// False for a pause or a release, which replace no machine.
-    pub(super) fn rolls(&self) -> bool {
-        self.goal.intent.rolls()
-    }
-}
 
 /// Reports the findings. Returns the first that stops the run, with the pool that it is about.
 ///

@@ -13,7 +13,7 @@ use super::validation::Ready;
 use crate::driver::observer::Observer;
 use crate::driver::preview::Previews;
 use crate::driver::rollout::lease::{Lease, LeaseId, SeenLease};
-use crate::driver::rollout::lookout::Lookout;
+use crate::driver::rollout::recovery_watch::RecoveryWatch;
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Outcome, Report, Verdict};
 use crate::model::pool::id::PoolId;
@@ -153,11 +153,12 @@ impl Rollouts<'_> {
                 let lease = self.acquire_lease(job, abandoned_lease).await?;
                 let check = self.order.check.as_deref();
                 let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));
-                let lookout = job.goal.intent.rolls().then(|| Lookout::start(observer, &job.id, &record)).flatten();
+                let recovery_watch =
+                    job.goal.intent.rolls().then(|| RecoveryWatch::start(observer, &job.id, &record)).flatten();
                 let (mut outcome, final_id) = runner.run().await;
                 lease.release().await;
-                if let Some(lookout) = lookout {
-                    outcome.hints.extend(lookout.finish(&final_id).await);
+                if let Some(recovery_watch) = recovery_watch {
+                    outcome.hints.extend(recovery_watch.finish(&final_id).await);
                 }
                 observer.forget(&job.id);
                 observer.forget(&final_id);

@@ -2,9 +2,8 @@
 
 use futures::future::join_all;
 
-use super::guarded;
-use super::job::{Job, Order};
-use super::preflight::{self, Candidate};
+use super::job::{Candidate, Job, Order};
+use super::{guarded, preflight};
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease::{LeaseId, SeenLease, Standing};
 use crate::driver::rollout::{cluster_events, rival};

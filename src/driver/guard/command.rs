@@ -10,9 +10,9 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 
-use super::post::{Orders, Post, ROUND};
-use super::sentry::Sentry;
+use super::pool_guard::PoolGuard;
 use super::setup;
+use super::state::{GuardSettings, GuardState, ROUND};
 use crate::cluster::mirror::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
@@ -28,36 +28,36 @@ const LULL: Duration = Duration::from_secs(2);
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(60);
 const NAMES_SHOWN: usize = 10;
 
-pub async fn run(session: &Session, pools: Rc<Mirror>, orders: &Orders) -> Result<Exit, Problem> {
+pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings) -> Result<Exit, Problem> {
     session.announce();
     locate::load_machines(&pools, &[]).await?;
     let observer = Observer::new(session, pools);
-    let post = Post::new(&observer, orders);
-    let first_pools = setup::check(&post).await?;
-    if orders.dry_run {
+    let state = GuardState::new(&observer, settings);
+    let first_pools = setup::check(&state).await?;
+    if settings.dry_run {
         say(session, format!("would be guarding {} (dry run)", names(&first_pools)));
         return Ok(Exit::Done);
     }
 
     let _orderly_stop = session.signals.guard();
     observer.follow(true);
-    post.wanted.replace(first_pools.clone());
-    let sentries = enlist(&post, first_pools).await?;
+    state.wanted.replace(first_pools.clone());
+    let pool_guards = take_on(&state, first_pools).await?;
     session.control.never_give_up();
     session.target.never_give_up();
-    if !post.is_once() {
+    if !state.is_once() {
         session.control.outlast_refusals();
     }
-    if sentries.is_empty() && post.ending().is_none() {
+    if pool_guards.is_empty() && state.ending().is_none() {
         say(session, "guarding no pool yet, since none matches".to_owned());
     }
 
     let result = tokio::select! {
         biased;
-        result = supervise(&post, sentries) => result,
-        never = keep_looking(&post) => match never {},
+        result = supervise(&state, pool_guards) => result,
+        never = keep_looking(&state) => match never {},
     };
-    if post.leaves_its_marks() && !post.wanted.borrow().is_empty() {
+    if state.leaves_its_marks() && !state.wanted.borrow().is_empty() {
         say(
             session,
             "the pools stay marked, so their updates wait for the next guard; `mcmctl release --all` ends that"
@@ -77,8 +77,8 @@ fn names(pools: &[PoolId]) -> String {
 }
 
 /// Takes the guard's Lease of every pool and marks them, or else leaves them all as they were.
-async fn enlist<'a>(post: &'a Post<'a>, pools: Vec<PoolId>) -> Result<Vec<Sentry<'a>>, Problem> {
-    let (session, take_over) = (&post.observer.session, post.orders.goal.take_over);
+async fn take_on<'a>(state: &'a GuardState<'a>, pools: Vec<PoolId>) -> Result<Vec<PoolGuard<'a>>, Problem> {
+    let (session, take_over) = (&state.observer.session, state.settings.goal.take_over);
     let acquire = async |id: &PoolId| {
         let id = LeaseId::to_guard(id);
         let explain = |error| lease::explain(session, error);
@@ -88,80 +88,80 @@ async fn enlist<'a>(post: &'a Post<'a>, pools: Vec<PoolId>) -> Result<Vec<Sentry
         };
         Lease::acquire(session, &id, &session.run_ids.issue(), replaces, take_over).await
     };
-    let Some(acquired) = post.unless_ending(join_all(pools.iter().map(acquire))).await else { return Ok(Vec::new()) };
+    let Some(acquired) = state.unless_ending(join_all(pools.iter().map(acquire))).await else { return Ok(Vec::new()) };
     if let Some(problem) = acquired.iter().find_map(|lease| lease.as_ref().err().cloned()) {
         join_all(acquired.into_iter().flatten().map(Lease::release)).await;
         return Err(problem);
     }
-    // The line promises that an update can come from now on. A mark that fails is left to its sentry to report.
-    let mark = |id| post.observer.pools.write_until_settled(id, marks::next_to_put_on);
-    let marked = post.unless_ending(join_all(pools.iter().map(mark))).await;
+    // The line promises that an update can come from now on. A mark that fails is left to the pool's own task to report.
+    let mark = |id| state.observer.pools.write_until_settled(id, marks::next_to_put_on);
+    let marked = state.unless_ending(join_all(pools.iter().map(mark))).await;
     if marked.is_some_and(|marked| marked.iter().all(Result::is_ok)) && !pools.is_empty() {
         say(session, format!("guarding {}", names(&pools)));
     }
-    let sentry = |(id, lease)| Sentry { post, id, lease };
-    Ok(pools.into_iter().zip(acquired.into_iter().flatten()).map(sentry).collect())
+    let pool_guard = |(id, lease)| PoolGuard { state, id, lease };
+    Ok(pools.into_iter().zip(acquired.into_iter().flatten()).map(pool_guard).collect())
 }
 
-async fn enlist_newcomers<'a>(post: &'a Post<'a>, pools: Vec<PoolId>) -> Result<Vec<Sentry<'a>>, Problem> {
+async fn take_on_newcomers<'a>(state: &'a GuardState<'a>, pools: Vec<PoolId>) -> Result<Vec<PoolGuard<'a>>, Problem> {
     loop {
-        match enlist(post, pools.clone()).await {
-            Ok(sentries) => return Ok(sentries),
-            Err(problem) => post.sit_out(None, problem).await?,
+        match take_on(state, pools.clone()).await {
+            Ok(pool_guards) => return Ok(pool_guards),
+            Err(problem) => state.sit_out(None, problem).await?,
         }
     }
 }
 
-/// Keeps a sentry at each pool that is to be guarded, until the guard has to end and the last of them has left.
-async fn supervise<'a>(post: &'a Post<'a>, first: Vec<Sentry<'a>>) -> Result<Exit, Problem> {
-    let mut on_duty: BTreeSet<PoolId> = first.iter().map(|sentry| sentry.id.clone()).collect();
-    let mut sentries: FuturesUnordered<_> = first.into_iter().map(Sentry::keep_watch).collect();
-    let mut recruits = FuturesUnordered::new();
+/// Keeps a task for each pool that is to be guarded, until the guard has to end and the last of them has left.
+async fn supervise<'a>(state: &'a GuardState<'a>, first: Vec<PoolGuard<'a>>) -> Result<Exit, Problem> {
+    let mut guarded: BTreeSet<PoolId> = first.iter().map(|pool_guard| pool_guard.id.clone()).collect();
+    let mut pool_guards: FuturesUnordered<_> = first.into_iter().map(PoolGuard::keep_watch).collect();
+    let mut joining = FuturesUnordered::new();
     let (mut trouble, mut last_busy) = (None, Instant::now());
     loop {
         tokio::select! {
             biased;
-            Some(id) = sentries.next() => drop(on_duty.remove(&id)),
-            Some(enlisted) = recruits.next() => match enlisted {
-                Ok(enlisted) => sentries.extend(Vec::into_iter(enlisted).map(Sentry::keep_watch)),
+            Some(id) = pool_guards.next() => drop(guarded.remove(&id)),
+            Some(taken_on) = joining.next() => match taken_on {
+                Ok(taken_on) => pool_guards.extend(Vec::into_iter(taken_on).map(PoolGuard::keep_watch)),
                 Err(problem) => trouble = trouble.or(Some(problem)),
             },
             () = sleep(ROUND) => {}
         }
         // A watch ends for good only if the server rejects it outright. A guard that cannot see its pools must not look as if it were at work.
-        trouble = trouble.or_else(|| post.observer.pools.broken().map(Problem::from));
+        trouble = trouble.or_else(|| state.observer.pools.broken().map(Problem::from));
         if let Some(problem) = &trouble {
-            post.end_with(problem.exit);
+            state.end_with(problem.exit);
         }
-        if post.queue.is_busy(&post.observer.pools.snapshot()) {
+        if state.queue.is_busy(&state.observer.pools.snapshot()) {
             last_busy = Instant::now();
-        } else if post.is_once() && post.has_seen_an_update.get() && last_busy.elapsed() >= LULL {
-            post.end_with(Exit::Done);
+        } else if state.is_once() && state.has_seen_an_update.get() && last_busy.elapsed() >= LULL {
+            state.end_with(Exit::Done);
         }
-        match post.ending() {
-            Some(exit) if sentries.is_empty() && recruits.is_empty() => return trouble.map_or(Ok(exit), Err),
+        match state.ending() {
+            Some(exit) if pool_guards.is_empty() && joining.is_empty() => return trouble.map_or(Ok(exit), Err),
             Some(_) => {}
-            None => recruits.extend(newcomers(post, &mut on_duty).map(|pools| enlist_newcomers(post, pools))),
+            None => joining.extend(newcomers(state, &mut guarded).map(|pools| take_on_newcomers(state, pools))),
         }
     }
 }
 
-/// Brings the list of the pools to guard up to date. Returns those that have no sentry yet, if there are any.
-fn newcomers(post: &Post, on_duty: &mut BTreeSet<PoolId>) -> Option<Vec<PoolId>> {
-    let mut wanted = post.orders.pools.among(&post.observer.pools.snapshot());
-    wanted.retain(|id| on_duty.contains(id) || setup::is_guardable(post, id));
-    let newcomers: Vec<PoolId> = wanted.iter().filter(|id| on_duty.insert((*id).clone())).cloned().collect();
-    post.wanted.replace(wanted);
+/// Brings the list of the pools to guard up to date. Returns those that have no task yet, if there are any.
+fn newcomers(state: &GuardState, guarded: &mut BTreeSet<PoolId>) -> Option<Vec<PoolId>> {
+    let mut wanted = state.settings.pools.among(&state.observer.pools.snapshot());
+    wanted.retain(|id| guarded.contains(id) || setup::is_guardable(state, id));
+    let newcomers: Vec<PoolId> = wanted.iter().filter(|id| guarded.insert((*id).clone())).cloned().collect();
+    state.wanted.replace(wanted);
     Some(newcomers).filter(|newcomers| !newcomers.is_empty())
 }
 
-async fn keep_looking(post: &Post<'_>) -> Infallible {
+async fn keep_looking(state: &GuardState<'_>) -> Infallible {
     // With no pool at the start, preflight has loaded nothing.
-    if post.wanted.borrow().is_empty() {
-        setup::look_for_nodes(post).await;
+    if state.wanted.borrow().is_empty() {
+        setup::look_for_nodes(state).await;
     }
     loop {
         sleep(LOOK_AGAIN_EVERY).await;
-        setup::look_again(post).await;
+        setup::look_again(state).await;
     }
 }

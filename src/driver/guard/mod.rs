@@ -1,10 +1,10 @@
 //! `guard`: watches pools, and drives every rollout that the controller begins on them.
 
 mod command;
-mod post;
+mod pool_guard;
 mod queue;
-mod sentry;
 mod setup;
+mod state;
 
 pub use self::command::run;
-pub use self::post::{Choice, Orders};
+pub use self::state::{Choice, GuardSettings};

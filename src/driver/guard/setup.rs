@@ -1,33 +1,33 @@
 //! What a guard finds out before it watches, and again from time to time.
 
-use super::post::Orders;
-use super::post::{Choice, Post};
-use crate::driver::fleet::preflight::{self, Candidate};
-use crate::driver::prerequisites::fence_policy;
-use crate::driver::prerequisites::fence_policy::FencePolicy;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::state::{Choice, GuardSettings, GuardState};
+use crate::driver::fleet::{Candidate, preflight};
+use crate::driver::prerequisites::fence_policy::{self, FencePolicy};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::admit::foresee_update;
 use crate::plan::goal::Goal;
-use std::time::Duration;
-use tokio::time::sleep;
 
 const PROBE_AGAIN_AFTER: Duration = Duration::from_secs(15);
 
 /// Refuses flags and pools that no update could be driven with, and reports the findings. Returns the pools to guard.
-pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
-    let (observer, orders) = (post.observer, post.orders);
-    let chosen = orders.pools.among(&observer.pools.snapshot());
-    require_fence_policy(post).await?;
-    let goal = post.goal();
+pub async fn check(state: &GuardState<'_>) -> Result<Vec<PoolId>, Problem> {
+    let (observer, settings) = (state.observer, state.settings);
+    let chosen = settings.pools.among(&observer.pools.snapshot());
+    require_fence_policy(state).await?;
+    let goal = state.goal();
 
     let mut foreseen: Vec<(PoolId, Record)> = Vec::new();
     for id in chosen {
-        match foresee(post, &goal, &id) {
+        match foresee(state, &goal, &id) {
             Ok(record) => foreseen.push((id, record)),
             // A selector may well match a pool that is updated in place.
-            Err(problem) if matches!(orders.pools, Choice::Matching(_)) && !is_guardable(post, &id) => {
+            Err(problem) if matches!(settings.pools, Choice::Matching(_)) && !is_guardable(state, &id) => {
                 observer.session.warn(Some(&id), format!("it is left unguarded: {}", problem.message));
             }
             Err(problem) => return Err(problem),
@@ -35,22 +35,22 @@ pub async fn check(post: &Post<'_>) -> Result<Vec<PoolId>, Problem> {
     }
     let candidates: Vec<Candidate> =
         foreseen.iter().map(|(id, record)| Candidate { id, goal: &goal, record }).collect();
-    preflight::run(observer, &candidates, &[], orders.dry_run).await.map_err(|(_, problem)| problem)?;
+    preflight::run(observer, &candidates, &[], settings.dry_run).await.map_err(|(_, problem)| problem)?;
     Ok(foreseen.into_iter().map(|(id, _)| id).collect())
 }
 
-fn foresee(post: &Post, goal: &Goal, id: &PoolId) -> Result<Record, Problem> {
-    post.observer.pools.view(id, |view| foresee_update(goal, view)).unwrap_or_else(|| Err(Problem::deleted(id)))
+fn foresee(state: &GuardState, goal: &Goal, id: &PoolId) -> Result<Record, Problem> {
+    state.observer.pools.view(id, |view| foresee_update(goal, view)).unwrap_or_else(|| Err(Problem::deleted(id)))
 }
 
 /// Whether a guard with no flags could drive the pool. Marking one that it cannot would only keep its updates waiting.
-pub fn is_guardable(post: &Post, id: &PoolId) -> bool {
-    foresee(post, &Goal::new(post.orders.goal.intent.clone()), id).is_ok()
+pub fn is_guardable(state: &GuardState, id: &PoolId) -> bool {
+    foresee(state, &Goal::new(state.settings.goal.intent.clone()), id).is_ok()
 }
 
 /// The policy may be applied or removed while a guard runs, and a shoot that was hibernated at the start may wake up.
-pub async fn look_again(post: &Post<'_>) {
-    let observer = post.observer;
+pub async fn look_again(state: &GuardState<'_>) {
+    let observer = state.observer;
     let answer = fence_policy::probe(&observer.pools).await;
     if answer == FencePolicy::Absent && observer.has_fence_policy() {
         observer
@@ -60,13 +60,13 @@ pub async fn look_again(post: &Post<'_>) {
     if !matches!(answer, FencePolicy::Unknown(_)) {
         observer.fence_policy.replace(answer);
     }
-    look_for_nodes(post).await;
+    look_for_nodes(state).await;
 }
 
 /// Tries again for what is out of sight. Only a pool that has woken up can show that the cluster is the wrong one.
-pub async fn look_for_nodes(post: &Post<'_>) {
-    let (observer, pools) = (post.observer, post.wanted.borrow().clone());
-    let drains = post.orders.goal.options.drain != Some(false);
+pub async fn look_for_nodes(state: &GuardState<'_>) {
+    let (observer, pools) = (state.observer, state.wanted.borrow().clone());
+    let drains = state.settings.goal.options.drain != Some(false);
     let is_blind = observer
         .node_cluster
         .look(|nodes, pods| if drains { pods.blindness().is_some() } else { nodes.blindness().is_some() });
@@ -83,8 +83,8 @@ pub async fn look_for_nodes(post: &Post<'_>) {
 }
 
 /// Without the policy the controller begins an update before a guard can take hold.
-async fn require_fence_policy(post: &Post<'_>) -> Result<(), Problem> {
-    let (observer, Orders { goal, dry_run, .. }) = (post.observer, post.orders);
+async fn require_fence_policy(state: &GuardState<'_>) -> Result<(), Problem> {
+    let (observer, GuardSettings { goal, dry_run, .. }) = (state.observer, state.settings);
     let mut has_warned = false;
     loop {
         let answer = fence_policy::probe(&observer.pools).await;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::cluster::mirror::Mirror;
-use crate::driver::rollout::journal::shelf::Shelf;
+use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId};
 use crate::driver::session::Session;
 use crate::driver::user;
@@ -40,11 +40,11 @@ impl RunSummary {
 
 /// The pool's last runs, oldest first.
 pub async fn runs(session: &Session, pools: &Mirror, id: &PoolId) -> Result<Vec<RunSummary>, Problem> {
-    let (shelf, identity) =
-        pools.view(id, |view| (Shelf::of(view), view.identity())).ok_or_else(|| Problem::deleted(id))?;
+    let (run_list, identity) =
+        pools.view(id, |view| (RunList::of(view), view.identity())).ok_or_else(|| Problem::deleted(id))?;
     // A run notes its end before it gives up the Lease. So in this order, one that is just ending does not look dead.
     let lease = lease::read(session, &LeaseId::to_drive(&identity)).await?;
-    let stored = shelf.read(&session.control).await?;
+    let stored = run_list.read(&session.control).await?;
     let summarise = |run: Run| {
         let its_lease = lease.as_ref().filter(|lease| lease.holder == run.holder);
         let (result, ended, message) = match (run.result, its_lease) {

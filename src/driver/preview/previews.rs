@@ -125,9 +125,9 @@ impl Previews {
 impl Input {
     fn new(view: &PoolView, id: &PoolId, goal: &Goal, boot: Option<Duration>, now: Time) -> Self {
         let deployment = view.deployment.map(|live| &live.0);
-        let workloads = deployment.into_iter().chain(view.real_sets().map(|set| &set.set.0));
+        let pool_objects = deployment.into_iter().chain(view.real_sets().map(|set| &set.set.0));
         let machines = view.machines().map(|machine| (Kind::Machine, machine.to_json()));
-        let objects = workloads.map(|object| (object.kind, object.json.clone())).chain(machines);
+        let objects = pool_objects.map(|object| (object.kind, object.json.clone())).chain(machines);
         let objects = objects.chain(other_zones(view)).collect();
         let boot = boot.unwrap_or_default().max(Duration::from_secs(1));
         // No cluster shows how long its cloud takes to delete a VM. One that boots slowly is taken to be slow at that too.

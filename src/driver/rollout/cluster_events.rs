@@ -9,7 +9,7 @@ use crate::driver::observer::Observer;
 use crate::driver::session::Session;
 use crate::model::event::{Scaled, Verdict};
 use crate::model::objects::kind::Kind;
-use crate::model::objects::workload::Workload;
+use crate::model::objects::pool_object::PoolObject;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
 use crate::model::request::Request;
@@ -50,7 +50,7 @@ pub async fn not_rolled_back(
 
 pub async fn record(observer: &Observer, id: &PoolId, severity: &str, reason: &str, message: &str) {
     let Session { control, namespace, .. } = &observer.session;
-    let event = |Workload { kind, meta, .. }: &Workload| {
+    let event = |PoolObject { kind, meta, .. }: &PoolObject| {
         let about = json!({
             "apiVersion": kind.api_version(), "kind": kind.name(),
             "namespace": namespace, "name": meta.name, "uid": meta.uid,

@@ -8,5 +8,5 @@ pub mod meta;
 pub mod node;
 pub mod node_labels;
 pub mod object;
+pub mod pool_object;
 pub mod template;
-pub mod workload;

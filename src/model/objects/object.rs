@@ -10,7 +10,7 @@ use super::kind::Kind;
 use super::machine::Machine;
 use super::meta::Meta;
 use super::node::Node;
-use super::workload::{Deployment, Set, Workload};
+use super::pool_object::{Deployment, PoolObject, Set};
 use crate::model::pods::budget::DisruptionBudget;
 use crate::model::pods::pod::Pod;
 use crate::model::pods::storage::{Claim, PersistentVolume};
@@ -30,10 +30,10 @@ pub enum Object {
 
 impl Object {
     pub fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Self, D::Error> {
-        let workload = |json: D| Workload::new(kind, Value::deserialize(json)?).map_err(D::Error::custom);
+        let pool_object = |json: D| PoolObject::new(kind, Value::deserialize(json)?).map_err(D::Error::custom);
         Ok(match kind {
-            Kind::Deployment => Self::Deployment(Rc::new(Deployment(workload(json)?))),
-            Kind::Set => Self::Set(Rc::new(Set(workload(json)?))),
+            Kind::Deployment => Self::Deployment(Rc::new(Deployment(pool_object(json)?))),
+            Kind::Set => Self::Set(Rc::new(Set(pool_object(json)?))),
             Kind::Machine => Self::Machine(Rc::new(Machine::deserialize(json)?)),
             Kind::Node => Self::Node(Rc::new(Node::deserialize(json)?)),
             Kind::Pod => Self::Pod(Rc::new(Pod::deserialize(json)?)),

@@ -14,7 +14,7 @@ use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::Meta;
 use crate::model::objects::node::Node;
 use crate::model::objects::object::Object;
-use crate::model::objects::workload::{Deployment, Set};
+use crate::model::objects::pool_object::{Deployment, Set};
 use crate::model::pods::index::Pods;
 use crate::model::values::selector::Selector;
 use crate::model::values::time::Time;

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::format;
 use crate::model::objects::keys;
+use crate::model::objects::pool_object::Set;
 use crate::model::objects::template::Template;
-use crate::model::objects::workload::Set;
 use crate::model::problem::Problem;
 use crate::model::values::time::Time;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::objects::machine::Machine;
-use crate::model::objects::workload::StrategySpec;
+use crate::model::objects::pool_object::StrategySpec;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Record};

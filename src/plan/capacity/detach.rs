@@ -13,7 +13,7 @@ use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine, Withdrawal};
 use crate::model::objects::meta::Owner;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::plan::step::Step;

@@ -1,6 +1,6 @@
 //! Puts back a machine whose drain does not move, so that the others can go on.
 
-use super::site::Site;
+use super::context::Context;
 use super::{cordon, dead_pods};
 use crate::model::objects::machine::Machine;
 use crate::model::pods::owner::WorkloadName;
@@ -17,51 +17,51 @@ use crate::plan::step::{Step, Wait};
 /// A Pod that tolerates the cordon may land on its Node again by chance. So many do not.
 const MOST_LATECOMERS: usize = 3;
 
-pub fn next(site: &Site, memory: &mut Memory) -> Step {
-    Step::for_any(&site.withdrawn, |(_, machine)| match site.owed_time(machine) {
-        Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until, site.rollout.now)),
-        None if site.is_emptied(memory, machine) => Step::Done,
-        None => give_up_on_returning_pods(site, memory, machine)
-            .then(|| make_way(site, machine))
-            .then(|| give_up_in_the_end(site, memory, machine)),
+pub fn next(context: &Context, memory: &mut Memory) -> Step {
+    Step::for_any(&context.withdrawn, |(_, machine)| match context.owed_time(machine) {
+        Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until, context.rollout.now)),
+        None if context.is_emptied(memory, machine) => Step::Done,
+        None => give_up_on_returning_pods(context, memory, machine)
+            .then(|| make_way(context, machine))
+            .then(|| give_up_in_the_end(context, memory, machine)),
     })
 }
 
-fn give_up_on_returning_pods(site: &Site, memory: &mut Memory, machine: &Machine) -> Step {
+fn give_up_on_returning_pods(context: &Context, memory: &mut Memory, machine: &Machine) -> Step {
     let drain = &memory.course.drains.drains[machine.name()];
-    let latecomer = site.pods_left(memory, machine).into_iter().find(|pod| drain.is_latecomer(pod));
+    let latecomer = context.pods_left(memory, machine).into_iter().find(|pod| drain.is_latecomer(pod));
     let Some(pod) = latecomer.filter(|_| drain.latecomers.len() >= MOST_LATECOMERS) else { return Step::Done };
     let subject = pod.shape.workload.as_ref().map_or_else(|| pod.name().to_owned(), WorkloadName::to_string);
     let reason = format!("{subject} tolerates the cordon, and its Pods keep coming back to this Node");
-    put_back(site, memory, machine, Blocked { reason, is_visible: false })
+    put_back(context, memory, machine, Blocked { reason, is_visible: false })
 }
 
 /// A Pod that is stuck Terminating holds up only its own machine, which comes last and is then given its time.
-fn make_way(site: &Site, machine: &Machine) -> Step {
-    let occupants = site.occupants(machine);
+fn make_way(context: &Context, machine: &Machine) -> Step {
+    let occupants = context.occupants(machine);
     let is_only_stuck = occupants.to_move().all(Pod::is_terminating) && occupants.effect() == Some(Effect::Stuck);
     let is_easier =
-        |other: &Machine| other.withdrawal.is_none() && site.occupants(other).effect() < Some(Effect::Stuck);
-    let has_easier_one = || site.rollout.view.old_sets().flat_map(SetView::survivors).any(is_easier);
+        |other: &Machine| other.withdrawal.is_none() && context.occupants(other).effect() < Some(Effect::Stuck);
+    let has_easier_one = || context.rollout.view.old_sets().flat_map(SetView::survivors).any(is_easier);
     match occupants.obstacle_in_words().filter(|_| is_only_stuck && machine.is_healthy() && has_easier_one()) {
         Some(reason) => {
-            cordon::put_back(site.rollout.surroundings, &[machine], &format!("{reason}; the others go first"))
+            cordon::put_back(context.rollout.surroundings, &[machine], &format!("{reason}; the others go first"))
         }
         None => Step::Done,
     }
 }
 
-fn give_up_in_the_end(site: &Site, memory: &mut Memory, machine: &Machine) -> Step {
-    let now = site.rollout.now;
-    let Some(gives_up) = time_to_give_up(site, memory, machine) else { return Step::Done };
-    let blocked = why_blocked(site, memory, machine);
+fn give_up_in_the_end(context: &Context, memory: &mut Memory, machine: &Machine) -> Step {
+    let now = context.rollout.now;
+    let Some(gives_up) = time_to_give_up(context, memory, machine) else { return Step::Done };
+    let blocked = why_blocked(context, memory, machine);
     if gives_up > now {
         let awaited = format!("the drain of {} ({})", machine.name(), blocked.reason);
         return Step::Wait(Wait::by_choice(&awaited, gives_up, now));
     }
-    let way_on = dead_pods::way_on(site.pods, site.occupants(machine).to_move(), now);
-    let Some(way_on) = way_on.filter(|_| site.rollout.record.goes_back()) else {
-        return put_back(site, memory, machine, blocked);
+    let way_on = dead_pods::way_on(context.pods, context.occupants(machine).to_move(), now);
+    let Some(way_on) = way_on.filter(|_| context.rollout.record.goes_back()) else {
+        return put_back(context, memory, machine, blocked);
     };
     let problem = Problem::new(format!("{} could not be drained: {}", machine.name(), blocked.reason));
     memory.course.drains.with_dead_pods.insert(machine.name().to_owned());
@@ -69,31 +69,31 @@ fn give_up_in_the_end(site: &Site, memory: &mut Memory, machine: &Machine) -> St
     Step::wait("a dead Pod blocks the way back")
 }
 
-fn put_back(site: &Site, memory: &mut Memory, machine: &Machine, blocked: Blocked) -> Step {
-    let step = cordon::put_back(site.rollout.surroundings, &[machine], &blocked.reason);
+fn put_back(context: &Context, memory: &mut Memory, machine: &Machine, blocked: Blocked) -> Step {
+    let step = cordon::put_back(context.rollout.surroundings, &[machine], &blocked.reason);
     memory.course.drains.blocked.insert(machine.name().to_owned(), blocked);
     step
 }
 
 /// `None` if the drain is not blocked, as when its Pods only wait for a workload to recover.
-fn time_to_give_up(site: &Site, memory: &Memory, machine: &Machine) -> Option<Time> {
-    let (drains, pods) = (&memory.course.drains, site.pods_left(memory, machine));
+fn time_to_give_up(context: &Context, memory: &Memory, machine: &Machine) -> Option<Time> {
+    let (drains, pods) = (&memory.course.drains, context.pods_left(memory, machine));
     // A drain that waits for another machine's Pods to use up a budget is moving too.
     let last_moved = pods.iter().filter_map(|pod| drains.workloads.get(&pod.replica_of()?)?.last_moved).max();
     let drain = drains.drains.get(machine.name())?;
     let since = drain.idle_since?.max(last_moved.unwrap_or_default());
-    let timeout = site.rules.timeout?;
+    let timeout = context.rules.timeout?;
     // A task gets the timeout to finish and is then evicted, which gets as long again.
-    let is_task = |pod: &&Pod| gravest_obstacle(site.pods, pod, site.rollout.now) == Some(Obstacle::Task);
+    let is_task = |pod: &&Pod| gravest_obstacle(context.pods, pod, context.rollout.now) == Some(Obstacle::Task);
     let since = if pods.iter().any(is_task) { since.max(drain.since + timeout) } else { since };
-    Some((since + timeout).max(dead_pods::dealt_with_by(site, &pods, drain.since)))
+    Some((since + timeout).max(dead_pods::dealt_with_by(context, &pods, drain.since)))
 }
 
-fn why_blocked(site: &Site, memory: &Memory, machine: &Machine) -> Blocked {
-    if let Some(reason) = site.occupants(machine).obstacle_in_words() {
+fn why_blocked(context: &Context, memory: &Memory, machine: &Machine) -> Blocked {
+    if let Some(reason) = context.occupants(machine).obstacle_in_words() {
         return Blocked { reason, is_visible: true };
     }
-    let (pods, refusals) = (site.pods_left(memory, machine), &memory.course.drains.refusals);
+    let (pods, refusals) = (context.pods_left(memory, machine), &memory.course.drains.refusals);
     let reason = match pods.iter().find_map(|pod| refusals.get(pod.name()).map(|(_, words)| (pod, words))) {
         Some((pod, words)) => format!("the eviction of {} was refused: {words}", pod.name()),
         None => format!("{} yet to leave", list_some(pods.iter().map(|pod| pod.name()), 3)),

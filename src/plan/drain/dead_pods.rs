@@ -7,8 +7,8 @@ use serde_json::json;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::context::Context;
 use super::evict;
-use super::site::Site;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::pods::budget::DisruptionBudget;
@@ -44,25 +44,26 @@ fn is_held_back(pods: &Pods, pod: &Pod) -> bool {
 }
 
 /// On the way back, by when the Pods that were down as their drain began will have counted as dead and been tried.
-pub fn dealt_with_by(site: &Site, pods: &[&Pod], drain_began: Time) -> Time {
-    let has_down_pod = site.rollout.record.goes_back() && pods.iter().any(|pod| is_down(pod));
+pub fn dealt_with_by(context: &Context, pods: &[&Pod], drain_began: Time) -> Time {
+    let has_down_pod = context.rollout.record.goes_back() && pods.iter().any(|pod| is_down(pod));
     if has_down_pod { drain_began + DEAD_AFTER + RETRY_AFTER } else { drain_began }
 }
 
-pub fn next(site: &Site, memory: &mut Memory) -> Step {
-    let rollout = site.rollout;
+pub fn next(context: &Context, memory: &mut Memory) -> Step {
+    let rollout = context.rollout;
     // Until the target has a machine, a new Pod could only land on another bad one.
     if !rollout.record.goes_back() || rollout.view.target.is_none_or(|target| target.serving() == 0) {
         return Step::Done;
     }
-    let down: Vec<&Pod> = site.pods.starting().filter(|pod| is_down(pod) && may_be_deleted(site.pods, pod)).collect();
+    let down: Vec<&Pod> =
+        context.pods.starting().filter(|pod| is_down(pod) && may_be_deleted(context.pods, pod)).collect();
     if down.is_empty() {
         return Step::Done;
     }
 
     let given_up = rollout.view.old_sets().flat_map(SetView::survivors);
     let with_node =
-        |machine| Some((site.nodes.node_of(machine).filter(|node| node.is_ready)?.meta.name.as_str(), machine));
+        |machine| Some((context.nodes.node_of(machine).filter(|node| node.is_ready)?.meta.name.as_str(), machine));
     let machines: HashMap<&str, &Machine> = given_up.filter_map(with_node).collect();
     let (mut due_now, mut next_due) = (Vec::new(), None::<Time>);
     for pod in down {
@@ -84,21 +85,21 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
     if due_now.is_empty() {
         return Step::wait_until(next_due, "a Pod that is down may yet recover");
     }
-    evict::mark_nodes(site, memory).then(|| {
-        let removals = due_now.iter().map(|(machine, pod)| removal(site, memory, machine, pod)).collect();
+    evict::mark_nodes(context, memory).then(|| {
+        let removals = due_now.iter().map(|(machine, pod)| removal(context, memory, machine, pod)).collect();
         Step::Act(Action::Evict(removals), "these Pods are dead, and on machines that are given up")
     })
 }
 
 /// A Pod is deleted only after its eviction has been refused.
-fn removal(site: &Site, memory: &mut Memory, machine: &Machine, pod: &Pod) -> Eviction {
+fn removal(context: &Context, memory: &mut Memory, machine: &Machine, pod: &Pod) -> Eviction {
     let drains = &mut memory.course.drains;
     let was_refused = drains.refusals.contains_key(pod.name());
     if was_refused {
-        drains.tried_dead_pods.insert(pod.name().to_owned(), site.rollout.now);
+        drains.tried_dead_pods.insert(pod.name().to_owned(), context.rollout.now);
     }
 
-    let request = if was_refused && is_held_back(site.pods, pod) {
+    let request = if was_refused && is_held_back(context.pods, pod) {
         // The version keeps the request from landing on a Pod that has turned Ready since it was seen.
         let preconditions = json!({"uid": pod.meta.uid, "resourceVersion": pod.meta.version.to_string()});
         let (namespace, name) = pod.namespace_and_name();

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::context::Context;
 use super::noting;
-use super::site::Site;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::pods::owner::WorkloadId;
@@ -30,11 +30,11 @@ const PODS_FOLLOW_NODE_WITHIN: Duration = Duration::from_secs(15);
 const NODE_FINISHES_WITHIN: Duration = Duration::from_secs(2 * 60);
 const MARKS_AT_ONCE: usize = 256;
 
-pub fn next(site: &Site, memory: &mut Memory) -> Step {
-    let mut round = Round::new(site, memory);
+pub fn next(context: &Context, memory: &mut Memory) -> Step {
+    let mut round = Round::new(context, memory);
     // The fullest machine comes last. Under a budget the first is then done, and can be replaced, as early as can be.
-    let mut machines: Vec<&Machine> = site.withdrawn.iter().map(|(_, machine)| *machine).collect();
-    machines.sort_by_cached_key(|machine| site.occupants(machine).to_move().count());
+    let mut machines: Vec<&Machine> = context.withdrawn.iter().map(|(_, machine)| *machine).collect();
+    machines.sort_by_cached_key(|machine| context.occupants(machine).to_move().count());
     for machine in machines {
         round.choose_from(machine);
     }
@@ -42,24 +42,24 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
     if chosen.is_empty() {
         return Step::wait_until(look_again, "a Pod is not due to be evicted yet");
     }
-    let rollout = site.rollout;
+    let rollout = context.rollout;
     let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
-    mark_nodes(site, memory)
+    mark_nodes(context, memory)
         .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
-        .then(|| await_first_node(site, &chosen))
-        .then(|| noting::note_workloads(site, &chosen))
-        .then(|| evict(site, memory, &chosen))
+        .then(|| await_first_node(context, &chosen))
+        .then(|| noting::note_workloads(context, &chosen))
+        .then(|| evict(context, memory, &chosen))
 }
 
 /// A Pod that is evicted before the first new Node is finished would be turned away, and a good class would fail.
-fn await_first_node(site: &Site, chosen: &[(&Machine, &Pod)]) -> Step {
-    let Rollout { view, record, now, .. } = *site.rollout;
+fn await_first_node(context: &Context, chosen: &[(&Machine, &Pod)]) -> Step {
+    let Rollout { view, record, now, .. } = *context.rollout;
     let first = view.target.and_then(|target| target.members.healthy().find(|machine| !record.is_bystander(machine)));
     let finished_by = first.map(|machine| machine.healthy_since + NODE_FINISHES_WITHIN);
     let is_meant_to_refuse = record.is_abort() || record.options.allow_idle_canary;
     let Some(finished_by) = finished_by.filter(|time| *time > now && !is_meant_to_refuse) else { return Step::Done };
     let question =
-        Question { view, record: Some(record), class: &Value::Null, nodes: site.nodes, pods: site.pods, now };
+        Question { view, record: Some(record), class: &Value::Null, nodes: context.nodes, pods: context.pods, now };
     let new_node = NewNode::of(&question);
     let refused = chosen.iter().find_map(|(_, pod)| Some((pod, new_node.refusal(pod).filter(Refusal::may_pass)?)));
     refused.map_or(Step::Done, |(pod, refusal)| {
@@ -70,7 +70,7 @@ fn await_first_node(site: &Site, chosen: &[(&Machine, &Pod)]) -> Step {
 
 /// One look over the Pods of the withdrawn machines.
 struct Round<'a, 'm> {
-    site: &'a Site<'a>,
+    context: &'a Context<'a>,
     memory: &'m Memory,
     chosen: Vec<(&'a Machine, &'a Pod)>,
     /// How many ready Pods have been chosen of each budget, and of each workload.
@@ -82,24 +82,25 @@ struct Round<'a, 'm> {
 }
 
 impl<'a, 'm> Round<'a, 'm> {
-    fn new(site: &'a Site<'a>, memory: &'m Memory) -> Self {
-        let on_withdrawn_machines = site.withdrawn.iter().flat_map(|(_, machine)| site.occupants(machine).to_move());
+    fn new(context: &'a Context<'a>, memory: &'m Memory) -> Self {
+        let on_withdrawn_machines =
+            context.withdrawn.iter().flat_map(|(_, machine)| context.occupants(machine).to_move());
         let refused = on_withdrawn_machines.filter(|pod| memory.course.drains.refusals.contains_key(pod.name()));
-        let protected = refused.filter(|pod| pod.is_ready() && is_protected(site, pod));
+        let protected = refused.filter(|pod| pod.is_ready() && is_protected(context, pod));
         let asked_for = protected.filter_map(|pod| Some((pod.replica_of()?, pod.name()))).collect();
         let (spent, spared) = (HashMap::new(), HashMap::new());
-        Self { site, memory, chosen: Vec::new(), spent, spared, asked_for, look_again: None }
+        Self { context, memory, chosen: Vec::new(), spent, spared, asked_for, look_again: None }
     }
 
     fn choose_from(&mut self, machine: &'a Machine) {
-        let (site, occupants) = (self.site, self.site.occupants(machine));
+        let (context, occupants) = (self.context, self.context.occupants(machine));
         let Some(node) = occupants.node.filter(|node| node.is_ready) else { return };
         let effect = occupants.effect();
-        let mut pods = site.pods_left(self.memory, machine);
+        let mut pods = context.pods_left(self.memory, machine);
         // Moving the others would disturb them for a machine that may never go.
         pods.retain(|pod| match effect {
             Some(Effect::Pinned) => false,
-            Some(Effect::Protected) => is_protected(site, pod),
+            Some(Effect::Protected) => is_protected(context, pod),
             _ => !pod.is_terminating(),
         });
         let mut ready_here: HashMap<WorkloadId, u32> = HashMap::new();
@@ -107,8 +108,8 @@ impl<'a, 'm> Round<'a, 'm> {
             *ready_here.entry(workload).or_default() += 1;
         }
         for pod in pods {
-            let obstacle = gravest_obstacle(site.pods, pod, site.rollout.now);
-            let may_move = !obstacles(site.pods, pod, site.rollout.now).any(Obstacle::rules_eviction_out)
+            let obstacle = gravest_obstacle(context.pods, pod, context.rollout.now);
+            let may_move = !obstacles(context.pods, pod, context.rollout.now).any(Obstacle::rules_eviction_out)
                 && (pod.is_ready() || self.has_come(node.readiness_changed + PODS_FOLLOW_NODE_WITHIN))
                 && (obstacle != Some(Obstacle::Task) || self.task_has_had_its_time(machine))
                 && self.workload_can_spare(pod, &ready_here)
@@ -126,7 +127,7 @@ impl<'a, 'm> Round<'a, 'm> {
             if let Some(workload) = pod.replica_of() {
                 *self.spared.entry(workload).or_default() += 1;
             }
-            for budget in self.site.pods.budgets_of(pod) {
+            for budget in self.context.pods.budgets_of(pod) {
                 *self.spent.entry(budget.name()).or_default() += 1;
             }
         }
@@ -134,7 +135,7 @@ impl<'a, 'm> Round<'a, 'm> {
 
     /// Returns whether the time has come, and otherwise notes it for the next look.
     fn has_come(&mut self, time: Time) -> bool {
-        let has_come = time <= self.site.rollout.now;
+        let has_come = time <= self.context.rollout.now;
         if !has_come {
             self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
         }
@@ -143,21 +144,22 @@ impl<'a, 'm> Round<'a, 'm> {
 
     fn task_has_had_its_time(&mut self, machine: &Machine) -> bool {
         let since = self.memory.course.drains.drains.get(machine.name()).map(|drain| drain.since);
-        since.zip(self.site.rules.timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
+        since.zip(self.context.rules.timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
     }
 
     /// Until a workload has proved the new class, it gives up one ready Pod at a time. After that it gives up a quarter of
     /// them, or as many as it has on this machine, so that several drains cost it no more than one would.
     fn workload_can_spare(&self, pod: &Pod, ready_here: &HashMap<WorkloadId, u32>) -> bool {
         let Some(workload) = pod.replica_of().filter(|_| pod.is_ready()) else { return true };
-        let account = self.site.ledger.account(workload);
-        if account.is_some_and(|account| self.site.room.depends_on_a_deletion(account)) && !is_protected(self.site, pod)
+        let account = self.context.ledger.account(workload);
+        if account.is_some_and(|account| self.context.room.depends_on_a_deletion(account))
+            && !is_protected(self.context, pod)
         {
             return true;
         }
         let has_asked_for_another = self.asked_for.get(&workload).is_some_and(|asked_for| *asked_for != pod.name());
         let spared = self.spared.get(&workload).copied().unwrap_or(0) + u32::from(has_asked_for_another);
-        let most_away = match account.filter(|account| account.is_proven && !is_protected(self.site, pod)) {
+        let most_away = match account.filter(|account| account.is_proven && !is_protected(self.context, pod)) {
             Some(account) => ready_here[&workload].max((account.up + account.away()) / 4),
             None => 1,
         };
@@ -169,21 +171,22 @@ impl<'a, 'm> Round<'a, 'm> {
         if !pod.shape.has_volumes {
             return true;
         }
-        let site = self.site;
+        let context = self.context;
         let is_chosen = self.chosen.iter().any(|(_, other)| other.shape.has_volumes && other.node == pod.node);
-        let is_on_its_way = |other: &Pod| other.is_terminating() && !other.overstays(site.rollout.now);
-        let is_leaving = site.occupants(machine).to_move().any(|other| other.shape.has_volumes && is_on_its_way(other));
+        let is_on_its_way = |other: &Pod| other.is_terminating() && !other.overstays(context.rollout.now);
+        let is_leaving =
+            context.occupants(machine).to_move().any(|other| other.shape.has_volumes && is_on_its_way(other));
         let last = self.memory.course.drains.drains.get(machine.name()).and_then(|drain| drain.last_with_volumes);
-        let last = last.and_then(|workload| site.ledger.account(workload));
+        let last = last.and_then(|workload| context.ledger.account(workload));
         let is_attaching = last.is_some_and(|account| account.is_short() && !account.has_homeless_pod());
         !is_chosen && !is_leaving && !is_attaching
     }
 
     /// A budget that is only spent says when it allows the next eviction. One that forbids all is asked all the same.
     fn is_worth_asking(&mut self, pod: &'a Pod) -> bool {
-        let (site, drains) = (self.site, &self.memory.course.drains);
+        let (context, drains) = (self.context, &self.memory.course.drains);
         let mut is_news = false;
-        for budget in site.pods.budgets_of(pod).filter(|_| !is_protected(site, pod)) {
+        for budget in context.pods.budgets_of(pod).filter(|_| !is_protected(context, pod)) {
             let spent = self.spent.get(budget.name()).copied().unwrap_or(0);
             if budget.holds_back(pod) || pod.is_ready() && spent >= budget.allowed {
                 return false;
@@ -204,16 +207,16 @@ impl<'a, 'm> Round<'a, 'm> {
     }
 }
 
-fn is_protected(site: &Site, pod: &Pod) -> bool {
-    obstacles(site.pods, pod, site.rollout.now).any(|obstacle| matches!(obstacle, Obstacle::BudgetForbids { .. }))
+fn is_protected(context: &Context, pod: &Pod) -> bool {
+    obstacles(context.pods, pod, context.rollout.now).any(|obstacle| matches!(obstacle, Obstacle::BudgetForbids { .. }))
 }
 
 /// The taint on the old Nodes is what sends a moved Pod to a new one, so it cannot be left to the background.
-pub fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
+pub fn mark_nodes(context: &Context, memory: &mut Memory) -> Step {
     if memory.course.drains.nodes_are_marked {
         return Step::Done;
     }
-    let requests: Vec<Request> = marks::during(site.rollout.view, site.nodes).take(MARKS_AT_ONCE).collect();
+    let requests: Vec<Request> = marks::during(context.rollout.view, context.nodes).take(MARKS_AT_ONCE).collect();
     memory.course.drains.nodes_are_marked = requests.is_empty();
     if requests.is_empty() {
         Step::Done
@@ -222,19 +225,19 @@ pub fn mark_nodes(site: &Site, memory: &mut Memory) -> Step {
     }
 }
 
-fn evict(site: &Site, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) -> Step {
+fn evict(context: &Context, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) -> Step {
     let drains = &mut memory.course.drains;
     let mut evictions = Vec::new();
     for (machine, pod) in chosen {
         let workload = pod.replica_of();
-        for budget in site.pods.budgets_of(pod) {
-            drains.tried_budgets.insert(budget.name().to_owned(), (budget.meta.version, site.rollout.now));
+        for budget in context.pods.budgets_of(pod) {
+            drains.tried_budgets.insert(budget.name().to_owned(), (budget.meta.version, context.rollout.now));
         }
         if let Some(workload) = workload {
             drains.workloads.entry(workload).or_default().name.clone_from(&pod.shape.workload);
         }
         if let Some(drain) = drains.drains.get_mut(machine.name()) {
-            let uids = || site.occupants(machine).to_move().map(|pod| pod.meta.uid.clone()).collect();
+            let uids = || context.occupants(machine).to_move().map(|pod| pod.meta.uid.clone()).collect();
             drain.first_pods.get_or_insert_with(uids);
             if pod.is_ready() {
                 drain.displaced.iter_mut().for_each(|displaced| displaced.extend(workload));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::context::Context;
 use super::cordon;
-use super::site::Site;
 use crate::model::event::DrainStage;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::plan::capacity::{resize, victims};
@@ -12,10 +12,10 @@ use crate::plan::run::memory::Memory;
 use crate::plan::step::{Action, Look, Step, Wait};
 
 /// A machine that served has been lost since the drains began, and a withdrawn one can take its place.
-pub fn put_back_for_the_floor(site: &Site) -> Step {
-    let rollout = site.rollout;
+pub fn put_back_for_the_floor(context: &Context) -> Step {
+    let rollout = context.rollout;
     let lacking = rollout.rules.bounds.floor.saturating_sub(victims::serving(rollout).all);
-    let healthy = site.withdrawn.iter().map(|(_, machine)| *machine).filter(|machine| machine.is_healthy());
+    let healthy = context.withdrawn.iter().map(|(_, machine)| *machine).filter(|machine| machine.is_healthy());
     let needed: Vec<&Machine> = healthy.take(lacking as usize).collect();
     cordon::put_back(rollout.surroundings, &needed, "the floor needs it")
 }
@@ -28,12 +28,12 @@ enum Fate {
     Stay(Wait),
 }
 
-pub fn next(site: &Site, memory: &mut Memory) -> Step {
-    let rollout = site.rollout;
+pub fn next(context: &Context, memory: &mut Memory) -> Step {
+    let rollout = context.rollout;
     let (mut to_delete, mut to_note, mut waits) = (Vec::new(), Vec::new(), Step::Done);
 
-    for &(set, machine) in &site.withdrawn {
-        match fate(site, memory, machine) {
+    for &(set, machine) in &context.withdrawn {
+        match fate(context, memory, machine) {
             Fate::Delete => to_delete.push((set, machine)),
             Fate::NoteDrained => to_note.push(machine),
             Fate::Stay(wait) => waits = waits.meanwhile(|| Step::Wait(wait)),
@@ -66,39 +66,39 @@ pub fn next(site: &Site, memory: &mut Memory) -> Step {
     deletions.meanwhile(|| waits)
 }
 
-fn fate(site: &Site, memory: &Memory, machine: &Machine) -> Fate {
-    let rollout = site.rollout;
-    if !site.is_emptied(memory, machine) {
+fn fate(context: &Context, memory: &Memory, machine: &Machine) -> Fate {
+    let rollout = context.rollout;
+    if !context.is_emptied(memory, machine) {
         return Fate::Stay(Wait::because("the machine is not empty"));
     }
     let displaced_here = memory.course.drains.drains.get(machine.name()).and_then(|drain| drain.displaced.as_ref());
     // An ill machine that has given up Pods may be well again in seconds, and is then the place for them to go back to.
     let has_given_up_no_pod =
         displaced_here.is_some_and(BTreeSet::is_empty) && machine.withdrawal == Some(Withdrawal::Draining);
-    if !machine.is_healthy() && (has_given_up_no_pod || site.occupants(machine).is_beyond_draining()) {
+    if !machine.is_healthy() && (has_given_up_no_pod || context.occupants(machine).is_beyond_draining()) {
         return Fate::Delete;
     }
-    let still_has_pods = |other: &Machine| !site.is_emptied(memory, other) && site.could_give_evidence(other);
-    if site.needs_evidence() && site.withdrawn.iter().any(|(_, other)| still_has_pods(other)) {
+    let still_has_pods = |other: &Machine| !context.is_emptied(memory, other) && context.could_give_evidence(other);
+    if context.needs_evidence() && context.withdrawn.iter().any(|(_, other)| still_has_pods(other)) {
         return Fate::Stay(Wait::because("no Pod has tried the new class yet"));
     }
     // A workload that has yet to prove the new class speaks against deleting any machine, wherever its Pod came from.
     let concerns_machine = |account: &&Account| {
         displaced_here.is_none_or(|displaced| displaced.contains(&account.id)) || !account.is_proven
     };
-    let mut awaited = site.ledger.short_accounts().filter(concerns_machine).peekable();
+    let mut awaited = context.ledger.short_accounts().filter(concerns_machine).peekable();
     if awaited.peek().is_some() {
-        return match awaited.all(|account| site.room.depends_on_a_deletion(account)) {
+        return match awaited.all(|account| context.room.depends_on_a_deletion(account)) {
             true => Fate::Delete,
             false => Fate::Stay(Wait::because("the Pods that were moved have yet to become ready")),
         };
     }
-    let is_kept = rollout.rules.canary.is_some() || !site.rules.keep.is_zero();
-    if !is_kept || site.room.is_lacking() || site.room.is_lacking_for_canary(rollout) {
+    let is_kept = rollout.rules.canary.is_some() || !context.rules.keep.is_zero();
+    if !is_kept || context.room.is_lacking() || context.room.is_lacking_for_canary(rollout) {
         return Fate::Delete;
     }
     let Some(Withdrawal::Drained(since)) = machine.withdrawal else { return Fate::NoteDrained };
-    let kept_until = since + site.rules.keep;
+    let kept_until = since + context.rules.keep;
     if rollout.rules.canary.is_some() {
         Fate::Stay(Wait::because("the drained machine stays until the canary has passed"))
     } else if kept_until > rollout.now {

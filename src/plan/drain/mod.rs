@@ -10,16 +10,16 @@
 //! Putting a machine back undoes 2 and then 1. So after a crash every cordon of ours has a withdrawn Machine.
 
 mod blocked;
+mod context;
 pub mod cordon;
 pub mod dead_pods;
 mod evict;
 mod finish;
 mod noting;
 mod room;
-mod site;
 mod start;
 
-use self::site::Site;
+use self::context::Context;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::rules::DrainRules;
@@ -30,19 +30,19 @@ pub use self::start::with_nothing_to_drain;
 /// The next step of the drains. `may_go` is how many old replicas the rollout wants gone, and `turn` says whether it is
 /// time to begin on another.
 pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u32, turn: Step) -> Step {
-    let Some(site) = Site::new(rollout, rules) else {
+    let Some(context) = Context::new(rollout, rules) else {
         return turn
             .then(|| start::without_sight(rollout, memory, may_go))
             .then(|| Step::wait("the Pods cannot be read"));
     };
-    site.note_drains(&mut memory.course.drains);
+    context.note_drains(&mut memory.course.drains);
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
-    finish::put_back_for_the_floor(&site)
-        .then(|| blocked::next(&site, memory))
-        .meanwhile(|| turn.then(|| start::next(&site, memory, may_go)))
-        .meanwhile(|| noting::note_protected_workloads(&site))
+    finish::put_back_for_the_floor(&context)
+        .then(|| blocked::next(&context, memory))
+        .meanwhile(|| turn.then(|| start::next(&context, memory, may_go)))
+        .meanwhile(|| noting::note_protected_workloads(&context))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))
-        .meanwhile(|| dead_pods::next(&site, memory))
-        .meanwhile(|| finish::next(&site, memory))
-        .meanwhile(|| evict::next(&site, memory))
+        .meanwhile(|| dead_pods::next(&context, memory))
+        .meanwhile(|| finish::next(&context, memory))
+        .meanwhile(|| evict::next(&context, memory))
 }

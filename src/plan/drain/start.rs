@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::context::Context;
 use super::cordon;
-use super::site::Site;
 use crate::model::event::DrainStage;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pool::view::SetView;
@@ -25,12 +25,12 @@ const ENOUGH_TO_CHOOSE_FROM: usize = 128;
 /// This keeps the workloads that the record has to note within its annotation.
 pub const MOST_DRAINS_AT_ONCE: usize = 32;
 
-pub fn next(site: &Site, memory: &mut Memory, may_go: u32) -> Step {
-    let wanted = may_go.saturating_sub(site.withdrawn.len() as u32);
+pub fn next(context: &Context, memory: &mut Memory, may_go: u32) -> Step {
+    let wanted = may_go.saturating_sub(context.withdrawn.len() as u32);
     if wanted == 0 {
         return Step::Done;
     }
-    drop_replicas_without_machines(site, memory, wanted).then(|| withdraw(site, memory, wanted))
+    drop_replicas_without_machines(context, memory, wanted).then(|| withdraw(context, memory, wanted))
 }
 
 /// While the Pods cannot be seen, only machines that never got a Node may go.
@@ -52,34 +52,34 @@ pub fn with_nothing_to_drain(rollout: &Rollout, set: SetView) -> u32 {
 }
 
 /// A replica that has no machine, or is in a set that is being deleted, has nothing to drain.
-fn drop_replicas_without_machines(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
-    Step::for_any(site.rollout.view.old_sets(), |set| {
+fn drop_replicas_without_machines(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
+    Step::for_any(context.rollout.view.old_sets(), |set| {
         let empty_handed =
             if set.set.meta.deleted.is_some() { wanted } else { set.set.replicas.saturating_sub(set.living()) };
         let (at_most, because) = (empty_handed.min(wanted), "these replicas have no machine to drain");
         resize::lower(
-            site.rollout,
+            context.rollout,
             memory,
             Cut { set, at_most, may_take: MayTake::NotServing, order: Order::Keep, because },
         )
     })
 }
 
-fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
-    let rollout = site.rollout;
+fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
+    let rollout = context.rollout;
     let in_progress =
-        site.withdrawn.iter().filter(|(_, machine)| machine.withdrawal == Some(Withdrawal::Draining)).count();
+        context.withdrawn.iter().filter(|(_, machine)| machine.withdrawal == Some(Withdrawal::Draining)).count();
     let at_most = (wanted as usize).min(MOST_DRAINS_AT_ONCE.saturating_sub(in_progress));
-    let reason_to_wait = reason_to_wait(site, in_progress);
+    let reason_to_wait = reason_to_wait(context, in_progress);
     let may_take = if reason_to_wait.is_some() { MayTake::NotServing } else { MayTake::Any };
     let has_ill_machines =
         rollout.view.old_sets().any(|old| old.members.unhealthy().any(|machine| machine.withdrawal.is_none()));
 
     // Ranking looks at every Pod of the old machines, so it is done only when one of them may go.
     let may_any_go = at_most > 0 && (has_ill_machines || victims::may_take_one(rollout, memory, may_take));
-    let candidates = if may_any_go { in_order(site, memory) } else { Vec::new() };
+    let candidates = if may_any_go { in_order(context, memory) } else { Vec::new() };
     if may_any_go && candidates.is_empty() {
-        return stop_if_only_blocked_ones_are_left(site, memory, in_progress);
+        return stop_if_only_blocked_ones_are_left(context, memory, in_progress);
     }
     let chosen = victims::choose_among(rollout, memory, candidates, at_most, may_take);
     if chosen.is_empty() {
@@ -93,7 +93,7 @@ fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
         drains.blocked.remove(machine.name());
         drains.drains.insert(machine.name().to_owned(), Drain::beginning(rollout.now, Some(BTreeSet::new())));
     }
-    let pods: usize = chosen.iter().map(|machine| site.occupants(machine).to_move().count()).sum();
+    let pods: usize = chosen.iter().map(|machine| context.occupants(machine).to_move().count()).sum();
     let event = cordon::event(DrainStage::Started, &chosen, |names| {
         format!("draining {names}: {} to move", counted(pods, "Pod"))
     });
@@ -102,10 +102,10 @@ fn withdraw(site: &Site, memory: &mut Memory, wanted: u32) -> Step {
 }
 
 /// Why no serving machine is drained now, whatever the floor allows.
-fn reason_to_wait(site: &Site, in_progress: usize) -> Option<&'static str> {
-    let rollout = site.rollout;
-    let has_homeless_pod = site.ledger.short_accounts().any(Account::has_homeless_pod);
-    if has_homeless_pod || in_progress == 0 && !site.ledger.is_complete() {
+fn reason_to_wait(context: &Context, in_progress: usize) -> Option<&'static str> {
+    let rollout = context.rollout;
+    let has_homeless_pod = context.ledger.short_accounts().any(Account::has_homeless_pod);
+    if has_homeless_pod || in_progress == 0 && !context.ledger.is_complete() {
         return Some("no other drain starts until the workloads have recovered");
     }
     let target = rollout.view.target?;
@@ -115,25 +115,25 @@ fn reason_to_wait(site: &Site, in_progress: usize) -> Option<&'static str> {
 
 /// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the
 /// source comes last, and the emptiest machine first.
-fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
-    let needs_evidence = site.needs_evidence();
+fn in_order<'a>(context: &Context<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
+    let needs_evidence = context.needs_evidence();
     let mut ranked = Vec::new();
-    for set in site.rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none()) {
+    for set in context.rollout.view.old_sets().filter(|old| old.set.meta.deleted.is_none()) {
         // MCM deletes a preserved machine last, whatever its priority.
         let only_preserved_ones = set.survivors().all(|machine| machine.preserved_until.is_some());
         let may_go = |machine: &&Machine| {
-            let is_in_sight = !machine.is_healthy() || site.nodes.node_of(machine).is_some();
+            let is_in_sight = !machine.is_healthy() || context.nodes.node_of(machine).is_some();
             machine.withdrawal.is_none() && is_in_sight && (machine.preserved_until.is_none() || only_preserved_ones)
         };
-        let (is_source, mut easy_ones) = (site.rollout.is_source(set), 0);
+        let (is_source, mut easy_ones) = (context.rollout.is_source(set), 0);
         for machine in set.survivors().filter(may_go) {
-            let occupants = site.occupants(machine);
+            let occupants = context.occupants(machine);
             let effect = occupants.effect();
             let blocked = memory.course.drains.blocked.get(machine.name());
             if blocked.is_some_and(|blocked| !blocked.is_visible || effect.is_some()) {
                 continue;
             }
-            let proves_nothing = needs_evidence && !site.could_give_evidence(machine);
+            let proves_nothing = needs_evidence && !context.could_give_evidence(machine);
             let rank = (machine.is_healthy(), effect, is_source, proves_nothing, occupants.to_move().count());
             ranked.push((rank, set, machine));
             easy_ones += usize::from(effect.is_none() && !proves_nothing && machine.is_healthy());
@@ -146,14 +146,14 @@ fn in_order<'a>(site: &Site<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machi
     ranked.into_iter().map(|(_, set, machine)| (set, machine)).collect()
 }
 
-fn stop_if_only_blocked_ones_are_left(site: &Site, memory: &mut Memory, in_progress: usize) -> Step {
-    let Rollout { view, rules, .. } = *site.rollout;
+fn stop_if_only_blocked_ones_are_left(context: &Context, memory: &mut Memory, in_progress: usize) -> Step {
+    let Rollout { view, rules, .. } = *context.rollout;
     let is_left = |name: &str| view.snapshot.machines.get(name).is_some_and(|machine| !machine.is_leaving());
     let blocked = memory.course.drains.blocked.iter().filter(|(name, _)| is_left(name));
     let reasons: Vec<String> = blocked.map(|(name, blocked)| format!("{name}: {}", blocked.reason)).collect();
     // A canary's drained machines wait for the canary, which in turn waits for the blocked ones.
-    let others_go_on = if rules.canary.is_some() { in_progress > 0 } else { !site.withdrawn.is_empty() };
-    if reasons.is_empty() || others_go_on || !site.ledger.is_complete() {
+    let others_go_on = if rules.canary.is_some() { in_progress > 0 } else { !context.withdrawn.is_empty() };
+    if reasons.is_empty() || others_go_on || !context.ledger.is_complete() {
         return Step::wait("no other old machine can be drained now");
     }
     let (id, count) = (view.id, machines(reasons.len()));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::gate::{Gate, Judgement, Proof};
-use super::workloads;
+use super::moved_pods;
 use crate::model::event::Event;
 use crate::model::pool::view::SetView;
 use crate::model::problem::machines;
@@ -32,7 +32,7 @@ impl Gate for Canary {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
         }
-        if !workloads::canary_is_loaded(rollout, size) {
+        if !moved_pods::canary_is_loaded(rollout, size) {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary does not carry its Pods yet"));
         }

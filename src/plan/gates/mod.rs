@@ -8,8 +8,8 @@ pub mod check;
 pub mod empty_pool;
 pub mod gate;
 mod min_ready;
+pub mod moved_pods;
 pub mod node_template;
-pub mod workloads;
 
 use self::approval::Approval;
 use self::canary::Canary;
@@ -17,7 +17,7 @@ use self::check::Check;
 use self::empty_pool::EmptyPool;
 use self::gate::{Gate, Judgement, Proof};
 use self::min_ready::MinReady;
-use self::workloads::Workloads;
+use self::moved_pods::MovedPods;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::stored::record::{Record, Stop};
@@ -26,7 +26,7 @@ use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
 
 /// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.
-const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &Workloads, &Canary, &Approval];
+const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &MovedPods, &Canary, &Approval];
 
 /// What the gates together say of the pool's machines.
 pub fn proof<'a>(rollout: &'a Rollout<'a>) -> Proof<'a> {
@@ -71,6 +71,6 @@ pub fn target_has_passed(rollout: &Rollout, stop: &Stop) -> bool {
     if stop.cause.condemns_class() || record.at_canary() {
         return false;
     }
-    let is_proven = |target| proof(rollout).count(target) > 0 && workloads::have_run_on(rollout, target);
+    let is_proven = |target| proof(rollout).count(target) > 0 && moved_pods::have_run_on(rollout, target);
     stop.target_has_passed || record.canary_passed || rollout.view.target.is_some_and(is_proven)
 }

@@ -3,15 +3,15 @@
 use serde_json::json;
 
 use crate::model::objects::keys;
-use crate::model::objects::workload::Workload;
+use crate::model::objects::pool_object::PoolObject;
 use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
 
-fn is_marked(object: &Workload) -> bool {
+fn is_marked(object: &PoolObject) -> bool {
     object.meta.annotation(keys::GUARD).is_some()
 }
 
-fn patch(object: &Workload, mark: Option<&str>) -> Request {
+fn patch(object: &PoolObject, mark: Option<&str>) -> Request {
     Request::merge(object.kind, &object.meta, json!({"metadata": {"annotations": {keys::GUARD: mark}}}))
 }
 

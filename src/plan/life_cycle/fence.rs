@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
 use crate::plan::run::memory::{FenceBySet, Memory};

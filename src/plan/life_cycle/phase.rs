@@ -2,7 +2,7 @@
 
 use super::{fence, stand_by};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::workload::Deployment;
+use crate::model::objects::pool_object::Deployment;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{OnFailure, Record, StopCause};

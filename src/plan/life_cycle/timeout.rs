@@ -7,7 +7,7 @@ use crate::model::stored::record::StopCause;
 use crate::model::values::duration;
 use crate::model::values::time::Time;
 use crate::plan::diagnose::{Cause, Reason, diagnose, excused_until, is_neglected};
-use crate::plan::gates::{self, workloads};
+use crate::plan::gates::{self, moved_pods};
 use crate::plan::ledger::Account;
 use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
@@ -26,7 +26,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
         Step::Done => Wait::because("the cluster has yet to show the last write"),
     };
     let now = rollout.now;
-    let overdue: Vec<&Account> = workloads::overdue_accounts(rollout, memory).collect();
+    let overdue: Vec<&Account> = moved_pods::overdue_accounts(rollout, memory).collect();
     // A Pod that lacks room gets it when a machine has gone, and then no other is to blame for the wait.
     let drains_end = drains_end(rollout).filter(|_| overdue.iter().all(|account| account.lacks_room()));
     let is_by_choice = wait.is_by_choice && overdue.is_empty();

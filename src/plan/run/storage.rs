@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::meta::Meta;
-use crate::model::objects::workload::Workload;
+use crate::model::objects::pool_object::PoolObject;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
@@ -27,7 +27,7 @@ pub fn with_record<'a>(view: &PoolView<'a>, record: &Record) -> Edit<'a> {
     with_record_on(view, view.head, record)
 }
 
-pub fn with_record_on<'a>(view: &PoolView, object: &'a Workload, record: &Record) -> Edit<'a> {
+pub fn with_record_on<'a>(view: &PoolView, object: &'a PoolObject, record: &Record) -> Edit<'a> {
     annotations(view, record).into_iter().fold(Edit::new(object), |edit, (key, value)| edit.annotate(key, Some(&value)))
 }
 

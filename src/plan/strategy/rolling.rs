@@ -11,7 +11,7 @@ use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
 use crate::plan::drain;
 use crate::plan::gardener::exposure;
-use crate::plan::gates::{self, workloads};
+use crate::plan::gates::{self, moved_pods};
 use crate::plan::run::memory::{Memory, Timer};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Step, Wait};
@@ -179,7 +179,7 @@ fn old_replicas_that_may_go(rollout: &Rollout, target: SetView) -> u32 {
     let Some(canary) = rollout.rules.canary else { return replaced };
     // Until the canary has passed, old machines go only to make room for it, or to give it their Pods.
     let in_the_way = arithmetic::in_the_way(bounds, old_replicas, canary.max(target.set.replicas));
-    let for_their_pods = rollout.rules.drain.map_or(0, |_| workloads::drains_for_canary(rollout, canary));
+    let for_their_pods = rollout.rules.drain.map_or(0, |_| moved_pods::drains_for_canary(rollout, canary));
     replaced.min(in_the_way.max(for_their_pods))
 }
 

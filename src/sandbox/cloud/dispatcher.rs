@@ -15,7 +15,7 @@ use crate::cluster::task::Task;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::object::Object;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::values::selector::Selector;
 
 struct Dispatcher {

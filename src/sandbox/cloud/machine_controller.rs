@@ -15,7 +15,7 @@ use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::items;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::request::{Request, Verb};
 use crate::sandbox::images::{TAINTED_CLASS, image_of};
 

@@ -9,8 +9,8 @@ use super::set_controller::update;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{Labels, count};
+use crate::model::objects::pool_object::{Deployment, Set};
 use crate::model::objects::template::hashed_name;
-use crate::model::objects::workload::{Deployment, Set};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::request::Request;
 

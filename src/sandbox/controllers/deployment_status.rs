@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::set_controller::update;
 use crate::model::objects::meta::{count, text};
-use crate::model::objects::workload::Deployment;
+use crate::model::objects::pool_object::Deployment;
 use crate::model::request::{Request, Verb};
 
 const PAUSED: &str = "DeploymentPaused";

@@ -10,7 +10,7 @@ use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::Labels;
 use crate::model::objects::object::Object;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::values::selector::Selector;
 

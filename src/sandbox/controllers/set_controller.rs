@@ -7,7 +7,7 @@ use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::count;
-use crate::model::objects::workload::{Set, Workload};
+use crate::model::objects::pool_object::{PoolObject, Set};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::request::{Request, Verb};
 
@@ -15,7 +15,7 @@ use crate::model::request::{Request, Verb};
 const BURST: usize = 100;
 
 /// An update as MCM makes it: it conflicts with any other change to the object.
-pub fn update(object: &Workload, patch: Value) -> Request {
+pub fn update(object: &PoolObject, patch: Value) -> Request {
     Request::merge_if_unchanged(object.kind, &object.meta, patch)
 }
 

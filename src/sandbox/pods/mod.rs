@@ -20,7 +20,7 @@ use self::agenda::{Agenda, Chore};
 use self::budgets::Coverage;
 use self::census::Census;
 use self::fields::{key_of, request};
-use self::workloads::Workloads;
+use self::workloads::PodControllers;
 use super::cloud::Climate;
 use super::server::store::Entry;
 use super::{CONTROLLER_DELAY, Sandbox};
@@ -38,7 +38,7 @@ struct Kubernetes {
     namespace: String,
     climate: Climate,
     census: Census,
-    workloads: Workloads,
+    workloads: PodControllers,
     coverage: Coverage,
     agenda: Agenda,
 }
@@ -51,7 +51,7 @@ pub fn start(sandbox: &Sandbox, namespace: &str, climate: &Climate) -> Option<Ta
         namespace: namespace.to_owned(),
         climate: climate.clone(),
         census: Census::default(),
-        workloads: Workloads::default(),
+        workloads: PodControllers::default(),
         coverage: Coverage::default(),
         agenda: Agenda::default(),
     };

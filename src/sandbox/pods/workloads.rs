@@ -22,9 +22,9 @@ pub const NOT_REPLACED: &str = "sandbox.mcmctl/not-replaced";
 /// On a controller: the words with which a quota refuses each new Pod of it.
 pub const QUOTA_SAYS: &str = "sandbox.mcmctl/quota-says";
 
-pub type Workloads = BTreeMap<WorkloadId, Workload>;
+pub type PodControllers = BTreeMap<WorkloadId, PodController>;
 
-pub struct Workload {
+pub struct PodController {
     name: WorkloadName,
     template: Rc<Value>,
     /// How many Pods it keeps. For a Job, how many have yet to complete.
@@ -53,7 +53,7 @@ impl Kubernetes {
         // A mirror Pod is owned by its Node, and nothing replaces it.
         let Some(name) = workload_of(pod).filter(|name| name.kind != "Node") else { return };
         let id = name.id();
-        let unknown = || Workload { name, template: pod.clone(), size: 0, active: BTreeSet::new() };
+        let unknown = || PodController { name, template: pod.clone(), size: 0, active: BTreeSet::new() };
         let workload = self.workloads.entry(id).or_insert_with(unknown);
         if is_active(pod) && !removed {
             workload.active.insert(key_of(pod));
@@ -108,7 +108,7 @@ impl Kubernetes {
         }
     }
 
-    fn is_over_quota(&self, workload: &Workload) -> bool {
+    fn is_over_quota(&self, workload: &PodController) -> bool {
         let Some(read) = workload.name.read().filter(|_| workload.active.len() < workload.size as usize) else {
             return false;
         };
@@ -120,7 +120,7 @@ impl Kubernetes {
     }
 
     /// A Pod is replaced as soon as it begins to terminate.
-    fn keep_size(&self, workload: &Workload) {
+    fn keep_size(&self, workload: &PodController) {
         let (wanted, active) = (workload.size as usize, workload.active.len());
         (active..wanted).for_each(|_| self.create_pod(workload, None, None));
         if active > wanted {
@@ -131,7 +131,7 @@ impl Kubernetes {
     }
 
     /// A Pod is replaced, under the same name, only when it is gone.
-    fn keep_numbered_pods(&self, workload: &Workload) {
+    fn keep_numbered_pods(&self, workload: &PodController) {
         let WorkloadName { namespace, name, .. } = &workload.name;
         let mut surplus = workload.active.clone();
         for ordinal in 0..workload.size {
@@ -146,7 +146,7 @@ impl Kubernetes {
         }
     }
 
-    fn create_pod(&self, workload: &Workload, name: Option<String>, node: Option<&str>) {
+    fn create_pod(&self, workload: &PodController, name: Option<String>, node: Option<&str>) {
         let model = &workload.template["metadata"];
         let mut pod = json!({
             "metadata": {

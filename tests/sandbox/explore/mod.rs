@@ -15,7 +15,7 @@ use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::objects::machine::Machine;
 use mcmctl::testkit::model::objects::object::Object;
-use mcmctl::testkit::model::objects::workload::Workload;
+use mcmctl::testkit::model::objects::pool_object::PoolObject;
 use mcmctl::testkit::model::pool::id::{PoolId, PoolKind};
 use mcmctl::testkit::model::pool::snapshot::Snapshot;
 use mcmctl::testkit::model::pool::view::PoolView;
@@ -273,7 +273,7 @@ impl State {
         (without_names(&self.memory, &run), self.may_resize, self.failure_unseen, self.ended).hash(&mut hasher);
         for world in [&self.truth, &self.view] {
             let workloads = world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
-            for object @ Workload { meta, replicas, kind, .. } in workloads {
+            for object @ PoolObject { meta, replicas, kind, .. } in workloads {
                 // The first fence lands only on the very version that it was planned from.
                 let awaits_fence = *kind == Kind::Set && meta.annotation(keys::FENCE).is_none();
                 let is_current = |truth: &mcmctl::testkit::model::objects::meta::Meta| {

@@ -7,7 +7,7 @@ use mcmctl::testkit::model::objects::keys;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::objects::machine::Machine;
 use mcmctl::testkit::model::objects::object::Object;
-use mcmctl::testkit::model::objects::workload::Set;
+use mcmctl::testkit::model::objects::pool_object::Set;
 use mcmctl::testkit::model::pool::snapshot::Snapshot;
 use mcmctl::testkit::model::request::{Request, Verb};
 use mcmctl::testkit::sandbox::controllers::label_index::LabelIndex;

@@ -14,7 +14,7 @@ use crate::driver::session::Session;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::object::Object;
-use crate::model::objects::workload::Workload;
+use crate::model::objects::pool_object::PoolObject;
 use crate::model::pool::id::{Place, PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::values::selector::Selector;
@@ -56,8 +56,8 @@ impl PackedMachine {
 }
 
 impl Packed {
-    fn of(workload: &Workload) -> Self {
-        Self { uid: workload.meta.uid.clone(), json: pack(&workload.json) }
+    fn of(object: &PoolObject) -> Self {
+        Self { uid: object.meta.uid.clone(), json: pack(&object.json) }
     }
 
     fn unpack_into(&self, snapshot: &mut Snapshot, kind: Kind, now: Time) {

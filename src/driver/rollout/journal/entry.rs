@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::command_line;
-use super::shelf::Shelf;
+use super::run_list::RunList;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::driver::rollout::lease::SeenLease;
 use crate::driver::session::Session;
@@ -26,7 +26,7 @@ const ATTEMPT_LIMIT: Duration = Duration::from_secs(4);
 #[derive(Clone)]
 pub struct Entry {
     pub run: Run,
-    pub shelf: Shelf,
+    pub run_list: RunList,
     /// Whether the run has the pool's Lease, which shows that no earlier run is still at work.
     pub has_lease: bool,
     /// The Lease that it found in its way.
@@ -42,7 +42,7 @@ fn word(verdict: Verdict) -> String {
 }
 
 impl Entry {
-    pub fn new(goal: &Goal, record: &Record, holder: String, shelf: Shelf, now: Time) -> Self {
+    pub fn new(goal: &Goal, record: &Record, holder: String, run_list: RunList, now: Time) -> Self {
         let run = Run {
             id: goal.run.clone(),
             started: now,
@@ -53,7 +53,14 @@ impl Entry {
             restart: record.restart_id().map(str::to_owned),
             ..Run::default()
         };
-        Self { run, shelf, has_lease: false, replaced: None, is_hand_back: false, is_retried: goal.intent.is_guard() }
+        Self {
+            run,
+            run_list,
+            has_lease: false,
+            replaced: None,
+            is_hand_back: false,
+            is_retried: goal.intent.is_guard(),
+        }
     }
 
     pub fn end(&mut self, outcome: &Outcome, now: Time) {
@@ -68,7 +75,7 @@ impl Entry {
         let (mut backoff, mut attempts) = (session.control.backoff(), 0);
         loop {
             let user = session.user.ask(&session.control).await;
-            let update = self.shelf.update(&session.control, |runs| self.add_to(runs, user, &session.user.name()));
+            let update = self.run_list.update(&session.control, |runs| self.add_to(runs, user, &session.user.name()));
             let silent = |_| Err(ApiError::new(Fault::Unreachable, "no answer"));
             attempts += 1;
             match timeout(ATTEMPT_LIMIT, update).await.unwrap_or_else(silent) {

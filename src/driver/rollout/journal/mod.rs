@@ -5,7 +5,7 @@
 mod command_line;
 mod entry;
 mod milestones;
-pub mod shelf;
+pub mod run_list;
 mod writer;
 
 pub use self::writer::{Journal, note_hand_back};

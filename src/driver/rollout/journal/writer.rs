@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::entry::Entry;
 use super::milestones::{self, Gates, Milestone};
-use super::shelf::Shelf;
+use super::run_list::RunList;
 use crate::cluster::task::Task;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::cluster_events;
@@ -90,7 +90,7 @@ impl<'a> Journal<'a> {
 
     fn open(&mut self, view: &PoolView, record: &Record) {
         let (session, now) = (self.observer.session.clone(), self.observer.session.control.now());
-        let mut entry = Entry::new(self.goal, record, self.lease_state.holder.clone(), Shelf::of(view), now);
+        let mut entry = Entry::new(self.goal, record, self.lease_state.holder.clone(), RunList::of(view), now);
         (entry.has_lease, entry.replaced) = (true, self.lease_state.replaced.take());
         match &entry.replaced {
             Some(lease) => self.record(milestones::taken_from_run(lease, now)),
@@ -116,7 +116,7 @@ impl<'a> Journal<'a> {
         let (observer, session) = (self.observer, &self.observer.session);
         let mut outcome = outcome.clone();
         observer.pools.view(&self.id, |view| {
-            entry.shelf = Shelf::of(view).after(&entry.shelf);
+            entry.run_list = RunList::of(view).after(&entry.run_list);
             let was_paused_by_another = (outcome.verdict, outcome.exit) == (Verdict::Paused, Exit::Overruled);
             if let Some(who) =
                 view.record.and_then(|record| record.stop.as_ref()?.by.as_ref()).filter(|_| was_paused_by_another)
@@ -139,7 +139,7 @@ impl<'a> Journal<'a> {
 pub async fn note_hand_back(observer: &Observer, id: &PoolId, goal: &Goal) {
     let now = observer.session.control.now();
     let new_entry =
-        |view: &PoolView| Some(Entry::new(goal, view.record?, user::holder(&goal.run), Shelf::of(view), now));
+        |view: &PoolView| Some(Entry::new(goal, view.record?, user::holder(&goal.run), RunList::of(view), now));
     let Some(mut entry) = observer.pools.view(id, new_entry).flatten() else { return };
     entry.is_hand_back = true;
     entry.end(&Outcome::ok(Verdict::Succeeded, "its guard goes on with the rollout"), now);

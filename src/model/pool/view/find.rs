@@ -2,8 +2,8 @@
 
 use super::pool::PoolView;
 use super::set::{SetView, SplitView};
+use crate::model::objects::pool_object::{Deployment, PoolObject, Set};
 use crate::model::objects::template::Template;
-use crate::model::objects::workload::{Deployment, Set, Workload};
 use crate::model::pool::id::{PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::split::Split;
@@ -42,7 +42,7 @@ impl<'a> PoolView<'a> {
     fn new(
         id: &'a PoolId,
         snapshot: &'a Snapshot,
-        head: &'a Workload,
+        head: &'a PoolObject,
         record: Option<&'a Record>,
         sets: Vec<SetView<'a>>,
     ) -> Self {

@@ -8,8 +8,8 @@ use super::counts::Counts;
 use super::set::{SetView, SplitView};
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::objects::meta::text;
+use crate::model::objects::pool_object::{Deployment, PoolObject};
 use crate::model::objects::template::Template;
-use crate::model::objects::workload::{Deployment, Workload};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::stored::record::{Bare, Record};
@@ -39,7 +39,7 @@ pub struct PoolView<'a> {
     pub snapshot: &'a Snapshot,
     pub deployment: Option<&'a Deployment>,
     /// The object that speaks for the pool: the deployment, or the bare set with the newest record.
-    pub head: &'a Workload,
+    pub head: &'a PoolObject,
     pub record: Option<&'a Record>,
     /// Oldest first. A deployment's include the ownerless ones that it will adopt, and those that are put aside.
     pub sets: Vec<SetView<'a>>,

@@ -4,7 +4,7 @@ use super::{rename, sets};
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Scaled};
 use crate::model::objects::kind::Kind;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::model::stored::record::{Bare, Cleanup, Record};

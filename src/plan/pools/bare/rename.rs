@@ -15,7 +15,7 @@ use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
-use crate::model::objects::workload::Set;
+use crate::model::objects::pool_object::Set;
 use crate::model::pool::view::SetView;
 use crate::model::problem::Problem;
 use crate::model::request::Request;

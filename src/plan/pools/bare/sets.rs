@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::objects::workload::{Set, Workload};
+use crate::model::objects::pool_object::{PoolObject, Set};
 use crate::model::pool::view::PoolView;
 use crate::model::stored::history::{History, Revision};
 use crate::model::stored::record::Bare;
@@ -16,7 +16,7 @@ pub fn alive<'a>(view: &PoolView<'a>) -> impl Iterator<Item = &'a Set> {
 }
 
 /// A set like `model`, under another name, that carries the record and the fence.
-pub fn copy_of(rollout: &Rollout, model: &Workload, name: &str) -> Value {
+pub fn copy_of(rollout: &Rollout, model: &PoolObject, name: &str) -> Value {
     let mut labels = model.meta.labels.clone();
     labels.remove(keys::FREEZE);
     let mut annotations = model.meta.annotations.clone();

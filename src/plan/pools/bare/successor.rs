@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
+use crate::model::objects::pool_object::Set;
 use crate::model::objects::template::{Template, hashed_name};
-use crate::model::objects::workload::Set;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::Problem;
 use crate::model::stored::history::History;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::objects::keys;
-use crate::model::objects::workload::{Set, StrategySpec};
+use crate::model::objects::pool_object::{Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Options;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::objects::workload::{Deployment, StrategySpec};
+use crate::model::objects::pool_object::{Deployment, StrategySpec};
 use crate::model::pool::view::PoolView;
 use crate::model::stored::record::Record;
 use crate::model::stored::replaced::Replaced;

@@ -7,7 +7,7 @@ use super::chores;
 use super::pause::let_controller_catch_up;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::objects::workload::{Deployment, Set, StrategySpec};
+use crate::model::objects::pool_object::{Deployment, Set, StrategySpec};
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::values::bound::{Amount, Bounds};
 use crate::plan::capacity::size::with_sizes;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, items};
-use crate::model::objects::workload::Deployment;
+use crate::model::objects::pool_object::Deployment;
 use crate::model::pool::view::PoolView;
 use crate::model::request::Request;
 use crate::model::values::time::Time;

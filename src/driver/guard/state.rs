@@ -1,4 +1,4 @@
-//! What the sentries of one guard share.
+//! What the tasks of a guard, one for each pool, share.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -29,7 +29,7 @@ pub enum Choice {
 }
 
 /// What the command line asks for.
-pub struct Orders {
+pub struct GuardSettings {
     pub pools: Choice,
     pub goal: Goal,
     pub check: Option<String>,
@@ -50,9 +50,9 @@ impl Choice {
     }
 }
 
-pub struct Post<'a> {
+pub struct GuardState<'a> {
     pub observer: &'a Rc<Observer>,
-    pub orders: &'a Orders,
+    pub settings: &'a GuardSettings,
     pub results: Results<'a>,
     pub queue: Queue,
 
@@ -64,13 +64,13 @@ pub struct Post<'a> {
     ending: watch::Sender<Option<Exit>>,
 }
 
-impl<'a> Post<'a> {
-    pub fn new(observer: &'a Rc<Observer>, orders: &'a Orders) -> Self {
+impl<'a> GuardState<'a> {
+    pub fn new(observer: &'a Rc<Observer>, settings: &'a GuardSettings) -> Self {
         Self {
             observer,
-            orders,
+            settings,
             results: Results::new(observer, false),
-            queue: Queue::new(orders.parallel),
+            queue: Queue::new(settings.parallel),
 
             wanted: RefCell::default(),
             has_seen_an_update: Cell::new(false),
@@ -79,7 +79,7 @@ impl<'a> Post<'a> {
     }
 
     pub fn is_once(&self) -> bool {
-        matches!(self.orders.goal.intent, Intent::Guard { once: true })
+        matches!(self.settings.goal.intent, Intent::Guard { once: true })
     }
 
     pub fn wants(&self, id: &PoolId) -> bool {
@@ -88,11 +88,11 @@ impl<'a> Post<'a> {
 
     /// The goal of one run. A guard never takes a pool from a person, whatever its flags.
     pub fn goal(&self) -> Goal {
-        let mut goal = self.orders.goal.clone();
+        let mut goal = self.settings.goal.clone();
         goal.run = self.observer.session.run_ids.issue();
         goal.names_node_cluster = self.observer.session.targets.is_some();
         let has_fence_policy = self.observer.has_fence_policy();
-        Goal { has_fence_policy, is_one_at_a_time: self.orders.parallel <= 1, take_over: false, ..goal }
+        Goal { has_fence_policy, is_one_at_a_time: self.settings.parallel <= 1, take_over: false, ..goal }
     }
 
     /// Has the guard end. The rollouts that are under way go on first, and the first reason gives the exit code.
@@ -105,7 +105,7 @@ impl<'a> Post<'a> {
     }
 
     pub fn leaves_its_marks(&self) -> bool {
-        self.ending().is_some_and(|exit| self.orders.goal.intent.expects_next_guard(exit))
+        self.ending().is_some_and(|exit| self.settings.goal.intent.expects_next_guard(exit))
     }
 
     /// A lasting guard ends only for another that has taken its place. It names any other trouble, and then tries again.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::post::{Post, ROUND};
 use super::queue::Ticket;
+use super::state::{GuardState, ROUND};
 use crate::driver::fleet::Job;
 use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
-use crate::driver::rollout::lookout::Lookout;
+use crate::driver::rollout::recovery_watch::RecoveryWatch;
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::id::PoolId;
@@ -23,24 +23,24 @@ const UNMARK_LIMIT: Duration = Duration::from_secs(3);
 /// The pause before a pool is tried again whose run was refused, or has met an error.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Sentry<'a> {
-    pub post: &'a Post<'a>,
+pub struct PoolGuard<'a> {
+    pub state: &'a GuardState<'a>,
     pub id: PoolId,
     /// The Lease that shows the guard to be alive.
     pub lease: Lease,
 }
 
-impl Sentry<'_> {
+impl PoolGuard<'_> {
     /// Returns the pool when the guard ends, or no longer has it among its pools.
     pub async fn keep_watch(self) -> PoolId {
-        let observer = self.post.observer;
+        let observer = self.state.observer;
         if let Err(problem) = self.watch().await {
             let exit = problem.exit;
-            self.post.results.refuse(&Job::new(self.id.clone(), &self.post.orders.goal), problem);
-            self.post.end_with(exit);
+            self.state.results.refuse(&Job::new(self.id.clone(), &self.state.settings.goal), problem);
+            self.state.end_with(exit);
         }
         // A guard that has taken this one's place needs the mark, and so does one that is yet to come.
-        let stays_guarded = self.post.leaves_its_marks() && self.post.wants(&self.id);
+        let stays_guarded = self.state.leaves_its_marks() && self.state.wants(&self.id);
         if self.lease.state.lost().is_none() && !stays_guarded {
             let unmarked =
                 timeout(UNMARK_LIMIT, observer.pools.write_until_settled(&self.id, marks::next_to_take_off)).await;
@@ -56,15 +56,15 @@ impl Sentry<'_> {
     }
 
     async fn watch(&self) -> Result<(), Problem> {
-        let post = self.post;
-        let mut changes = post.observer.pools.subscribe(Some(&self.id));
-        while post.ending().is_none() && post.wants(&self.id) {
+        let state = self.state;
+        let mut changes = state.observer.pools.subscribe(Some(&self.id));
+        while state.ending().is_none() && state.wants(&self.id) {
             self.lease.state.lost().map_or(Ok(()), Err)?;
             changes.mark_unchanged();
             match self.do_what_is_due().await {
                 Ok(true) => {}
-                Ok(false) => drop(post.unless_ending(timeout(ROUND, changes.changed())).await),
-                Err(problem) => post.sit_out(Some(&self.id), problem).await?,
+                Ok(false) => drop(state.unless_ending(timeout(ROUND, changes.changed())).await),
+                Err(problem) => state.sit_out(Some(&self.id), problem).await?,
             }
         }
         Ok(())
@@ -72,8 +72,8 @@ impl Sentry<'_> {
 
     /// Returns whether the pool had work.
     async fn do_what_is_due(&self) -> Result<bool, Problem> {
-        let mark = self.post.observer.pools.write_until_settled(&self.id, marks::next_to_put_on);
-        self.post.unless_ending(mark).await.transpose()?;
+        let mark = self.state.observer.pools.write_until_settled(&self.id, marks::next_to_put_on);
+        self.state.unless_ending(mark).await.transpose()?;
         let has_work = self.view(work::has_any) == Some(true);
         if has_work {
             self.take_up_work().await?;
@@ -82,23 +82,23 @@ impl Sentry<'_> {
     }
 
     fn view<T>(&self, read: impl FnOnce(&PoolView) -> T) -> Option<T> {
-        self.post.observer.pools.view(&self.id, read)
+        self.state.observer.pools.view(&self.id, read)
     }
 
     /// Drives the pool until it is at rest or in a person's hands.
     async fn take_up_work(&self) -> Result<(), Problem> {
-        let post = self.post;
-        let ticket = post.queue.join(&self.id);
-        let Some(lease) = post.unless_ending(self.acquire_lease()).await.transpose()?.flatten() else {
+        let state = self.state;
+        let ticket = state.queue.join(&self.id);
+        let Some(lease) = state.unless_ending(self.acquire_lease()).await.transpose()?.flatten() else {
             drop(ticket);
-            post.unless_ending(sleep(ROUND)).await;
+            state.unless_ending(sleep(ROUND)).await;
             return Ok(());
         };
         let is_in_trouble = loop {
             let outcome = self.drive(&lease, &ticket).await;
             ticket.give_up_turn();
             let has_kept_hold = matches!(outcome.verdict, Verdict::Superseded) && outcome.exit == Exit::Done
-                || matches!(outcome.exit, Exit::Failed | Exit::RolledBack) && !post.is_once();
+                || matches!(outcome.exit, Exit::Failed | Exit::RolledBack) && !state.is_once();
             let is_in_trouble = outcome.verdict == Verdict::Refused || outcome.exit == Exit::Error;
             self.report(outcome);
             if !has_kept_hold || self.view(work::has_any) != Some(true) {
@@ -108,14 +108,14 @@ impl Sentry<'_> {
         drop(ticket);
         lease.release().await;
         if is_in_trouble {
-            post.unless_ending(sleep(RETRY_AFTER)).await;
+            state.unless_ending(sleep(RETRY_AFTER)).await;
         }
         Ok(())
     }
 
     /// The Lease to drive the pool with, or `None` while another run has it.
     async fn acquire_lease(&self) -> Result<Option<Lease>, Problem> {
-        let (session, id) = (&self.post.observer.session, LeaseId::to_drive(&self.id));
+        let (session, id) = (&self.state.observer.session, LeaseId::to_drive(&self.id));
         let abandoned = match lease::judge(session, &id, lease::DURATION).await? {
             Standing::Free => None,
             Standing::Abandoned(seen) => Some(seen),
@@ -128,43 +128,43 @@ impl Sentry<'_> {
     }
 
     async fn drive(&self, lease: &Lease, ticket: &Ticket<'_>) -> Outcome {
-        let (post, observer, id) = (self.post, self.post.observer, &self.id);
-        let goal = post.goal();
+        let (state, observer, id) = (self.state, self.state.observer, &self.id);
+        let goal = state.goal();
         let take_turn = |view: &PoolView, memory: &mut Memory| {
             let is_signalled = observer.session.signals.first().is_some();
-            let is_relieved = self.lease.state.lost().is_some() || !post.wants(id);
-            let is_too_late = post.ending().is_some() && !ticket.is_under_way(view);
+            let is_relieved = self.lease.state.lost().is_some() || !state.wants(id);
+            let is_too_late = state.ending().is_some() && !ticket.is_under_way(view);
             if (is_relieved || is_too_late) && !is_signalled && memory.is_holding() {
                 memory.call_off(format!("the update of {id} goes no further, since its guard is leaving"));
             } else {
                 memory.awaits_turn = ticket.take_turn(view);
             }
         };
-        let lookout = match self.view(|view| admit(&goal, view, observer.session.control.now())) {
-            Some(Ok(Admission::Hold(record))) => Lookout::start(observer, id, &record),
+        let recovery_watch = match self.view(|view| admit(&goal, view, observer.session.control.now())) {
+            Some(Ok(Admission::Hold(record))) => RecoveryWatch::start(observer, id, &record),
             _ => None,
         };
-        let runner = Runner::new(observer, id, &goal, post.orders.check.as_deref(), Some(lease.state.clone()));
+        let runner = Runner::new(observer, id, &goal, state.settings.check.as_deref(), Some(lease.state.clone()));
         let (mut outcome, _) = runner.taking_turns(&take_turn).run().await;
-        if let Some(lookout) = lookout {
-            outcome.hints.extend(lookout.finish(id).await);
+        if let Some(recovery_watch) = recovery_watch {
+            outcome.hints.extend(recovery_watch.finish(id).await);
         }
         observer.forget(id);
         outcome
     }
 
     fn report(&self, outcome: Outcome) {
-        let (post, id) = (self.post, &self.id);
+        let (state, id) = (self.state, &self.id);
         match (outcome.verdict, outcome.exit) {
             (Verdict::Unchanged, _) => {}
             (Verdict::Superseded, Exit::Done) => {
-                post.observer.session.reporter.event(Some(id), Event::Step { message: outcome.message });
+                state.observer.session.reporter.event(Some(id), Event::Step { message: outcome.message });
             }
             (_, exit) => {
-                post.results.conclude(&Job::new(id.clone(), &post.orders.goal), id, outcome);
-                post.has_seen_an_update.set(true);
-                if post.is_once() && exit != Exit::Done {
-                    post.end_with(exit);
+                state.results.conclude(&Job::new(id.clone(), &state.settings.goal), id, outcome);
+                state.has_seen_an_update.set(true);
+                if state.is_once() && exit != Exit::Done {
+                    state.end_with(exit);
                 }
             }
         }

@@ -18,7 +18,7 @@ use crate::model::request::Request;
 use crate::model::stored::runs::Runs;
 
 #[derive(Clone)]
-pub struct Shelf {
+pub struct RunList {
     pool: PoolId,
     /// The name that a bare pool has had before, under which runs may still be kept.
     former: Option<PoolId>,
@@ -32,7 +32,7 @@ struct Stored {
     runs: Runs,
 }
 
-impl Shelf {
+impl RunList {
     pub fn of(view: &PoolView) -> Self {
         let predecessor = view.deployment.is_none().then(|| view.history().ok()?.predecessor).flatten();
         let former = predecessor.filter(|name| !view.snapshot.sets.contains_key(name));
@@ -45,7 +45,7 @@ impl Shelf {
         Self { pool: view.identity(), former: former.map(|name| view.id.renamed(&name)), owner }
     }
 
-    /// This shelf, for a pool that had the `earlier` one when the run began.
+    /// This list, for a pool that had the `earlier` one when the run began.
     pub fn after(self, earlier: &Self) -> Self {
         let former = if self.pool == earlier.pool { self.former } else { Some(earlier.pool.clone()) };
         Self { former, ..self }

@@ -16,7 +16,7 @@ use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::rules::DrainRules;
 
-pub struct Site<'a> {
+pub struct Context<'a> {
     pub rollout: &'a Rollout<'a>,
     pub rules: DrainRules,
     pub nodes: &'a Snapshot,
@@ -27,7 +27,7 @@ pub struct Site<'a> {
     pub room: Room,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Context<'a> {
     pub fn new(rollout: &'a Rollout<'a>, rules: DrainRules) -> Option<Self> {
         let (nodes, pods) = rollout.surroundings.nodes.current().zip(rollout.surroundings.pods.current())?;
         let ledger = rollout.ledger?;

@@ -16,9 +16,9 @@ use crate::plan::step::{Look, Step, Wait};
 
 const LOOKS_AT_ONCE: usize = 64;
 
-pub struct Workloads;
+pub struct MovedPods;
 
-impl Gate for Workloads {
+impl Gate for MovedPods {
     /// After a failure that the Pods had a part in, a new machine counts as proven only if they work on it. The stop
     /// removes the others, or they would go on attracting Pods.
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {

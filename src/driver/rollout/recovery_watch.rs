@@ -29,7 +29,7 @@ const WORKLOADS_NAMED: usize = 5;
 const EMPTY_CANARY: &str = "the canary carries no workload: under --no-drain nothing waits for Pods to run on it, so it \
     can pass on Nodes where none starts";
 
-pub struct Lookout {
+pub struct RecoveryWatch {
     state: Rc<State>,
     task: Task,
 }
@@ -51,7 +51,7 @@ fn nodes_of<'a>(machines: impl Iterator<Item = &'a Machine>) -> HashSet<String> 
     machines.filter(|machine| !machine.is_leaving()).filter_map(Machine::node).map(str::to_owned).collect()
 }
 
-impl Lookout {
+impl RecoveryWatch {
     /// Starts one, unless the rollout drains, replaces nothing, or does not know the cluster that its Nodes are in.
     pub fn start(observer: &Rc<Observer>, id: &PoolId, record: &Record) -> Option<Self> {
         if record.options.drains() || !observer.node_cluster.has_seen_nodes() {

@@ -18,7 +18,7 @@ use crate::model::values::selector::Selector;
 
 /// What the two kinds have in common.
 #[derive(Clone, Debug)]
-pub struct Workload {
+pub struct PoolObject {
     pub kind: Kind,
     pub json: Value,
     pub meta: Meta,
@@ -28,7 +28,7 @@ pub struct Workload {
     pub record: Option<Result<Record, Unreadable>>,
 }
 
-impl Workload {
+impl PoolObject {
     pub fn new(kind: Kind, mut json: Value) -> serde_json::Result<Self> {
         let meta = Meta::deserialize(&json["metadata"])?;
         if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -81,12 +81,12 @@ impl Workload {
 }
 
 #[derive(Clone, Debug)]
-pub struct Deployment(pub Workload);
+pub struct Deployment(pub PoolObject);
 
 impl Deref for Deployment {
-    type Target = Workload;
+    type Target = PoolObject;
 
-    fn deref(&self) -> &Workload {
+    fn deref(&self) -> &PoolObject {
         &self.0
     }
 }
@@ -143,12 +143,12 @@ impl<'a> StrategySpec<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Set(pub Workload);
+pub struct Set(pub PoolObject);
 
 impl Deref for Set {
-    type Target = Workload;
+    type Target = PoolObject;
 
-    fn deref(&self) -> &Workload {
+    fn deref(&self) -> &PoolObject {
         &self.0
     }
 }
