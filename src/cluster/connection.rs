@@ -22,8 +22,6 @@ pub const OUTAGE_LIMIT: Duration = Duration::from_secs(10 * 60);
 const SHORT_LIMIT: Duration = Duration::from_secs(60);
 /// A server that has never answered is more likely a wrong address than an outage.
 const FIRST_CONTACT_LIMIT: Duration = Duration::from_secs(1);
-/// The least time between two watches of a kind, so that a server which ends each at once is not hammered.
-const REWATCH_PAUSE: Duration = Duration::from_millis(250);
 const MOST_CONFLICTS: u32 = 100;
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(8);
@@ -123,6 +121,9 @@ impl Connection {
                     }
                 }
                 Err(error) if error.fault == Fault::Expired && after.is_some() => after = None,
+                Err(error) if error.fault == Fault::NotFound && scope.kind.is_mcms() => {
+                    return Err(ApiError { fault: Fault::NoSuchKind, ..error });
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -198,23 +199,6 @@ impl Backoff<'_> {
     pub async fn after_write(&mut self, error: ApiError) -> ApiResult<()> {
         self.conflicts += u32::from(error.is_stale());
         if error.is_stale() && self.conflicts <= MOST_CONFLICTS { Ok(()) } else { self.after(error).await }
-    }
-
-    /// Waits after a watch has ended in this way, or gives the error back. One that has brought events has worked.
-    pub async fn before_next_watch(
-        &mut self,
-        ended: ApiResult<()>,
-        started: Instant,
-        has_moved: bool,
-    ) -> ApiResult<()> {
-        if ended.is_ok() || has_moved {
-            self.reset();
-        }
-        if let Err(error) = ended {
-            return self.after_lapse(error).await;
-        }
-        tokio::time::sleep_until(started + REWATCH_PAUSE).await;
-        Ok(())
     }
 
     /// How long the series has lasted.

@@ -14,6 +14,8 @@ pub type ApiResult<T> = Result<T, ApiError>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     NotFound,
+    /// The server does not serve one of MCM's kinds at all.
+    NoSuchKind,
     /// The object exists already, or is not as the write's guard says.
     Conflict,
     /// The version to watch or page from is too old.
@@ -102,7 +104,7 @@ impl From<ApiError> for Problem {
             _ if error.is_missing_right() => problem
                 .hint("add an RBAC rule for that verb and resource; `mcmctl manifest rbac` prints the least rules"),
             Fault::Unreachable => problem.hint("check the server's address, and --context or --kubeconfig"),
-            Fault::NotFound if error.message.starts_with("cannot list machine") => problem
+            Fault::NoSuchKind => problem
                 .hint("this cluster lacks machine-controller-manager's CRDs; under Gardener they are in the seed"),
             _ => problem,
         }

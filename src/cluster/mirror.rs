@@ -4,16 +4,15 @@ use std::cell::{Cell, Ref, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use futures::StreamExt;
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
-use tokio::time::Instant;
 
 use super::boundary::{Change, Scope};
 use super::connection::Connection;
-use super::error::{ApiError, ApiResult, Fault, unreadable};
+use super::error::{ApiError, ApiResult, unreadable};
 use super::horizon::{Horizon, Source};
 use super::task::Task;
+use super::watch::{News, keep_watching};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::Meta;
 use crate::model::objects::object::Object;
@@ -101,7 +100,7 @@ impl Mirror {
         let watch = |(scope, position): (Scope, Source)| {
             let mirror = self.clone();
             Task::spawn(async move {
-                let error = mirror.keep_watching(&scope, position).await;
+                let error = mirror.watch(&scope, position).await;
                 mirror.lapses.borrow_mut().insert(scope.kind, Lapse::ForGood(error));
                 mirror.wake_all();
             })
@@ -309,48 +308,33 @@ impl Mirror {
         self.listeners.borrow().values().for_each(|listeners| listeners.send_replace(()));
     }
 
-    async fn keep_watching(&self, scope: &Scope, mut position: Source) -> ApiError {
-        let mut backoff = self.connection.backoff();
-        loop {
-            let (started, from) = (Instant::now(), position.version());
-            let result = match self.watch_once(scope, &mut position).await {
-                Err(error) if error.fault == Fault::Expired => {
-                    self.relist(scope).await.map(|listed| position.move_to(listed))
+    async fn watch(&self, scope: &Scope, mut position: Source) -> ApiError {
+        let (kind, version) = (scope.kind, position.version());
+        let hear = |news| match news {
+            News::Opened => {
+                if self.lapses.borrow_mut().remove(&kind).is_some() {
+                    self.wake_all();
                 }
-                other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
-            };
-            if result.is_err() {
-                self.lapses.borrow_mut().entry(scope.kind).or_insert(Lapse::Since(self.connection.now()));
             }
-            if let Err(error) = backoff.before_next_watch(result, started, position.version() != from).await {
-                return error;
+            News::Changed(change) => {
+                // With no selector to leave, the object has really been deleted.
+                if let Change::Deleted(object) = &change
+                    && scope.selector.is_empty()
+                {
+                    let Meta { uid, version, .. } = object.meta();
+                    self.snapshot.borrow_mut().departures.note_deleted_by(kind, uid, *version);
+                }
+                self.take(kind, change);
             }
-        }
-    }
-
-    async fn watch_once(&self, scope: &Scope, position: &mut Source) -> ApiResult<()> {
-        let mut changes = self.connection.cluster.watch(scope, position.version()).await?;
-        if self.lapses.borrow_mut().remove(&scope.kind).is_some() {
-            self.wake_all();
-        }
-
-        while let Some(change) = changes.next().await {
-            let change = change?;
-            let version = match &change {
-                Change::Updated(object) | Change::Deleted(object) => object.meta().version,
-                Change::Bookmark(bookmark) => *bookmark,
-            };
-            // With no selector to leave, the object has really been deleted.
-            if let Change::Deleted(object) = &change
-                && scope.selector.is_empty()
-            {
-                self.snapshot.borrow_mut().departures.note_deleted_by(scope.kind, &object.meta().uid, version);
+            News::Reached(version) => {
+                position.move_to(version);
+                self.sweep_departures();
             }
-            self.take(scope.kind, change);
-            position.move_to(version.max(position.version()));
-            self.sweep_departures();
-        }
-        Ok(())
+            News::Failed => {
+                self.lapses.borrow_mut().entry(kind).or_insert(Lapse::Since(self.connection.now()));
+            }
+        };
+        keep_watching(&self.connection, scope, version, async || self.relist(scope).await, hear).await
     }
 }
 

@@ -10,5 +10,6 @@ pub mod mirror;
 pub mod namespaces;
 pub mod out_of_reach;
 pub mod task;
+mod watch;
 
 pub use self::boundary::{Change, Changes, Cluster, Page, Scope};

@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use futures::StreamExt;
 use futures::future::select_all;
-use tokio::time::Instant;
 
 use super::boundary::{Change, Scope};
 use super::connection::Connection;
-use super::error::{ApiError, ApiResult, Fault};
+use super::error::{ApiError, ApiResult};
+use super::watch::{News, keep_watching};
 use crate::model::objects::kind::Kind;
 use crate::model::objects::object::Object;
 use crate::model::pool::id::Place;
@@ -46,7 +45,7 @@ impl Namespaces {
 
     /// Watches until a watch has failed for good.
     pub async fn follow(&self) -> ApiError {
-        let watches = self.listed.iter().map(|(scope, version)| Box::pin(self.keep_watching(scope, *version)));
+        let watches = self.listed.iter().map(|(scope, version)| Box::pin(self.watch(scope, *version)));
         select_all(watches).await.0
     }
 
@@ -106,36 +105,14 @@ impl Namespaces {
         Ok(version)
     }
 
-    async fn keep_watching(&self, scope: &Scope, mut version: u64) -> ApiError {
-        let mut backoff = self.connection.backoff();
-        loop {
-            let (started, from) = (Instant::now(), version);
-            let result = match self.watch_once(scope, &mut version).await {
-                Err(error) if error.fault == Fault::Expired => self.list(scope).await.map(|listed| version = listed),
-                other => other.map_err(|error| error.during(format_args!("watch {}", scope.kind.plural()))),
-            };
-            if let Err(error) = backoff.before_next_watch(result, started, version != from).await {
-                return error;
+    async fn watch(&self, scope: &Scope, version: u64) -> ApiError {
+        let hear = |news| match news {
+            News::Changed(Change::Updated(object)) => self.update(scope.kind, object),
+            News::Changed(Change::Deleted(object)) => {
+                self.edit(&object.meta().namespace, |snapshot| snapshot.remove(scope.kind, object.meta()));
             }
-        }
-    }
-
-    async fn watch_once(&self, scope: &Scope, version: &mut u64) -> ApiResult<()> {
-        let mut changes = self.connection.cluster.watch(scope, *version).await?;
-        while let Some(change) = changes.next().await {
-            let change = change?;
-            *version = (*version).max(match &change {
-                Change::Updated(object) | Change::Deleted(object) => object.meta().version,
-                Change::Bookmark(bookmark) => *bookmark,
-            });
-            match change {
-                Change::Updated(object) => self.update(scope.kind, object),
-                Change::Deleted(object) => {
-                    self.edit(&object.meta().namespace, |snapshot| snapshot.remove(scope.kind, object.meta()));
-                }
-                Change::Bookmark(_) => {}
-            }
-        }
-        Ok(())
+            _ => {}
+        };
+        keep_watching(&self.connection, scope, version, async || self.list(scope).await, hear).await
     }
 }

@@ -55,6 +55,10 @@ impl Kind {
         self.names().0
     }
 
+    pub fn is_mcms(self) -> bool {
+        self.group() == MCM
+    }
+
     pub const fn plural(self) -> &'static str {
         self.names().2
     }
