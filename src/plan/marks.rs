@@ -1,4 +1,4 @@
-//! The taint and the autoscaler annotations that a pool's Nodes carry during a rollout.
+//! Every patch to a Node: the taint and the autoscaler annotations of a rollout, and the cordon of a drain.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,7 @@ use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::node::Node;
+use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::request::Request;
@@ -60,4 +61,15 @@ fn patch(node: &Node, tainted: bool, shielded: bool) -> Option<Request> {
         patch["metadata"]["annotations"] = json!({keys::SHIELD: value, keys::SHIELD_BY_ROLLOUT: value});
     }
     (patch != json!({})).then(|| Request::merge_if_unchanged(Kind::Node, &node.meta, patch))
+}
+
+pub fn cordon(node: &Node, pool: &PoolId) -> Request {
+    let patch = json!({"metadata": {"annotations": {keys::CORDON: pool.to_string()}}, "spec": {"unschedulable": true}});
+    // A cordon that a person has set just now must not get our mark.
+    Request::merge_if_unchanged(Kind::Node, &node.meta, patch)
+}
+
+pub fn uncordon(node: &Node) -> Request {
+    let patch = json!({"metadata": {"annotations": {keys::CORDON: null}}, "spec": {"unschedulable": null}});
+    Request::merge(Kind::Node, &node.meta, patch)
 }

@@ -4,8 +4,8 @@ use super::job::Job;
 use crate::driver::inspect::watch;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::journal;
-use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
-use crate::model::event::{Event, Outcome, Verdict};
+use crate::driver::rollout::lease::{self, LeaseId, Standing, Vacancy};
+use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::check_expected_target;
@@ -13,34 +13,23 @@ use crate::plan::goal::Intent;
 use crate::plan::guard::turns::{self, Position};
 use crate::plan::guard::{marks, work};
 
-async fn standing_of_guard(observer: &Observer, job: &Job) -> Result<Standing, Problem> {
-    let session = &observer.session;
-    let standing = lease::judge(session, &LeaseId::to_guard(&job.id), lease::DURATION).await;
-    standing.map_err(|error| lease::explain(session, error))
-}
-
-fn releases_guarded_pool(observer: &Observer, job: &Job) -> bool {
-    matches!(job.goal.intent, Intent::Release { .. })
-        && observer.pools.view(&job.id, |view| view.is_guarded()) == Some(true)
-}
-
-/// A living guard would take the pool again at once.
-pub async fn refuse_release_of_guarded_pool(observer: &Observer, job: &Job) -> Result<(), Problem> {
-    if releases_guarded_pool(observer, job) {
-        standing_of_guard(observer, job).await?.unless_live(&LeaseId::to_guard(&job.id))?;
+/// The guard's Lease, if the job releases a guarded pool. A living guard would take the pool again at once.
+pub async fn vacancy_for_release(observer: &Observer, job: &Job) -> Result<Option<Vacancy>, Problem> {
+    let is_guarded = observer.pools.view(&job.id, |view| view.is_guarded()) == Some(true);
+    if !is_guarded || !matches!(job.goal.intent, Intent::Release { .. }) {
+        return Ok(None);
     }
-    Ok(())
+    lease::vacancy(&observer.session, &LeaseId::to_guard(&job.id), false).await.map(Some)
 }
 
 /// After a release, removes what a dead guard has left. Under the fence policy its mark keeps every update waiting.
-pub async fn clear_dead_guard(observer: &Observer, job: &Job, released: Outcome) -> Result<Outcome, Problem> {
-    let (session, lease_id) = (&observer.session, LeaseId::to_guard(&job.id));
-    if released.exit != Exit::Done || !releases_guarded_pool(observer, job) {
-        return Ok(released);
-    }
-    // A guard may have started since this one was found dead.
-    let left = lease::read(session, &lease_id).await?.filter(|seen| !seen.is_recent(session.control.now()));
-    let lease = Lease::acquire(session, &lease_id, &job.goal.run, left, false).await?;
+pub async fn clear_dead_guard(
+    observer: &Observer,
+    job: &Job,
+    vacancy: Vacancy,
+    released: Outcome,
+) -> Result<Outcome, Problem> {
+    let lease = vacancy.take(&observer.session, &job.goal.run).await?;
     let unmarked = observer.pools.write_until_settled(&job.id, marks::next_to_take_off).await;
     lease.release().await;
     unmarked?;
@@ -59,7 +48,8 @@ pub async fn is_left_to_guard(observer: &Observer, job: &Job) -> Result<bool, Pr
     let applies = |view: &PoolView| work::is_for_guard(&job.goal, view).then(|| check_expected_target(&job.goal, view));
     let Some(expectation) = observer.pools.view(&job.id, applies).flatten() else { return Ok(false) };
     expectation?;
-    Ok(matches!(standing_of_guard(observer, job).await?, Standing::Live(_)))
+    let standing = lease::judge(&observer.session, &LeaseId::to_guard(&job.id), lease::DURATION).await?;
+    Ok(matches!(standing, Standing::Live(_)))
 }
 
 pub async fn hand_back(observer: &Observer, job: &Job) -> Result<(), Problem> {
@@ -70,7 +60,7 @@ pub async fn hand_back(observer: &Observer, job: &Job) -> Result<(), Problem> {
     observer.pools.write_until_settled(&job.id, hand_back).await?;
     let message = "its guard goes on with the rollout; stopping this command does not stop that".to_owned();
     journal::note_hand_back(observer, &job.id, &job.goal).await;
-    observer.session.reporter.event(Some(&job.id), Event::Step { message });
+    observer.session.say(Some(&job.id), message);
     Ok(())
 }
 

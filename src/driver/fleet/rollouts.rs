@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use tokio::sync::watch;
 
 use futures::{StreamExt, stream};
+use tokio::sync::watch;
 
 use super::guarded;
 use super::job::{Job, Order};
@@ -12,14 +12,14 @@ use super::results::{PoolResult, Results};
 use super::validation::Ready;
 use crate::driver::observer::Observer;
 use crate::driver::preview::Previews;
-use crate::driver::rollout::lease::{Lease, LeaseId, SeenLease};
-use crate::driver::rollout::recovery_watch::RecoveryWatch;
+use crate::driver::rollout::lease::Vacancy;
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Outcome, Report, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::Admission;
 use crate::plan::gardener::surge;
+use crate::plan::gates;
 
 pub struct Rollouts<'a> {
     pub observer: &'a Rc<Observer>,
@@ -115,7 +115,9 @@ impl Rollouts<'_> {
             return None;
         }
         let result = match ready {
-            Ok(Ready::Admitted { admission, abandoned_lease }) => self.run_one(job, admission, abandoned_lease).await,
+            Ok(Ready::Admitted { admission, vacancy, of_dead_guard }) => {
+                self.run_one(job, admission, vacancy, of_dead_guard).await
+            }
             Ok(Ready::LeftToGuard) if self.order.dry_run => {
                 let outcome = Outcome::ok(Verdict::Unchanged, format!("the guard of {} would go on", job.id));
                 Ok(self.results.conclude(job, &job.id, outcome))
@@ -132,55 +134,43 @@ impl Rollouts<'_> {
         &self,
         job: &Job,
         admission: Admission,
-        abandoned_lease: Option<SeenLease>,
+        vacancy: Vacancy,
+        of_dead_guard: Option<Box<Vacancy>>,
     ) -> Result<PoolResult, Problem> {
-        let observer = self.observer;
-        match admission {
+        let (observer, session) = (self.observer, &self.observer.session);
+        let take = async |vacancy: Vacancy| {
+            tokio::select! {
+                biased;
+                lease = vacancy.take(session, &job.goal.run) => lease,
+                signal = session.signals.wait() => Err(Problem::interrupted(signal)),
+            }
+        };
+        let (mut outcome, final_id) = match admission {
             Admission::Settled(outcome) => {
                 // A run that was killed after its last write to the pool has left its Lease behind.
-                if abandoned_lease.is_some() {
-                    self.acquire_lease(job, abandoned_lease).await?.release().await;
+                if vacancy.left.is_some() {
+                    take(vacancy).await?.release().await;
                 }
-                self.conclude(job, &job.id, outcome).await
+                (outcome, job.id.clone())
             }
             Admission::Hold(record) if self.order.dry_run => {
                 let report = self.previews.run(observer, &job.id, &job.goal, &record).await?;
                 let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
-                Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit))
+                return Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit));
             }
             Admission::Hold(record) => {
-                observer.follow(observer.marks_nodes.get() || record.options.drains() && job.goal.intent.rolls());
-                let lease = self.acquire_lease(job, abandoned_lease).await?;
-                let check = self.order.check.as_deref();
-                let runner = Runner::new(observer, &job.id, &job.goal, check, Some(lease.state.clone()));
-                let recovery_watch =
-                    job.goal.intent.rolls().then(|| RecoveryWatch::start(observer, &job.id, &record)).flatten();
-                let (mut outcome, final_id) = runner.run().await;
+                let needs_pods = job.goal.intent.rolls() && gates::needs(&record.options).any(|needs| needs.pods);
+                observer.follow(observer.marks_nodes.get() || needs_pods);
+                let lease = take(vacancy).await?;
+                let runner = Runner::new(observer, &job.id, &job.goal, Some(lease.state.clone()));
+                let ended = runner.run_and_watch_recovery(Some(&*record).filter(|_| job.goal.intent.rolls())).await;
                 lease.release().await;
-                if let Some(recovery_watch) = recovery_watch {
-                    outcome.hints.extend(recovery_watch.finish(&final_id).await);
-                }
-                observer.forget(&job.id);
-                observer.forget(&final_id);
-                self.conclude(job, &final_id, outcome).await
+                ended
             }
+        };
+        if let Some(vacancy) = of_dead_guard.filter(|_| !self.order.dry_run && outcome.exit == Exit::Done) {
+            outcome = guarded::clear_dead_guard(observer, job, *vacancy, outcome).await?;
         }
-    }
-
-    async fn conclude(&self, job: &Job, id: &PoolId, mut outcome: Outcome) -> Result<PoolResult, Problem> {
-        if !self.order.dry_run {
-            outcome = guarded::clear_dead_guard(self.observer, job, outcome).await?;
-        }
-        Ok(self.results.conclude(job, id, outcome))
-    }
-
-    async fn acquire_lease(&self, job: &Job, replaces: Option<SeenLease>) -> Result<Lease, Problem> {
-        let Observer { session, pools, .. } = &**self.observer;
-        let identity = LeaseId::to_drive(&job.identity(pools));
-        tokio::select! {
-            biased;
-            lease = Lease::acquire(session, &identity, &job.goal.run, replaces, job.goal.take_over) => lease,
-            signal = session.signals.wait() => Err(Problem::interrupted(signal)),
-        }
+        Ok(self.results.conclude(job, &final_id, outcome))
     }
 }

@@ -5,7 +5,7 @@ use futures::future::join_all;
 use super::job::{Candidate, Job, Order};
 use super::{guarded, preflight};
 use crate::driver::observer::Observer;
-use crate::driver::rollout::lease::{LeaseId, SeenLease, Standing};
+use crate::driver::rollout::lease::{LeaseId, Standing, Vacancy};
 use crate::driver::rollout::{cluster_events, rival};
 use crate::manifest::Manifest;
 use crate::model::event::{Outcome, Verdict};
@@ -17,8 +17,9 @@ use crate::plan::goal::Intent;
 pub enum Ready {
     Admitted {
         admission: Admission,
-        /// A Lease that is in the way, and may be replaced.
-        abandoned_lease: Option<SeenLease>,
+        vacancy: Vacancy,
+        /// The Lease of a dead guard, whose mark a `release` removes.
+        of_dead_guard: Option<Box<Vacancy>>,
     },
     /// The pool's guard is alive, and is to go on with the rollout.
     LeftToGuard,
@@ -52,20 +53,21 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     let Observer { session, pools, .. } = observer;
     let gone = || Problem::deleted(&job.id);
     pools.view(&job.id, check_stored_data).ok_or_else(gone)??;
-    guarded::refuse_release_of_guarded_pool(observer, job).await?;
+    let of_dead_guard = guarded::vacancy_for_release(observer, job).await?.map(Box::new);
     if guarded::is_left_to_guard(observer, job).await? {
         return Ok(Ready::LeftToGuard);
     }
-    let standing = match dry_run {
-        true => Standing::Free,
-        false => rival::standing(observer, &job.id, &job.identity(pools), &job.goal).await?,
-    };
-    let abandoned_lease = match standing {
-        Standing::Live(seen) if job.pauses_only_if_abandoned() => {
+    let identity = job.identity(pools);
+    let unseen = Vacancy::unseen(&LeaseId::to_drive(&identity));
+    let standing = if dry_run { None } else { Some(rival::standing(observer, &job.id, &identity, &job.goal).await?) };
+    let vacancy = match standing {
+        None => unseen,
+        Some(Standing::Vacant(vacancy)) => vacancy,
+        Some(Standing::Live(seen)) if job.pauses_only_if_abandoned() => {
             let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
-            return Ok(Ready::Admitted { admission: Admission::Settled(outcome), abandoned_lease: None });
+            return Ok(Ready::Admitted { admission: Admission::Settled(outcome), vacancy: unseen, of_dead_guard });
         }
-        standing => standing.unless_live(&LeaseId::to_drive(&job.id))?,
+        Some(Standing::Live(seen)) => return Err(seen.busy(&LeaseId::to_drive(&job.id))),
     };
     let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
     if let (Intent::Rollback(number), false) = (&job.goal.intent, dry_run) {
@@ -74,5 +76,5 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
         session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
     }
-    Ok(Ready::Admitted { admission: admission?, abandoned_lease })
+    Ok(Ready::Admitted { admission: admission?, vacancy, of_dead_guard })
 }

@@ -18,7 +18,6 @@ use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::session::Session;
-use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem, list_some};
 use crate::plan::guard::marks;
@@ -35,7 +34,7 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
     let state = GuardState::new(&observer, settings);
     let first_pools = setup::check(&state).await?;
     if settings.dry_run {
-        say(session, format!("would be guarding {} (dry run)", names(&first_pools)));
+        session.say(None, format!("would be guarding {} (dry run)", names(&first_pools)));
         return Ok(Exit::Done);
     }
 
@@ -49,7 +48,7 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
         session.control.outlast_refusals();
     }
     if pool_guards.is_empty() && state.ending().is_none() {
-        say(session, "guarding no pool yet, since none matches".to_owned());
+        session.say(None, "guarding no pool yet, since none matches".to_owned());
     }
 
     let result = tokio::select! {
@@ -58,8 +57,8 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
         never = keep_looking(&state) => match never {},
     };
     if state.leaves_its_marks() && !state.wanted.borrow().is_empty() {
-        say(
-            session,
+        session.say(
+            None,
             "the pools stay marked, so their updates wait for the next guard; `mcmctl release --all` ends that"
                 .to_owned(),
         );
@@ -67,26 +66,15 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
     result
 }
 
-fn say(session: &Session, message: String) {
-    session.reporter.event(None, Event::Step { message });
-}
-
 fn names(pools: &[PoolId]) -> String {
-    let names: Vec<String> = pools.iter().map(PoolId::to_string).collect();
-    if names.is_empty() { "no pool".to_owned() } else { list_some(names.iter().map(String::as_str), NAMES_SHOWN) }
+    if pools.is_empty() { "no pool".to_owned() } else { list_some(pools, NAMES_SHOWN) }
 }
 
 /// Takes the guard's Lease of every pool and marks them, or else leaves them all as they were.
 async fn take_on<'a>(state: &'a GuardState<'a>, pools: Vec<PoolId>) -> Result<Vec<PoolGuard<'a>>, Problem> {
     let (session, take_over) = (&state.observer.session, state.settings.goal.take_over);
     let acquire = async |id: &PoolId| {
-        let id = LeaseId::to_guard(id);
-        let explain = |error| lease::explain(session, error);
-        let replaces = match take_over {
-            true => lease::read(session, &id).await.map_err(explain)?,
-            false => lease::judge(session, &id, lease::DURATION).await.map_err(explain)?.unless_live(&id)?,
-        };
-        Lease::acquire(session, &id, &session.run_ids.issue(), replaces, take_over).await
+        lease::vacancy(session, &LeaseId::to_guard(id), take_over).await?.take(session, &session.run_ids.issue()).await
     };
     let Some(acquired) = state.unless_ending(join_all(pools.iter().map(acquire))).await else { return Ok(Vec::new()) };
     if let Some(problem) = acquired.iter().find_map(|lease| lease.as_ref().err().cloned()) {
@@ -97,7 +85,7 @@ async fn take_on<'a>(state: &'a GuardState<'a>, pools: Vec<PoolId>) -> Result<Ve
     let mark = |id| state.observer.pools.write_until_settled(id, marks::next_to_put_on);
     let marked = state.unless_ending(join_all(pools.iter().map(mark))).await;
     if marked.is_some_and(|marked| marked.iter().all(Result::is_ok)) && !pools.is_empty() {
-        say(session, format!("guarding {}", names(&pools)));
+        session.say(None, format!("guarding {}", names(&pools)));
     }
     let pool_guard = |(id, lease)| PoolGuard { state, id, lease };
     Ok(pools.into_iter().zip(acquired.into_iter().flatten()).map(pool_guard).collect())

@@ -7,10 +7,9 @@ use tokio::time::{sleep, timeout};
 use super::queue::Ticket;
 use super::state::{GuardState, ROUND};
 use crate::driver::fleet::Job;
-use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
-use crate::driver::rollout::recovery_watch::RecoveryWatch;
+use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::rollout::runner::Runner;
-use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
@@ -116,12 +115,8 @@ impl PoolGuard<'_> {
     /// The Lease to drive the pool with, or `None` while another run has it.
     async fn acquire_lease(&self) -> Result<Option<Lease>, Problem> {
         let (session, id) = (&self.state.observer.session, LeaseId::to_drive(&self.id));
-        let abandoned = match lease::judge(session, &id, lease::DURATION).await? {
-            Standing::Free => None,
-            Standing::Abandoned(seen) => Some(seen),
-            Standing::Live(_) => return Ok(None),
-        };
-        match Lease::acquire(session, &id, &session.run_ids.issue(), abandoned, false).await {
+        let vacancy = lease::vacancy(session, &id, false);
+        match async { vacancy.await?.take(session, &session.run_ids.issue()).await }.await {
             Err(problem) if problem.exit == Exit::Busy => Ok(None),
             other => other.map(Some),
         }
@@ -140,16 +135,12 @@ impl PoolGuard<'_> {
                 memory.awaits_turn = ticket.take_turn(view);
             }
         };
-        let recovery_watch = match self.view(|view| admit(&goal, view, observer.session.control.now())) {
-            Some(Ok(Admission::Hold(record))) => RecoveryWatch::start(observer, id, &record),
+        let record = match self.view(|view| admit(&goal, view, observer.session.control.now())) {
+            Some(Ok(Admission::Hold(record))) => Some(record),
             _ => None,
         };
-        let runner = Runner::new(observer, id, &goal, state.settings.check.as_deref(), Some(lease.state.clone()));
-        let (mut outcome, _) = runner.taking_turns(&take_turn).run().await;
-        if let Some(recovery_watch) = recovery_watch {
-            outcome.hints.extend(recovery_watch.finish(id).await);
-        }
-        observer.forget(id);
+        let runner = Runner::new(observer, id, &goal, Some(lease.state.clone())).taking_turns(&take_turn);
+        let (outcome, _) = runner.run_and_watch_recovery(record.as_deref()).await;
         outcome
     }
 
@@ -158,7 +149,7 @@ impl PoolGuard<'_> {
         match (outcome.verdict, outcome.exit) {
             (Verdict::Unchanged, _) => {}
             (Verdict::Superseded, Exit::Done) => {
-                state.observer.session.reporter.event(Some(id), Event::Step { message: outcome.message });
+                state.observer.session.say(Some(id), outcome.message);
             }
             (_, exit) => {
                 state.results.conclude(&Job::new(id.clone(), &state.settings.goal), id, outcome);

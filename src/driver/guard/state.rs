@@ -32,7 +32,7 @@ pub enum Choice {
 pub struct GuardSettings {
     pub pools: Choice,
     pub goal: Goal,
-    pub check: Option<String>,
+
     pub parallel: usize,
     pub dry_run: bool,
 }

@@ -7,23 +7,16 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::cluster_events;
 use super::lease::LeaseState;
-use super::{cluster_events, marking};
-use crate::cluster::Scope;
-use crate::cluster::error::{ApiError, Fault};
-use crate::cluster::mirror::Mirror;
+use super::node_writer::{NodeWriter, Pass};
 use crate::cluster::task::Task;
 use crate::driver::observer::Observer;
-use crate::model::event::Scaled;
-use crate::model::objects::kind::Kind;
+use crate::model::event::{Event, Scaled};
 use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
-use crate::model::request::Request;
-use crate::plan::marks;
 use crate::plan::status::{self, Stage};
 use crate::plan::step::Closing;
 
-const MARKS_A_PASS: usize = 256;
 /// The longest pause between two tries of marks that keep failing.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Any Node's change wakes the writers of all pools, so each waits this much longer for every other pool in progress.
@@ -47,12 +40,11 @@ struct Shared {
     stage: Cell<Stage>,
     scaled: RefCell<Vec<Scaled>>,
     stop: watch::Sender<bool>,
-    /// A patch may have landed that the Nodes' snapshot does not show.
-    doubt: Cell<bool>,
+    nodes: Rc<NodeWriter>,
 }
 
 impl BackgroundWriter {
-    pub fn new(observer: &Rc<Observer>, lease_state: &Rc<LeaseState>, id: &PoolId) -> Self {
+    pub fn new(observer: &Rc<Observer>, lease_state: &Rc<LeaseState>, nodes: &Rc<NodeWriter>, id: &PoolId) -> Self {
         observer.pools_in_progress.update(|count| count + 1);
         let shared = Shared {
             observer: observer.clone(),
@@ -62,7 +54,7 @@ impl BackgroundWriter {
             stage: Cell::new(Stage::Rolling),
             scaled: RefCell::default(),
             stop: watch::Sender::default(),
-            doubt: Cell::new(false),
+            nodes: nodes.clone(),
         };
         Self { shared: Rc::new(shared), work: None }
     }
@@ -71,7 +63,15 @@ impl BackgroundWriter {
         self.shared.id.replace(id.clone());
     }
 
-    pub fn start(&mut self, created: bool) {
+    pub fn hear(&mut self, event: &Event) {
+        match event {
+            Event::Start { created, .. } => self.start(*created),
+            Event::Scale(step) => self.scaled(step),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, created: bool) {
         self.shared.stage.set(Stage::Started { created });
         if self.work.is_none() {
             self.shared.stop.send_replace(false);
@@ -83,7 +83,7 @@ impl BackgroundWriter {
     }
 
     /// Notes a step for the next Event. Steps of one set in one direction share an Event.
-    pub fn scaled(&self, step: &Scaled) {
+    fn scaled(&self, step: &Scaled) {
         let mut pending = self.shared.scaled.borrow_mut();
         let same_way = |earlier: &&mut Scaled| {
             earlier.machine_set == step.machine_set && (earlier.to > earlier.from) == (step.to > step.from)
@@ -103,10 +103,10 @@ impl BackgroundWriter {
         if let Some(mut work) = self.work.take()
             && timeout(limit, work.join()).await.is_err()
         {
-            shared.doubt.set(true);
+            shared.nodes.doubt.set(true);
         }
         if !pausing {
-            shared.unmark().await;
+            shared.nodes.unmark(&shared.id()).await;
         }
         shared.stage.set(Stage::Closing(closing));
         timeout(limit, async { tokio::join!(shared.write_status(), shared.write_events()) }).await.ok();
@@ -115,7 +115,7 @@ impl BackgroundWriter {
     /// Takes the marks off at a stop, which after a signal has only a moment for it.
     pub async fn unmark_briefly(&self) {
         let is_signalled = self.shared.observer.session.signals.first().is_some();
-        timeout(if is_signalled { HURRY } else { LEISURE }, self.shared.unmark()).await.ok();
+        timeout(if is_signalled { HURRY } else { LEISURE }, self.shared.nodes.unmark(&self.shared.id())).await.ok();
     }
 }
 
@@ -128,11 +128,6 @@ impl Drop for BackgroundWriter {
 impl Shared {
     fn id(&self) -> PoolId {
         self.id.borrow().clone()
-    }
-
-    fn nodes(&self) -> Option<&Mirror> {
-        let cluster = &self.observer.node_cluster;
-        cluster.has_seen_nodes().then_some(&cluster.mirror)
     }
 
     /// A pause that grows with the pool and with the number of pools, so that the writers' share of the work does not.
@@ -152,25 +147,27 @@ impl Shared {
     }
 
     async fn keep_marks(&self) {
-        let Some(nodes) = self.nodes() else { return };
+        let cluster = &self.observer.node_cluster;
         let (mut pool_changes, mut node_changes) =
-            (self.observer.pools.subscribe(Some(&self.label)), nodes.subscribe(None));
+            (self.observer.pools.subscribe(Some(&self.label)), cluster.mirror.subscribe(None));
         let mut pause_after_failure = Duration::ZERO;
-        while self.observer.marks_nodes.get() {
-            let wanted = |view: &PoolView| marks::during(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
-            let requests: Vec<Request> = self.observer.pools.view(&self.id(), wanted).unwrap_or_default();
-            let landed = self.lease_state.is_valid() && self.mark(&requests, true).await.is_none();
-            pause_after_failure = match landed {
+        let has_nodes = cluster.has_seen_nodes();
+        while has_nodes && self.observer.marks_nodes.get() {
+            let pass = match self.lease_state.is_valid() {
+                true => self.nodes.mark(&self.id(), || !*self.stop.borrow()).await,
+                false => Pass::Failed,
+            };
+            pause_after_failure = match pass != Pass::Failed {
                 true => Duration::ZERO,
                 false => (2 * pause_after_failure).clamp(Duration::from_secs(1), LONGEST_PAUSE),
             };
             let rest = async {
-                if !landed || requests.len() < MARKS_A_PASS {
+                if pass != Pass::MoreToDo {
                     sleep(self.pause(Duration::from_millis(100), Duration::from_micros(500))).await;
                 }
-                if !landed {
+                if pass == Pass::Failed {
                     sleep(pause_after_failure).await;
-                } else if requests.is_empty() {
+                } else if pass == Pass::NothingToDo {
                     let any_node = async {
                         sleep(NODE_DELAY * self.observer.pools_in_progress.get().saturating_sub(1)).await;
                         node_changes.changed().await
@@ -180,45 +177,6 @@ impl Shared {
             };
             if !self.unless_stopped(rest).await {
                 return;
-            }
-        }
-    }
-
-    /// Sends the patches, and returns an error if any has yet to land.
-    async fn mark(&self, requests: &[Request], stoppable: bool) -> Option<ApiError> {
-        let is_wanted = || !(stoppable && *self.stop.borrow());
-        let error = marking::send_while(&self.observer, &self.label, requests, is_wanted).await?;
-        self.doubt.update(|doubt| doubt || error.may_pass());
-        if error.fault == Fault::Forbidden && self.observer.marks_nodes.replace(false) {
-            self.observer.session.warn(Some(&self.label), format!("going on without Node marks: {error}"));
-        }
-        Some(error)
-    }
-
-    async fn unmark(&self) {
-        let Some(nodes) = self.nodes() else { return };
-        let mut backoff = nodes.connection.backoff();
-        // A Node that has refused a mark may still have one from before.
-        nodes.try_all_marks_again();
-        while self.observer.marks_nodes.get() {
-            let listed =
-                if self.doubt.take() { nodes.relist(&Scope::all(Kind::Node, "")).await.map(drop) } else { Ok(()) };
-            let left = |view: &PoolView| marks::undone(view, &nodes.snapshot()).take(MARKS_A_PASS).collect();
-            let requests: Vec<Request> = self.observer.pools.view(&self.id(), left).unwrap_or_default();
-            let result = match listed {
-                Ok(()) if requests.is_empty() => return,
-                Ok(()) => match self.mark(&requests, false).await {
-                    Some(error) => backoff.after_write(error).await,
-                    None => {
-                        backoff.reset();
-                        Ok(())
-                    }
-                },
-                failed => failed,
-            };
-            if let Err(error) = result {
-                let message = format!("some Nodes keep the rollout's marks: {error}");
-                return self.observer.session.warn(Some(&self.label), message);
             }
         }
     }

@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::cluster::connection::Connection;
 use crate::cluster::error::{ApiError, ApiResult, Fault};
 use crate::cluster::task::Task;
-use crate::driver::prerequisites::rights::Right;
 use crate::driver::session::Session;
 use crate::driver::user;
 use crate::model::objects::kind::Kind;
@@ -21,6 +20,7 @@ use crate::model::objects::template::{hashed_name, stable_hash};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
+use crate::model::right::Right;
 use crate::model::values::time::Time;
 
 /// A Lease that has not changed for this long is abandoned.
@@ -105,11 +105,18 @@ impl SeenLease {
     }
 }
 
-/// Whether another run has the Lease, and whether that run is alive.
+/// Whether a run that is alive has the Lease.
 pub enum Standing {
-    Free,
-    Abandoned(SeenLease),
+    Vacant(Vacancy),
     Live(SeenLease),
+}
+
+/// A Lease that has been found free to take. There is no other way to take one.
+pub struct Vacancy {
+    id: LeaseId,
+    /// What a dead run has left, or the Lease of a run that is to be taken over.
+    pub left: Option<SeenLease>,
+    takes_over: bool,
 }
 
 pub async fn read(session: &Session, id: &LeaseId) -> ApiResult<Option<SeenLease>> {
@@ -123,7 +130,7 @@ pub fn abandoned(pool: &PoolId, message: String) -> Problem {
 }
 
 /// Names the RBAC rule if that is what is missing.
-pub fn explain(session: &Session, error: ApiError) -> Problem {
+pub(super) fn explain(session: &Session, error: ApiError) -> Problem {
     match error.fault {
         Fault::Forbidden => Problem::new(error.message).hint(Right::LEASES.rule(&session.namespace)),
         _ => error.into(),
@@ -131,29 +138,31 @@ pub fn explain(session: &Session, error: ApiError) -> Problem {
 }
 
 /// Watches the Lease until it is renewed, or has stood still for `patience`. No two clocks are compared.
-pub async fn judge(session: &Session, id: &LeaseId, patience: Duration) -> ApiResult<Standing> {
-    let Some(first) = read(session, id).await? else { return Ok(Standing::Free) };
+pub async fn judge(session: &Session, id: &LeaseId, patience: Duration) -> Result<Standing, Problem> {
+    let read = async || read(session, id).await.map_err(|error| explain(session, error));
+    let vacant = |left| Ok(Standing::Vacant(Vacancy { left, ..Vacancy::unseen(id) }));
+    let Some(first) = read().await? else { return vacant(None) };
     let since = Instant::now();
     loop {
         sleep(LOOK_EVERY).await;
         let asked = Instant::now();
-        match read(session, id).await? {
-            None => return Ok(Standing::Free),
+        match read().await? {
             Some(seen) if seen.meta.version != first.meta.version => return Ok(Standing::Live(seen)),
-            Some(seen) if asked >= since + patience => return Ok(Standing::Abandoned(seen)),
-            Some(_) => {}
+            Some(_) if asked < since + patience => {}
+            left => return vacant(left),
         }
     }
 }
 
-impl Standing {
-    /// The Lease that has to be replaced in order to acquire it, or the refusal if its holder is alive.
-    pub fn unless_live(self, id: &LeaseId) -> Result<Option<SeenLease>, Problem> {
-        match self {
-            Self::Free => Ok(None),
-            Self::Abandoned(seen) => Ok(Some(seen)),
-            Self::Live(seen) => Err(seen.busy(id)),
-        }
+/// Refuses a Lease whose holder is alive, unless it is to be taken over.
+pub async fn vacancy(session: &Session, id: &LeaseId, takes_over: bool) -> Result<Vacancy, Problem> {
+    if takes_over {
+        let left = read(session, id).await.map_err(|error| explain(session, error))?;
+        return Ok(Vacancy { id: id.clone(), left, takes_over });
+    }
+    match judge(session, id, DURATION).await? {
+        Standing::Vacant(vacancy) => Ok(vacancy),
+        Standing::Live(seen) => Err(seen.busy(id)),
     }
 }
 
@@ -179,34 +188,34 @@ pub struct LeaseState {
     pub changed: Notify,
 }
 
-impl Lease {
-    /// `replaces` is a Lease that was judged abandoned. With `take_over` any is replaced.
-    pub async fn acquire(
-        session: &Session,
-        id: &LeaseId,
-        run: &str,
-        replaces: Option<SeenLease>,
-        take_over: bool,
-    ) -> Result<Self, Problem> {
+impl Vacancy {
+    /// Taking it fails if anyone has the Lease after all.
+    pub fn unseen(id: &LeaseId) -> Self {
+        Self { id: id.clone(), left: None, takes_over: false }
+    }
+
+    pub async fn take(self, session: &Session, run: &str) -> Result<Lease, Problem> {
         let state = Rc::new(LeaseState {
             session: session.clone(),
-            id: id.clone(),
+            id: self.id,
             holder: user::holder(run),
-            replaced: Cell::new(replaces.clone()),
-            meta: RefCell::new(replaces.map(|seen| seen.meta)),
+            replaced: Cell::new(self.left.clone()),
+            meta: RefCell::new(self.left.map(|seen| seen.meta)),
             renewed: Cell::new((Instant::now(), SystemTime::now())),
             lapses: Cell::new(0),
             lost: RefCell::default(),
             changed: Notify::new(),
         });
         let mut backoff = session.control.backoff();
-        while let Some(error) = state.claim(take_over).await? {
+        while let Some(error) = state.claim(self.takes_over).await? {
             backoff.after_write(error).await.map_err(|error| explain(session, error))?;
         }
         let renewal = Task::spawn(state.clone().keep_renewing());
-        Ok(Self { state, renewal })
+        Ok(Lease { state, renewal })
     }
+}
 
+impl Lease {
     /// Deletes the Lease, so that the next run need not wait. If that fails it expires by itself.
     pub async fn release(self) {
         let Self { state, renewal } = self;

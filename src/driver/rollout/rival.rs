@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease::{self, LeaseId, Standing};
+use super::lease::{self, LeaseId, Standing, Vacancy};
 use crate::cluster::error::ApiResult;
 use crate::driver::observer::Observer;
-use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::Problem;
@@ -22,22 +21,21 @@ const PAUSE_LIMIT: Duration = Duration::from_secs(30);
 pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal: &Goal) -> Result<Standing, Problem> {
     let Observer { session, pools, .. } = observer;
     let identity = &LeaseId::to_drive(identity);
-    let explain = |error| lease::explain(session, error);
-    let seen = match lease::read(session, identity).await.map_err(explain)? {
-        Some(seen) if goal.take_over => return Ok(Standing::Abandoned(seen)),
-        seen => seen,
-    };
+    if goal.take_over {
+        return lease::vacancy(session, identity, true).await.map(Standing::Vacant);
+    }
+    let seen = lease::read(session, identity).await.map_err(|error| lease::explain(session, error))?;
     let (pausing, began) = (matches!(goal.intent, Intent::Pause { stale: false }), Instant::now());
     if pausing {
         session.user.ask(&session.control).await;
         ask_for_pause(observer, id, goal).await?;
     }
-    let Some(seen) = seen else { return Ok(Standing::Free) };
+    let Some(seen) = seen else { return Ok(Standing::Vacant(Vacancy::unseen(identity))) };
     let seconds = lease::DURATION.as_secs();
     let message = format!("{} holds the Lease; watching it for up to {seconds}s to see if it is alive", seen.holder);
-    session.reporter.event(Some(id), Event::Step { message });
+    session.say(Some(id), message);
     loop {
-        let standing = lease::judge(session, identity, lease::DURATION).await.map_err(explain)?;
+        let standing = lease::judge(session, identity, lease::DURATION).await?;
         pools.refresh(id).await?;
         if !pausing || !matches!(standing, Standing::Live(_)) || began.elapsed() >= PAUSE_LIMIT {
             return Ok(standing);

@@ -10,14 +10,14 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::background::BackgroundWriter;
 use super::checks::Checks;
 use super::decision_log::DecisionLog;
+use super::evictions;
 use super::journal::Journal;
 use super::lease::LeaseState;
+use super::node_writer::NodeWriter;
 use super::pace::Pace;
+use super::recovery_watch::RecoveryWatch;
 use super::writer::Writer;
-use super::{cluster_events, evictions, marking};
 use crate::cluster::error::{ApiError, ApiResult};
-use crate::cluster::mirror::Mirror;
-use crate::cluster::task::Task;
 use crate::driver::check::Checked;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Verdict};
@@ -27,10 +27,9 @@ use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::stored::record::Record;
-use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
 use crate::plan::run::memory::Memory;
-use crate::plan::step::Action;
+use crate::plan::step::{Action, Wait};
 use crate::plan::{Next, figures, plan};
 
 /// After a signal: how long the request in flight may still take, and how long the whole stop.
@@ -65,29 +64,26 @@ pub struct Runner<'a> {
     /// A change to a Pod brings no new plan before this.
     rests_until: Instant,
     writer: Writer<'a>,
+    nodes: Rc<NodeWriter>,
     /// How many lapses of the Lease have been dealt with.
     lapses: u32,
     /// A request was abandoned in flight, so the pool has to be read again.
     in_doubt: bool,
-    rollback_event: Option<Task>,
+
     heartbeat: Instant,
     pace: Option<Pace>,
     take_turn: Option<TakeTurn<'a>>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
-        observer: &'a Rc<Observer>,
-        id: &PoolId,
-        goal: &'a Goal,
-        check: Option<&'a str>,
-        lease_state: Option<Rc<LeaseState>>,
-    ) -> Self {
+    pub fn new(observer: &'a Rc<Observer>, id: &PoolId, goal: &'a Goal, lease_state: Option<Rc<LeaseState>>) -> Self {
+        let nodes = NodeWriter::new(observer, id);
         Self {
             observer,
             goal,
-            checks: Checks::new(&observer.session, check),
-            background: lease_state.as_ref().map(|state| BackgroundWriter::new(observer, state, id)),
+            checks: Checks::new(&observer.session, goal),
+            background: lease_state.as_ref().map(|state| BackgroundWriter::new(observer, state, &nodes, id)),
+            nodes,
             journal: lease_state.as_ref().and_then(|state| Journal::new(observer, state, id, goal)),
             lapses: lease_state.as_ref().map_or(0, |state| state.lapses()),
             lease_state,
@@ -100,7 +96,7 @@ impl<'a> Runner<'a> {
             writer: Writer::new(&observer.pools),
             rests_until: Instant::now(),
             in_doubt: false,
-            rollback_event: None,
+
             heartbeat: Instant::now(),
             pace: None,
             take_turn: None,
@@ -109,6 +105,19 @@ impl<'a> Runner<'a> {
 
     pub fn taking_turns(self, take_turn: TakeTurn<'a>) -> Self {
         Self { take_turn: Some(take_turn), ..self }
+    }
+
+    /// The same as [`Self::run`], with a watch on the workloads beside it if the record says `--no-drain`.
+    pub async fn run_and_watch_recovery(self, record: Option<&Record>) -> (Outcome, PoolId) {
+        let (observer, first_id) = (self.observer, self.id.clone());
+        let watch = record.and_then(|record| RecoveryWatch::start(observer, &first_id, record));
+        let (mut outcome, final_id) = self.run().await;
+        if let Some(watch) = watch {
+            outcome.hints.extend(watch.finish(&final_id).await);
+        }
+        observer.forget(&first_id);
+        observer.forget(&final_id);
+        (outcome, final_id)
     }
 
     /// Drives the pool until the run ends. Returns how it did, and the name that the pool has then.
@@ -136,9 +145,7 @@ impl<'a> Runner<'a> {
         if let Some(journal) = self.journal.take() {
             journal.close(&outcome, must_end_by).await;
         }
-        if let Some(mut event) = self.rollback_event.take().filter(|_| signals.first().is_none()) {
-            event.join().await;
-        }
+
         (outcome, self.id)
     }
 
@@ -169,7 +176,8 @@ impl<'a> Runner<'a> {
                 });
             }
             if !lease_state.is_valid() {
-                self.wait(None, Some("the Lease could not be renewed; nothing is written until it has been")).await;
+                self.wait(&Wait::open_ended("the Lease could not be renewed; nothing is written until it has been"))
+                    .await;
                 return None;
             }
             // While the Lease had run out, another run may have written to the pool.
@@ -242,13 +250,14 @@ impl<'a> Runner<'a> {
                     self.memory.outage_ended();
                 }
             }
-            Next::Wait(wait) => self.wait(wait.until, wait.choice()).await,
+            Next::Wait(wait) => self.wait(&wait).await,
             Next::End(outcome) => return Ok(Some(outcome)),
         }
         Ok(None)
     }
 
     async fn perform(&mut self, action: Action) -> ApiResult<()> {
+        let nodes = &self.observer.node_cluster.mirror;
         match action {
             Action::Write(request, event) => {
                 if self.write(&[request]).await? {
@@ -262,18 +271,17 @@ impl<'a> Runner<'a> {
                 }
             }
             Action::Evict(evictions) => {
-                let nodes = self.mirror_of(Kind::Pod);
                 // If a signal cuts this short, the stop that follows evicts nothing and counts no Pod.
-                match evictions::evict(&nodes, &evictions, &mut self.memory).await {
+                match evictions::evict(nodes, &evictions, &mut self.memory).await {
                     Ok(events) => events.into_iter().for_each(|event| self.report(event)),
                     Err(error) => self.go_blind_for(error)?,
                 }
             }
             Action::ReadWorkload(workload, request) => {
-                let reading = evictions::read_controller(&self.mirror_of(Kind::Pod), &request).await;
+                let reading = evictions::read_controller(nodes, &request).await;
                 self.memory.course.drains.workload_was_read(workload, reading, self.observer.session.control.now());
             }
-            Action::Look(look) => match evictions::look(&self.mirror_of(Kind::Pod), &look).await {
+            Action::Look(look) => match evictions::look(nodes, &look).await {
                 Ok(()) => self.memory.course.drains.look_ended(look, self.observer.session.control.now()),
                 Err(error) => self.go_blind_for(error)?,
             },
@@ -281,7 +289,10 @@ impl<'a> Runner<'a> {
             Action::Report(event) => self.report(event),
             Action::List => self.refresh().await?,
             Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
-            Action::Announce(event) => self.announce(event),
+            Action::Announce(event) => {
+                self.pace = self.observer.pools.view(&self.id, Pace::starting_now);
+                self.report(event);
+            }
             Action::CloseBackground(closing) => {
                 if let Some(background) = &mut self.background {
                     background.close(closing).await;
@@ -296,31 +307,11 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// Sends the event to the two sinks in the cluster, and to those of the report layer.
     fn report(&mut self, event: Event) {
-        if let Some(journal) = &mut self.journal {
-            journal.hear(&event);
-        }
-        if let (Event::Scale(step), Some(background)) = (&event, &self.background) {
-            background.scaled(step);
-        }
+        self.journal.iter_mut().for_each(|journal| journal.hear(&event));
+        self.background.iter_mut().for_each(|background| background.hear(&event));
         self.observer.session.reporter.event(Some(&self.label), event);
-    }
-
-    fn announce(&mut self, event: Event) {
-        let seen = self.observer.pools.view(&self.id, |view| {
-            let pace = Pace::starting_now(view);
-            (pace, view.record.is_some_and(Record::goes_back))
-        });
-        if let (Event::Start { created, machine_set, .. }, Some(background)) = (&event, &mut self.background) {
-            background.start(*created);
-            if seen.as_ref().is_some_and(|(_, going_back)| *going_back) {
-                let (observer, id, set) = (self.observer.clone(), self.id.clone(), machine_set.clone());
-                let record = async move { cluster_events::rolled_back(&observer, &id, &set).await };
-                self.rollback_event = Some(Task::spawn(record));
-            }
-        }
-        self.pace = seen.map(|(pace, _)| pace);
-        self.report(event);
     }
 
     async fn refresh(&mut self) -> ApiResult<()> {
@@ -334,13 +325,9 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn mirror_of(&self, kind: Kind) -> Rc<Mirror> {
-        let Observer { pools, node_cluster, .. } = &**self.observer;
-        if matches!(kind, Kind::Node | Kind::Pod) { &node_cluster.mirror } else { pools }.clone()
-    }
-
     /// The pool can be stopped in good order without the Nodes' cluster, so trouble with that does not strand the run.
-    fn go_blind_for(&self, error: ApiError) -> ApiResult<()> {
+    fn go_blind_for(&mut self, error: ApiError) -> ApiResult<()> {
+        self.writer.forget_failures();
         if !error.may_pass() && !self.memory.is_stopping() {
             return Err(error);
         }
@@ -349,27 +336,21 @@ impl<'a> Runner<'a> {
     }
 
     async fn mark(&mut self, requests: &[Request]) -> ApiResult<()> {
-        match marking::send(self.observer, &self.label, requests).await {
-            None => self.writer.forget_failures(),
-            Some(error) => {
-                if let Err(error) = self.writer.sit_out(error).await {
-                    self.writer.forget_failures();
-                    return self.go_blind_for(error);
-                }
-            }
+        if let Some(error) = self.nodes.send_marks(requests, || true).await {
+            return self.writer.sit_out(error).await.or_else(|error| self.go_blind_for(error));
         }
+        self.writer.forget_failures();
         Ok(())
     }
 
     /// Returns whether every write landed.
     async fn write(&mut self, requests: &[Request]) -> ApiResult<bool> {
-        let mirror = self.mirror_of(requests[0].kind);
-        let landed = match self.writer.write(&mirror, requests).await {
-            Err(error) if requests[0].kind == Kind::Node => {
-                self.writer.forget_failures();
-                return self.go_blind_for(error).map(|()| false);
+        let landed = match requests[0].kind {
+            Kind::Node => {
+                let written = self.nodes.write_cordons(&mut self.writer, requests).await;
+                written.or_else(|error| self.go_blind_for(error).map(|()| false))?
             }
-            other => other?,
+            _ => self.writer.write(&self.observer.pools, requests).await?,
         };
         if self.writer.failing_for() >= OUTAGE {
             self.memory.outage_ended();
@@ -378,16 +359,17 @@ impl<'a> Runner<'a> {
     }
 
     /// Sleeps until there is a reason to plan again, and keeps the operator informed meanwhile.
-    async fn wait(&mut self, until: Option<Time>, by_choice: Option<&str>) {
+    async fn wait(&mut self, wait: &Wait) {
         self.writer.forget_failures();
         let session = &self.observer.session;
-        session.reporter.waiting(by_choice);
+        session.reporter.waiting(wait.is_by_choice.then_some(&wait.because));
         if Instant::now() >= self.heartbeat {
             self.heartbeat = Instant::now() + session.reporter.heartbeat();
-            self.show_progress(by_choice);
+            self.show_progress(wait);
         }
         // The extra millisecond makes up for the rounding of the two clocks.
-        let due = until.map(|until| Instant::now() + until.since(session.control.now()) + Duration::from_millis(1));
+        let due =
+            wait.until.map(|until| Instant::now() + until.since(session.control.now()) + Duration::from_millis(1));
         let (lease_state, signalled) = (self.lease_state.clone(), session.signals.first().is_some());
         let lease = async {
             match &lease_state {
@@ -419,9 +401,9 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn show_progress(&self, by_choice: Option<&str>) {
-        let Some(mut progress) = self.observer.progress(&self.id, by_choice) else { return };
-        if let Some(pace) = self.pace.as_ref().filter(|_| progress.trouble.is_none() && self.memory.is_rolling()) {
+    fn show_progress(&self, wait: &Wait) {
+        let Some(mut progress) = self.observer.progress(&self.id, Some(wait)) else { return };
+        if let Some(pace) = self.pace.as_ref().filter(|_| !progress.is_trouble && self.memory.is_rolling()) {
             progress.time_left = pace.time_left(&progress);
         }
         progress.is_standing_by = self.memory.course.is_standing_by;

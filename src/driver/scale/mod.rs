@@ -12,17 +12,15 @@ use crate::cluster::mirror::Mirror;
 use crate::driver::inspect::watch;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::fence_policy;
-use crate::driver::prerequisites::fence_policy::FencePolicy;
-use crate::driver::rollout::lease::{self, Lease, LeaseId, Standing};
+use crate::driver::prerequisites::fence_policy::{self, FencePolicy};
+use crate::driver::rollout::lease::{self, LeaseId, Standing};
 use crate::driver::rollout::rival;
 use crate::driver::rollout::runner::Runner;
 use crate::driver::session::Session;
 use crate::model::event::{Event, Outcome, Report, Verdict};
 use crate::model::objects::kind::Kind;
 use crate::model::pool::id::{PoolId, PoolKind, PoolName};
-use crate::model::pool::view::PoolView;
-use crate::model::pool::view::State;
+use crate::model::pool::view::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::check_resize;
 use crate::plan::goal::{Goal, Intent, Resize};
@@ -94,7 +92,8 @@ pub async fn run(session: &Session, pools: &Mirror, ids: &[PoolId], scaling: &Sc
 
     let exit = results.iter().map(|(_, exit)| *exit).find(|exit| *exit != Exit::Done).unwrap_or(Exit::Done);
     if ids.len() > 1 {
-        session.reporter.event(None, Event::summary(exit, ids, results.into_iter().map(Some)));
+        let results = ids.iter().enumerate().map(|(index, id)| (id, results.get(index).copied()));
+        session.reporter.event(None, Event::summary(exit, false, results));
     }
     Ok(exit)
 }
@@ -249,9 +248,8 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
     let goal = Goal { run: session.run_ids.issue(), has_fence_policy, ..Goal::new(Intent::Scale(resize.clone())) };
     let identity = observer.pools.view(id, |view| view.identity()).ok_or_else(|| Problem::deleted(id))?;
     let lease_id = LeaseId::to_drive(&identity);
-    let abandoned = match rival::standing(&observer, id, &identity, &goal).await? {
-        Standing::Free => None,
-        Standing::Abandoned(seen) => Some(seen),
+    let vacancy = match rival::standing(&observer, id, &identity, &goal).await? {
+        Standing::Vacant(vacancy) => vacancy,
         Standing::Live(seen) => {
             let problem = Problem { hints: Vec::new(), ..seen.busy(&lease_id) };
             return Err(problem.hint("it is about to take the rollout up; run this command again in a moment"));
@@ -263,8 +261,8 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
     }
     let _orderly = session.signals.guard();
     observer.follow(false);
-    let lease = Lease::acquire(session, &lease_id, &goal.run, abandoned, false).await?;
-    let (outcome, _) = Runner::new(&observer, id, &goal, None, Some(lease.state.clone())).run().await;
+    let lease = vacancy.take(session, &goal.run).await?;
+    let (outcome, _) = Runner::new(&observer, id, &goal, Some(lease.state.clone())).run().await;
     lease.release().await;
     match outcome {
         Outcome { exit: Exit::Done, hints, .. } => Ok(hints),

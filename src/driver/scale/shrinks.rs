@@ -38,7 +38,7 @@ pub async fn assess(session: &Session, ids: &[PoolId], scaling: &Scaling) -> Res
     }
     for id in ids {
         let assessed = observer.look(&id, |view, around| {
-            let (nodes, pods) = around.nodes.current().zip(around.pods.current())?;
+            let (nodes, pods) = around.current()?;
             let question =
                 Question { view: view?, record: None, class: &Value::Null, nodes, pods, now: session.target.now() };
             Some(shrink::assess(&question, scaling.resize.replicas))

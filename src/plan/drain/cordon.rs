@@ -10,6 +10,7 @@ use crate::model::objects::node::Node;
 use crate::model::pool::view::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::request::Request;
+use crate::plan::marks;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::surroundings::Surroundings;
 use crate::plan::step::{Action, Step};
@@ -31,11 +32,7 @@ pub fn note_withdrawal(machine: &Machine, withdrawal: Option<Withdrawal>) -> Req
 
 pub fn cordon_withdrawn(rollout: &Rollout) -> Step {
     let nodes = rollout.view.withdrawn().filter_map(|(_, machine)| rollout.surroundings.node_of(machine));
-    let cordon = |node: &Node| {
-        let patch = json!({"metadata": {"annotations": {keys::CORDON: rollout.view.id.to_string()}}, "spec": {"unschedulable": true}});
-        // A cordon that a person has set just now must not get our mark.
-        Request::merge_if_unchanged(Kind::Node, &node.meta, patch)
-    };
+    let cordon = |node: &Node| marks::cordon(node, rollout.view.id);
     let requests = nodes.filter(|node| !node.cordoned).map(cordon).collect();
     Step::write_all(requests, "no Pod may be scheduled on a machine that is being drained")
 }
@@ -74,12 +71,9 @@ fn undrained_strays<'a>(view: &PoolView<'a>, surroundings: Surroundings) -> Vec<
 /// Without sight of the Nodes their cordons cannot be lifted, so the machines stay withdrawn and the step is done.
 pub fn put_back(surroundings: Surroundings, machines: &[&Machine], why: &str) -> Step {
     let Some(seen) = surroundings.nodes.last_seen().filter(|_| !machines.is_empty()) else { return Step::Done };
-    let uncordon = |node: &Node| {
-        let patch = json!({"metadata": {"annotations": {keys::CORDON: null}}, "spec": {"unschedulable": null}});
-        Request::merge(Kind::Node, &node.meta, patch)
-    };
+
     let nodes = machines.iter().filter_map(|machine| seen.node_of(machine));
-    let requests = nodes.filter(|node| node.has_our_cordon).map(uncordon).collect();
+    let requests = nodes.filter(|node| node.has_our_cordon).map(marks::uncordon).collect();
     Step::write_all(requests, "the machines are put back, and this cordon is ours").then(|| {
         let event = event(DrainStage::PutBack, machines, |names| format!("put {names} back: {why}"));
         let requests = machines.iter().map(|machine| note_withdrawal(machine, None)).collect();

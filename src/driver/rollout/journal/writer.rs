@@ -77,6 +77,13 @@ impl<'a> Journal<'a> {
     }
 
     pub fn hear(&mut self, event: &Event) {
+        let goes_back = || self.observer.pools.view(&self.id, |view| view.record.is_some_and(Record::goes_back));
+        if let Event::Start { machine_set, .. } = event
+            && goes_back() == Some(true)
+        {
+            let (observer, id, set) = (self.observer.clone(), self.id.clone(), machine_set.clone());
+            self.events.push(Task::spawn(async move { cluster_events::rolled_back(&observer, &id, &set).await }));
+        }
         if let Some(milestone) = self.gates.hear(event) {
             self.record(milestone);
         }
