@@ -9,6 +9,7 @@ use clap::{ArgAction, Args};
 use super::output::Format;
 use crate::model::values::duration;
 use crate::model::values::names::parse_name;
+use crate::model::values::wording::Brief;
 use crate::report::Invocation;
 
 #[derive(Args, Default)]
@@ -22,6 +23,7 @@ pub struct Global {
     pub context: Option<String>,
     /// The namespace of the pools, in place of the context's
     #[arg(short, long, global = true, value_name = "NAME", value_parser = parse_name)]
+    #[arg(add = Brief("The namespace of the pools"))]
     pub namespace: Option<String>,
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
@@ -34,7 +36,7 @@ pub struct Global {
     pub request_timeout: Option<Duration>,
     /// The kubeconfig of the cluster that the Nodes are in, if that is another one. {namespace} stands for the
     /// pools' namespace
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", add = Brief("The cluster with the Nodes, if another"))]
     pub target_kubeconfig: Option<PathBuf>,
     /// The context of the cluster that the Nodes are in. {namespace} stands for the pools' namespace
     #[arg(long, global = true, value_name = "NAME")]
@@ -49,7 +51,7 @@ pub struct Global {
     #[arg(long, global = true)]
     pub timestamps: bool,
     /// Use a simulated cluster: the built-in fleet, or the objects of a `kubectl get -o yaml` dump
-    #[arg(long, global = true, value_name = "FILE", require_equals = true)]
+    #[arg(long, global = true, value_name = "FILE", require_equals = true, add = Brief("Use a simulated cluster"))]
     pub sandbox: Option<Option<PathBuf>>,
 }
 

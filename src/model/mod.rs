@@ -8,5 +8,6 @@ pub mod pods;
 pub mod pool;
 pub mod problem;
 pub mod request;
+pub mod right;
 pub mod stored;
 pub mod values;

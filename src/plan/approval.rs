@@ -1,7 +1,7 @@
 //! The approval that a pool's canary asks for, and whether one that is given still fits the pool.
 
 use super::goal::Goal;
-use super::pools;
+use super::{gates, pools};
 use crate::model::objects::template::{Template, stable_hash};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
@@ -41,9 +41,7 @@ pub fn how_to_go_on(goal: &Goal, view: &PoolView) -> String {
     if view.record.is_some_and(|record| record.stopped_for() == Some(StopCause::Canary)) {
         command = format!("{command} --approval {}", of(goal, view));
     }
-    if view.record.is_some_and(|record| record.options.check) {
-        command.push_str(" --check CMD");
-    }
+    command.extend(view.record.map(|record| gates::commands_to_repeat(&record.options)));
     format!("to go on: `{command}`")
 }
 

@@ -1,5 +1,7 @@
 //! What the operator asked for.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::model::objects::machine::Machine;
@@ -16,6 +18,8 @@ pub struct Goal {
     pub intent: Intent,
     /// The flags that were given.
     pub options: Options,
+    /// The shell commands of the gates, by the names of their flags. They are never stored.
+    pub commands: BTreeMap<&'static str, String>,
     pub change_cause: Option<String>,
     pub skip_check: bool,
     pub take_over: bool,
@@ -42,6 +46,7 @@ impl Goal {
             run: String::new(),
             intent,
             options: Options::default(),
+            commands: BTreeMap::new(),
             change_cause: None,
             skip_check: false,
             take_over: false,

@@ -5,12 +5,13 @@
 pub mod admit;
 pub mod approval;
 mod capacity;
+mod conditions;
 pub mod diagnose;
 pub mod displaced;
 pub mod drain;
 pub mod forecast;
 pub mod gardener;
-mod gates;
+pub mod gates;
 pub mod goal;
 pub mod guard;
 pub mod ledger;

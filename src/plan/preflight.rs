@@ -34,7 +34,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundi
     let old = || view.retired_by(record).filter(|machine| !machine.is_leaving());
     let ill: Vec<&str> = old().filter(|machine| !machine.is_healthy()).map(Machine::name).collect();
     if !ill.is_empty() && !record.is_abort() && record.replacing.is_none() {
-        let message = format!("already unhealthy: {}", list_some(ill.into_iter(), NAMES_SHOWN));
+        let message = format!("already unhealthy: {}", list_some(ill, NAMES_SHOWN));
         let hint = format!("they do not count as available, and go first; `mcmctl status {id}` shows why");
         findings.push(Finding::warning("unhealthy", message, hint));
     }
@@ -68,7 +68,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundi
         findings.push(Finding::warning("overlap", message, "give each pool a label of its own"));
     }
 
-    if let Some((nodes, pods)) = around.nodes.last_seen().zip(around.pods.last_seen()) {
+    if let Some((nodes, pods)) = around.last_seen() {
         let occupants: Vec<Occupants> = old().map(|machine| Occupants::of(machine, nodes, pods, now)).collect();
         findings.extend(blocking_budgets(record, &occupants, pods, now));
         findings.extend(local_data(record, &occupants));
@@ -82,7 +82,7 @@ pub fn findings(goal: &Goal, view: &PoolView, record: &Record, around: Surroundi
 fn local_data(record: &Record, old: &[Occupants]) -> Option<Finding> {
     let claims: Vec<&str> = old.iter().filter_map(|occupants| occupants.local_claim()).collect();
     claims.first()?;
-    let message = format!("old machines have the data of the claims {}", list_some(claims.into_iter(), NAMES_SHOWN));
+    let message = format!("old machines have the data of the claims {}", list_some(claims, NAMES_SHOWN));
     let hint = match record.options.drains() {
         true => "those machines stay until the data has been moved and the claims deleted",
         false => "under --no-drain that data is lost with the machines",
@@ -104,7 +104,7 @@ fn blocking_budgets(record: &Record, old: &[Occupants], pods: &Pods, now: Time) 
         false => "those drains will wait until MCM forces them; scale the workload up or relax the budget",
     };
     let describe = |(budget, nodes): (&str, BTreeSet<&str>)| {
-        let nodes = list_some(nodes.into_iter(), NAMES_SHOWN);
+        let nodes = list_some(nodes, NAMES_SHOWN);
         Finding::warning(
             "disruption-budget",
             format!("PodDisruptionBudget {budget} allows no disruption on {nodes}"),

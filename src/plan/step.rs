@@ -61,6 +61,8 @@ pub struct Look {
 /// Newly ready machines, for `--check`.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
+    /// The flag that gives the command.
+    pub flag: &'static str,
     pub machines: Vec<String>,
     pub nodes: Vec<String>,
     pub uids: Vec<String>,
@@ -93,21 +95,28 @@ pub struct Wait {
     pub until: Option<Time>,
     /// The operator has asked for this wait, as for a soak. It is shown in these words, and `--timeout` stands still.
     pub is_by_choice: bool,
+    /// When the wait itself is over, if that is known.
+    pub ends: Option<Time>,
 }
 
 impl Wait {
     pub fn because(because: &'static str) -> Self {
-        Self { because: because.into(), until: None, is_by_choice: false }
+        Self { because: because.into(), until: None, is_by_choice: false, ends: None }
     }
 
-    pub fn by_choice(awaited: &str, end: Time, now: Time) -> Self {
-        let because = format!("waiting for {awaited}: {} left", duration::age(end.since(now)));
-        Self { because: because.into(), until: Some(end), is_by_choice: true }
+    pub fn by_choice(awaited: &str, end: Time) -> Self {
+        Self { until: Some(end), ends: Some(end), ..Self::open_ended(format!("waiting for {awaited}")) }
     }
 
-    /// The words to show, if the operator has asked for this wait.
-    pub fn choice(&self) -> Option<&str> {
-        self.is_by_choice.then_some(&self.because)
+    /// A wait by choice whose end is not known.
+    pub fn open_ended(because: impl Into<Cow<'static, str>>) -> Self {
+        Self { because: because.into(), until: None, is_by_choice: true, ends: None }
+    }
+
+    /// The words to show, with the time that is left, if the operator has asked for this wait.
+    pub fn choice(&self, now: Time) -> Option<String> {
+        let countdown = self.ends.map(|end| format!(": {} left", duration::age(end.since(now))));
+        self.is_by_choice.then(|| format!("{}{}", self.because, countdown.unwrap_or_default()))
     }
 
     /// Plans again at this time at the latest.

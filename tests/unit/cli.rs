@@ -18,31 +18,57 @@ fn commands() -> Vec<Command> {
     [root.clone()].into_iter().chain(root.get_subcommands().cloned()).collect()
 }
 
+/// The flag and its meaning, as a row of a table.
+fn row(arg: &Arg) -> String {
+    let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+    let lists_values = arg.get_action().takes_values() && !arg.is_hide_possible_values_set();
+    let values = arg.get_possible_values().into_iter().filter(|_| lists_values);
+    let values: Vec<String> = values.map(|value| format!("`{}`", value.get_name())).collect();
+    let values = if values.is_empty() { String::new() } else { format!(". One of {}", values.join(", ")) };
+    let meaning = arg.get_long_help().or(arg.get_help()).unwrap().to_string().replace("\n\n", ". ");
+    let cells = [format!("`{short}{arg}`"), format!("{meaning}{values}")];
+    format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+}
+
+fn rows(command: &Command) -> Vec<(&Arg, String)> {
+    let is_listed = |arg: &&Arg| {
+        !arg.is_hide_set() && arg.get_id() != "help" && (command.has_subcommands() || !arg.is_global_set())
+    };
+    command.get_arguments().filter(is_listed).map(|arg| (arg, row(arg))).collect()
+}
+
+fn table<'a>(rows: impl Iterator<Item = &'a String>) -> String {
+    let rows: String = rows.map(String::as_str).collect();
+    if rows.is_empty() { rows } else { format!("| Argument | Meaning |\n|---|---|\n{rows}\n") }
+}
+
 fn reference() -> String {
+    let commands = commands();
+    let of = |name: &str| rows(commands.iter().find(|command| command.get_name() == name).unwrap());
+    let (of_rollback, of_resume) = (of("rollback"), of("resume"));
+    let is_shared =
+        |(arg, row): &&(&Arg, String)| !arg.is_positional() && of_resume.iter().any(|(_, other)| other == row);
+    let shared: Vec<&String> = of_rollback.iter().filter(is_shared).map(|(_, row)| row).collect();
+
     let mut page =
         "# Command reference\n\nGenerated from the command-line definition. `mcmctl COMMAND --help` prints the same.\n"
             .to_owned();
-    for (index, mut command) in commands().into_iter().enumerate() {
-        let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
-        let usage = command.render_usage().to_string();
-        write!(page, "\n## {}\n\n{about}\n\n```text\n{usage}\n```\n\n", command.get_bin_name().unwrap_or("mcmctl"))
-            .unwrap();
-        let is_listed =
-            |arg: &&Arg| !arg.is_hide_set() && arg.get_id() != "help" && (index == 0 || !arg.is_global_set());
-        for (row, arg) in command.get_arguments().filter(is_listed).enumerate() {
-            page.push_str(if row == 0 { "| Argument | Meaning |\n|---|---|\n" } else { "" });
-            let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-            let lists_values = arg.get_action().takes_values() && !arg.is_hide_possible_values_set();
-            let values = arg.get_possible_values().into_iter().filter(|_| lists_values);
-            let values: Vec<String> = values.map(|value| format!("`{}`", value.get_name())).collect();
-            let values = if values.is_empty() { String::new() } else { format!(". One of {}", values.join(", ")) };
-            let meaning = arg.get_long_help().or(arg.get_help()).unwrap().to_string().replace("\n\n", ". ");
-            let cells = [format!("`{short}{arg}`"), format!("{meaning}{values}")];
-            writeln!(page, "| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | ")).unwrap();
+    for command in &commands {
+        let about = command.get_long_about().or(command.get_about()).unwrap();
+        let (name, usage) = (command.get_bin_name().unwrap_or("mcmctl"), command.clone().render_usage());
+        write!(page, "\n## {name}\n\n{about}\n\n```text\n{usage}\n```\n\n").unwrap();
+        let (common, own): (Vec<_>, Vec<_>) = rows(command).into_iter().partition(|(_, row)| shared.contains(&row));
+        page += &table(own.iter().map(|(_, row)| row));
+        let names: Vec<String> = common.iter().map(|(arg, _)| format!("`--{}`", arg.get_long().unwrap())).collect();
+        if names.len() > shared.len() / 2 {
+            page += "It also takes the [shared flags](#shared-flags).\n\n";
+        } else if !names.is_empty() {
+            write!(page, "Of the [shared flags](#shared-flags) it takes {}.\n\n", names.join(", ")).unwrap();
         }
-        write!(page, "\n```text\n{}\n```\n", command.get_after_long_help().unwrap()).unwrap();
+        write!(page, "```text\n{}\n```\n", command.get_after_long_help().unwrap()).unwrap();
     }
-    page.replace("\n\n\n", "\n\n")
+    write!(page, "\n## Shared flags\n\n{}", table(shared.into_iter()).trim_end()).unwrap();
+    page + "\n"
 }
 
 /// clap_mangen's own synopsis leaves out the flags' values, and it describes no flag that `-h` hides.

@@ -64,7 +64,7 @@ impl Args {
             namespaces: self.all_namespaces,
             wide: output == Some(Format::Wide),
             grows: self.watch,
-            brief: self.problems || self.watch,
+
             terminal: ui.console.terminal_width(),
         });
         if self.watch {

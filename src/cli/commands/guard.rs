@@ -1,7 +1,6 @@
 //! `mcmctl guard`.
 
 use crate::cli::flags::rolling::Rolling;
-use crate::cli::help;
 use crate::driver::guard::{self, Choice, GuardSettings};
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -10,22 +9,12 @@ use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 
-/// Where a guard differs from the other commands that roll.
-const DEFAULTS: &[(&str, &str)] = &[
-    ("max_surge", "what a zone may borrow from its worker pool, or else the deployment's"),
-    ("max_unavailable", "the deployment's"),
-    ("min_ready", "0"),
-    ("canary", "1"),
-    ("cleanup", "preserve"),
-];
-
 /// Watch pools, and drive the rollouts that Gardener begins on them through a canary and your gates
 ///
 /// It takes hold of all zones as an update arrives, and rolls them --parallel at a time. The defaults are a canary of 1 and
 /// no --min-ready. It needs the fence policy. After a failure it keeps
 /// the pools on their old machines until the Shoot is reverted or mended.
 #[derive(clap::Args)]
-#[command(mut_args = help::with_defaults(DEFAULTS))]
 #[command(after_help = "Examples:
   # See a bad image being caught; it needs no cluster
   mcmctl --sandbox guard -l worker.gardener.cloud/pool=cpu
@@ -59,10 +48,9 @@ impl Args {
         };
         // More pools may come, so each gets one bar from the start.
         ui.expect_pools(usize::MAX);
-        let order = self.rolling.order(Vec::new());
+        let order = self.rolling.holding.order(Vec::new());
         let goal = self.rolling.goal(Intent::Guard { once: self.once });
-        let settings =
-            GuardSettings { pools, goal, check: order.check, parallel: order.parallel, dry_run: order.dry_run };
+        let settings = GuardSettings { pools, goal, parallel: order.parallel, dry_run: order.dry_run };
         guard::run(session, mirror, &settings).await
     }
 }

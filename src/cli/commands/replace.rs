@@ -11,7 +11,6 @@ use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::holding::run_order;
 use crate::cli::flags::rolling::Rolling;
 use crate::cli::global::Global;
-use crate::cli::help;
 use crate::driver::fleet::Job;
 use crate::driver::locate;
 use crate::driver::session::Session;
@@ -24,21 +23,12 @@ use crate::model::values::duration;
 use crate::plan::goal::{Goal, Intent, Selection};
 use crate::report::Ui;
 
-/// Where `replace` differs from the other commands that roll.
-const DEFAULTS: &[(&str, &str)] = &[
-    ("max_surge", "what a zone may borrow from its worker pool, or else the deployment's; at least 1"),
-    ("max_unavailable", "the deployment's; 0 if that has no surge"),
-    ("min_ready", "0"),
-    ("cleanup", "preserve"),
-];
-
 /// Replace some machines with fresh ones of the same template, building each new one first
 ///
 /// Name the machines, or give pools and --older-than or --unhealthy. It makes no revision, and loses no machine that
 /// was not chosen. Running it again continues it. It has no --min-ready by default.
 #[derive(clap::Args)]
 #[command(
-    mut_args = help::with_defaults(DEFAULTS),
     mut_arg("names", as_machines_or_pools),
     after_help = "Examples:
   # Replace one sick Node
@@ -107,15 +97,15 @@ impl Args {
         if let Some(criteria) = self.criteria() {
             let goal = self.goal(criteria);
             return match self.everywhere.all_namespaces {
-                true => self.everywhere.roll_each_pool(session, ui, &self.rolling, &goal).await,
-                false => self.rolling.run_on_each_pool(session, ui, &goal).await,
+                true => self.everywhere.roll_each_pool(session, ui, &self.rolling.holding, &goal).await,
+                false => self.rolling.holding.run_on_each_pool(session, ui, &goal).await,
             };
         }
         let pools = locate::load_pools(session).await?;
         locate::load_machines(&pools, &[]).await?;
         let chosen = self.named_machines(&pools.snapshot())?;
         let jobs = chosen.into_iter().map(|(id, machines)| Job::new(id, &self.goal(Selection::Named(machines))));
-        run_order(session, ui, pools, self.rolling.order(jobs.collect())).await
+        run_order(session, ui, pools, self.rolling.holding.order(jobs.collect())).await
     }
 
     fn goal(&self, selection: Selection) -> Goal {

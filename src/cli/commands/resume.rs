@@ -60,7 +60,7 @@ impl Args {
         match &self.approval {
             Some(approval) if self.everywhere.all_namespaces => self.run_everywhere(session, ui, &goal, approval).await,
             Some(approval) => self.run_in_one_namespace(session, ui, &goal, approval).await,
-            None => self.rolling.run_on_each_pool(session, ui, &goal).await,
+            None => self.rolling.holding.run_on_each_pool(session, ui, &goal).await,
         }
     }
 
@@ -88,7 +88,7 @@ impl Args {
         for id in approved.iter().filter(|id| !chosen.contains(id)) {
             check_target(goal, &pools.snapshot(), id)?;
         }
-        run_order(session, ui, pools, self.rolling.order(Job::for_each(chosen, goal))).await
+        run_order(session, ui, pools, self.rolling.holding.order(Job::for_each(chosen, goal))).await
     }
 
     async fn run_everywhere(
@@ -117,7 +117,7 @@ impl Args {
         if self.is_chosen_by_approval() || found == 0 {
             check_none_is_missing(approval, found, "the cluster")?;
         }
-        let order_for = |snapshot: &Snapshot| self.rolling.order(Job::for_each(chosen_in(snapshot), goal));
+        let order_for = |snapshot: &Snapshot| self.rolling.holding.order(Job::for_each(chosen_in(snapshot), goal));
         Ok(run_in_each(session, ui, snapshots, &order_for, self.everywhere.max_failures.unwrap_or(0)).await)
     }
 }

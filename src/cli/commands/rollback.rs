@@ -33,6 +33,6 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let goal = self.rolling.goal(Intent::Rollback(self.to_revision.filter(|number| *number > 0)));
-        self.rolling.run_on_each_pool(session, ui, &goal).await
+        self.rolling.holding.run_on_each_pool(session, ui, &goal).await
     }
 }

@@ -21,6 +21,7 @@ use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::names::{parse_label_key, parse_name};
+use crate::model::values::text::check_storable;
 use crate::plan::admit::{Admission, admit};
 use crate::plan::goal::{Goal, Intent};
 use crate::report::Ui;
@@ -93,7 +94,7 @@ fn no_image(_: &str) -> Result<String, String> {
 
 /// An unset variable in a pipeline would otherwise make an ID that restarts once and never again.
 fn restart_id(id: &str) -> Result<String, String> {
-    if id.is_empty() || id.len() > 253 { Err("an ID has 1 to 253 characters".to_owned()) } else { Ok(id.to_owned()) }
+    if id.is_empty() || id.len() > 253 { Err("an ID has 1 to 253 characters".to_owned()) } else { check_storable(id) }
 }
 
 impl Args {
@@ -132,7 +133,7 @@ impl Args {
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         if let Some(id) = self.restart.as_ref().filter(|_| self.everywhere.all_namespaces) {
             let goal = self.goal(Intent::Restart(id.clone()));
-            return self.everywhere.roll_each_pool(session, ui, &self.rolling, &goal).await;
+            return self.everywhere.roll_each_pool(session, ui, &self.rolling.holding, &goal).await;
         }
         let files = Files::read(&self.filename, global.namespace.as_deref())?;
         if let Some(namespace) = &files.namespace {
@@ -142,7 +143,7 @@ impl Args {
         files.check_unknown_fields(session).await?;
         let pools = locate::load_pools(session).await?;
         let jobs = self.jobs(session, &pools.snapshot(), &files)?;
-        run_order(session, ui, pools, Order { classes: files.classes, ..self.rolling.order(jobs) }).await
+        run_order(session, ui, pools, Order { classes: files.classes, ..self.rolling.holding.order(jobs) }).await
     }
 
     fn jobs(&self, session: &Session, snapshot: &Snapshot, files: &Files) -> Result<Vec<Job>, Problem> {

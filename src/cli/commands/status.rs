@@ -13,8 +13,9 @@ use crate::cli::output::{Format, print};
 use crate::driver::inspect::Status;
 use crate::driver::inspect::selection::{self, Selection, Subject};
 use crate::driver::inspect::watch::{self, Watched};
+use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::event::{Event, Outcome, PoolSummary, Report, Summary};
+use crate::model::event::{Event, Outcome, Report};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::duration;
@@ -82,9 +83,8 @@ impl Args {
         let exit = exits.chain(findings.iter().filter_map(|found| found.error)).find(|exit| *exit != Exit::Done);
         let exit = exit.unwrap_or(Exit::Done);
         if endings.len() > 1 {
-            let pools = endings.iter().map(|(id, outcome)| self.summary_entry(id, outcome)).collect();
-            let summary = Summary { exit_code: exit.code(), pools, ..Summary::default() };
-            session.reporter.event(None, Event::Summary(Box::new(summary)));
+            let results = endings.iter().map(|(id, outcome)| (id, Some((outcome.verdict, outcome.exit))));
+            session.reporter.event(None, Event::summary(exit, self.all_namespaces, results));
         }
         let statuses: Vec<&Status> = findings.iter().flat_map(|found| &found.statuses).collect();
         match (output, statuses.as_slice()) {
@@ -93,16 +93,6 @@ impl Args {
             _ => print(ui, output, &json!({"items": statuses}), Vec::new),
         }
         Ok(exit)
-    }
-
-    fn summary_entry(&self, id: &PoolId, outcome: &Outcome) -> PoolSummary {
-        PoolSummary {
-            namespace: self.all_namespaces.then(|| id.place.namespace.to_string()),
-            pool: id.to_string(),
-            result: Some(outcome.verdict),
-            exit_code: Some(outcome.exit.code()),
-            reason: None,
-        }
     }
 
     fn limit(&self) -> Option<Duration> {
@@ -122,7 +112,7 @@ impl Args {
     ) -> Result<Vec<Findings>, Problem> {
         let namespaces = selection::namespaces(session, &self.selector.clone().unwrap_or_default()).await?;
         if namespaces.is_empty() {
-            return Err(Problem::new(format!("no namespace has a pool{}", self.condition())));
+            return Err(locate::none_matches(None, self.selector.as_ref()));
         }
         ui.console.span_namespaces();
         let inspect = async |namespace: &String| {
@@ -150,7 +140,7 @@ impl Args {
             subjects => Selection::named(session, subjects).await?,
         };
         if selection.ids.is_empty() {
-            return Err(Problem::new(format!("the namespace {namespace} has no pool{}", self.condition())));
+            return Err(locate::none_matches(Some(namespace), self.selector.as_ref()));
         }
         let mut findings = Findings::default();
         if self.watches() {
@@ -173,10 +163,6 @@ impl Args {
             (std::mem::replace(id, last), outcome)
         };
         join_all(ids.iter_mut().map(watch)).await
-    }
-
-    fn condition(&self) -> String {
-        self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default()
     }
 }
 

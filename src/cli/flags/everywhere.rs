@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::rolling::Rolling;
+use super::holding::Holding;
 use crate::cli::global::Global;
 use crate::driver::fleet::Job;
 use crate::driver::fleet::namespaces::{Itinerary, OrderFor};
@@ -11,6 +11,7 @@ use crate::driver::session::Session;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::bound::parse_unsigned;
+use crate::model::values::wording::Brief;
 use crate::plan::goal::Goal;
 use crate::report::Ui;
 
@@ -18,6 +19,7 @@ use crate::report::Ui;
 pub struct Everywhere {
     /// Work in every namespace. --parallel then counts namespaces, whose own pools go one after another
     #[arg(short = 'A', long, conflicts_with = "names", help_heading = "Several pools")]
+    #[arg(add = Brief("The pools of every namespace"))]
     pub all_namespaces: bool,
     /// With -A, how many namespaces may fail before no more are started [default: 0; no limit for pause --stale]
     #[arg(long, value_name = "N", value_parser = parse_unsigned, help_heading = "Several pools")]
@@ -41,16 +43,15 @@ impl Everywhere {
         &self,
         session: &Session,
         ui: &Ui,
-        rolling: &Rolling,
+        holding: &Holding,
         goal: &Goal,
     ) -> Result<Exit, Problem> {
-        let pools = &rolling.holding.pools;
+        let pools = &holding.pools;
         let snapshots = locate::load_pools_everywhere(session).await?;
         if snapshots.iter().all(|snapshot| pools.matching(snapshot).is_empty()) {
-            let which = pools.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
-            return Err(Problem::new(format!("no namespace has a pool{which}")));
+            return Err(locate::none_matches(None, pools.selector.as_ref()));
         }
-        let order_for = |snapshot: &Snapshot| rolling.order(Job::for_each(pools.matching(snapshot), goal));
+        let order_for = |snapshot: &Snapshot| holding.order(Job::for_each(pools.matching(snapshot), goal));
         Ok(run_in_each(session, ui, snapshots, &order_for, self.max_failures.unwrap_or(0)).await)
     }
 }

@@ -9,6 +9,7 @@ use crate::model::pool::id::{PoolId, PoolName};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::problem::Problem;
 use crate::model::values::selector::Selector;
+use crate::model::values::wording::Brief;
 
 /// Which pools a command is about.
 #[derive(Args)]
@@ -18,10 +19,10 @@ pub struct Pools {
     pub names: Vec<PoolName>,
     /// The pools whose labels match, such as zone=a,tier!=gpu
     #[arg(short = 'l', long, value_name = "SELECTOR", conflicts_with_all = ["names", "all"])]
-    #[arg(help_heading = "Several pools")]
+    #[arg(help_heading = "Several pools", add = Brief("The pools whose labels match"))]
     pub selector: Option<Selector>,
     /// Every pool of the namespace
-    #[arg(long, conflicts_with = "names", help_heading = "Several pools")]
+    #[arg(long, conflicts_with = "names", help_heading = "Several pools", add = Brief("Every pool of the namespace"))]
     pub all: bool,
 }
 
@@ -47,11 +48,6 @@ impl Pools {
             return self.names.iter().map(|name| locate::resolve(snapshot, namespace, name)).collect();
         }
         let pools = self.matching(snapshot);
-        let which = self.selector.as_ref().map(|selector| format!(" that matches {selector}")).unwrap_or_default();
-        if pools.is_empty() {
-            Err(Problem::new(format!("the namespace {namespace} has no pool{which}")))
-        } else {
-            Ok(pools)
-        }
+        if pools.is_empty() { Err(locate::none_matches(Some(namespace), self.selector.as_ref())) } else { Ok(pools) }
     }
 }

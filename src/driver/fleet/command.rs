@@ -85,7 +85,7 @@ async fn create_classes(session: &Session, new_classes: &[&Manifest], dry_run: b
     for class in new_classes {
         if dry_run {
             let message = format!("would create the MachineClass {}", class.name());
-            session.reporter.event(None, Event::Step { message });
+            session.say(None, message);
         } else {
             classes::create(session, class).await?;
         }

@@ -41,8 +41,7 @@ pub struct Order {
     pub jobs: Vec<Job>,
     /// MachineClasses to create first.
     pub classes: Vec<Manifest>,
-    /// The operator's `--check` command.
-    pub check: Option<String>,
+
     /// How many pools may be in progress at once.
     pub parallel: usize,
     pub dry_run: bool,

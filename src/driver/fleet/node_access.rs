@@ -1,16 +1,20 @@
 //! The part of preflight that is about the Nodes' cluster. A run that has Pods to move and cannot is refused.
 
+use std::collections::BTreeSet;
+
 use super::job::Candidate;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::rights::{self, Right};
+use crate::driver::prerequisites::rights;
 use crate::model::event::{Event, Finding};
 use crate::model::objects::machine::Machine;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
+use crate::model::right::Right;
+use crate::plan::gates::needs::Needs;
 use crate::plan::goal::Intent;
-use crate::plan::needs_pods;
 use crate::plan::run::sight::{BlindCause, Blindness, WITHOUT_DRAINS};
+use crate::plan::{gates, needs_pods};
 
 /// What a pool's run needs of the Nodes' cluster, from the least to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +49,9 @@ pub async fn prepare(observer: &Observer, pools: &[Candidate<'_>], dry_run: bool
     let session = &observer.session;
     let need = |pool: &Candidate| observer.pools.view(pool.id, |view| need_of(pool, view)).unwrap_or(Need::Nothing);
     let strict_need = pools.iter().filter(|pool| may_be_refused(pool)).map(need).max().unwrap_or(Need::Nothing);
-    let drains = pools.iter().any(|pool| pool.rolls() && pool.record.options.drains());
+    let rolling = pools.iter().filter(|pool| pool.rolls());
+    let of_gates: Vec<Needs> = rolling.flat_map(|pool| gates::needs(&pool.record.options)).collect();
+    let drains = of_gates.iter().any(|needs| needs.pods);
 
     let ids: Vec<PoolId> = pools.iter().map(|pool| pool.id.clone()).collect();
     let loaded = if drains { observer.load_nodes_and_pods(&ids).await } else { observer.load_nodes(&ids).await };
@@ -64,12 +70,12 @@ pub async fn prepare(observer: &Observer, pools: &[Candidate<'_>], dry_run: bool
         return session.refuse("nodes", with_way_out(blindness.problem(), strict_need), dry_run);
     }
 
-    let wanted: &[Right] = match strict_need {
-        _ if drains => &Right::TO_DRAIN,
-        Need::Nothing => &[Right::NODES],
-        _ => &[Right::CORDONS],
+    let wanted: BTreeSet<Right> = match strict_need {
+        _ if drains => of_gates.iter().flat_map(|needs| needs.rights).copied().collect(),
+        Need::Nothing => [Right::NODES].into(),
+        _ => [Right::CORDONS].into(),
     };
-    let denied = rights::missing(&session.target, "", wanted).await;
+    let denied = rights::missing(&session.target, "", &wanted).await;
     observer.marks_nodes.set(drains || denied.is_empty());
     if strict_need > Need::Nothing && !denied.is_empty() {
         let lacking: Vec<&str> = denied.iter().map(|finding| finding.message.as_str()).collect();

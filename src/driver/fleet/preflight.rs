@@ -3,12 +3,12 @@
 use super::job::Candidate;
 use super::node_access;
 use crate::driver::observer::Observer;
-use crate::driver::prerequisites::classes;
-use crate::driver::prerequisites::rights::{self, Right};
+use crate::driver::prerequisites::{classes, rights};
 use crate::manifest::Manifest;
 use crate::model::event::{Event, Finding};
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Problem;
+use crate::model::right::Right;
 use crate::plan::gardener::findings::needs_fence_policy;
 use crate::plan::preflight::findings;
 
@@ -39,12 +39,8 @@ pub async fn run(
         report(Some(pool.id), finding.into_iter().collect(), true)?;
     }
 
-    let mut needed: Vec<Right> = classes.first().map(|_| Right::CLASSES).into_iter().collect();
-    for right in pools.iter().flat_map(|pool| Right::to_roll(pool.id.kind)) {
-        if !needed.contains(&right) {
-            needed.push(right);
-        }
-    }
+    let to_roll = pools.iter().flat_map(|pool| Right::to_roll(pool.id.kind));
+    let needed = to_roll.chain(classes.first().map(|_| Right::CLASSES)).collect();
     report(None, rights::missing(&session.control, &session.namespace, &needed).await, !dry_run)?;
     node_access::prepare(observer, pools, dry_run).await.map_err(|problem| (first.clone(), problem))?;
 

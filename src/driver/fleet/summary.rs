@@ -5,6 +5,7 @@ use crate::model::event::{PoolSummary, Preview, Report, Summary, Total, Verdict}
 use crate::model::pool::id::PoolId;
 use crate::model::problem::Exit;
 use crate::model::values::approval::Approval;
+use crate::plan::gates;
 
 /// A pool of the command. One that was never started has no result.
 pub struct Entry {
@@ -17,14 +18,16 @@ pub struct Entry {
 pub struct Manner {
     pub parallel: usize,
     pub dry_run: bool,
-    pub has_check: bool,
+    /// What `resume` has to be given again, such as ` --check CMD`.
+    pub commands: String,
     pub spans_namespaces: bool,
 }
 
 impl Manner {
     pub fn of(order: &Order) -> Self {
         let Order { parallel, dry_run, .. } = *order;
-        Self { parallel, dry_run, has_check: order.check.is_some(), spans_namespaces: false }
+        let commands = order.jobs.first().map(|job| gates::commands_to_repeat(&job.goal.options)).unwrap_or_default();
+        Self { parallel, dry_run, commands, spans_namespaces: false }
     }
 }
 
@@ -56,8 +59,8 @@ pub fn of(exit: Exit, turns: &[&[Entry]], manner: &Manner) -> Summary {
 
 fn how_to_go_on(approval: &Approval, manner: &Manner) -> String {
     let everywhere = if manner.spans_namespaces { " -A" } else { "" };
-    let check = if manner.has_check { " --check CMD" } else { "" };
-    format!("to go on with them all: `mcmctl resume{everywhere} --approval {approval}{check}`")
+
+    format!("to go on with them all: `mcmctl resume{everywhere} --approval {approval}{}`", manner.commands)
 }
 
 /// The previews in which something happens.

@@ -1,5 +1,7 @@
 //! MachineClasses: whether a rollout's exists and has its Secret, and creating those that come with its manifests.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::rights;
@@ -7,7 +9,7 @@ use crate::cluster::Scope;
 use crate::cluster::error::Fault;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
-use crate::model::event::{Event, Finding};
+use crate::model::event::Finding;
 use crate::model::objects::keys;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{set_entry, text};
@@ -71,9 +73,10 @@ fn substance(class: &Value) -> Value {
 /// The classes that the cluster lacks. One that it has in another form is refused.
 pub async fn missing<'a>(session: &Session, classes: &'a [Manifest]) -> Result<Vec<&'a Manifest>, Problem> {
     let mut missing: Vec<&Manifest> = Vec::new();
+    let mut by_name: HashMap<&str, &Manifest> = HashMap::new();
     for class in classes {
         let name = class.name();
-        let earlier = missing.iter().find(|other| other.name() == name).map(|other| other.json.clone());
+        let earlier = by_name.insert(name, class).map(|other| other.json.clone());
         match if earlier.is_some() { earlier } else { find(session, name).await? } {
             None => missing.push(class),
             Some(live) if substance(&live) == substance(&class.json) => {}
@@ -101,7 +104,7 @@ pub async fn create(session: &Session, class: &Manifest) -> Result<(), Problem> 
         Err(error) if error.fault == Fault::Conflict => drop(missing(session, std::slice::from_ref(class)).await?),
         other => drop(other?),
     }
-    session.reporter.event(None, Event::Step { message: format!("created the MachineClass {}", class.name()) });
+    session.say(None, format!("created the MachineClass {}", class.name()));
     Ok(())
 }
 

@@ -5,31 +5,31 @@ use futures::future::pending;
 use crate::cluster::task::Task;
 use crate::driver::check::Checked;
 use crate::driver::session::Session;
-use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::problem::list_some;
+use crate::plan::goal::Goal;
 use crate::plan::run::memory::Memory;
 use crate::plan::step::{Batch, CheckFailure};
 
 pub struct Checks<'a> {
     session: &'a Session,
-    command: Option<&'a str>,
+    goal: &'a Goal,
     running: Option<Task<(Batch, Checked)>>,
 }
 
 impl<'a> Checks<'a> {
-    pub fn new(session: &'a Session, command: Option<&'a str>) -> Self {
-        Self { session, command, running: None }
+    pub fn new(session: &'a Session, goal: &'a Goal) -> Self {
+        Self { session, goal, running: None }
     }
 
     /// A check that cannot be run ends at once: it passes in a simulation, and stops the run for want of its command.
     pub fn start(&mut self, pool: &PoolId, batch: Batch, memory: &mut Memory) {
         let Some(checker) = self.session.checker.clone() else {
-            let message = format!("would check {}", list_some(batch.machines.iter().map(String::as_str), 5));
+            let message = format!("would check {}", list_some(batch.machines.iter(), 5));
             memory.check_ended(&batch, Ok(()));
-            return self.session.reporter.event(Some(pool), Event::Step { message });
+            return self.session.say(Some(pool), message);
         };
-        let Some(command) = self.command.map(str::to_owned) else {
+        let Some(command) = self.goal.commands.get(batch.flag).cloned() else {
             let reason = "the rollout has a check, and this run was not given its command".to_owned();
             return memory.check_ended(&batch, Err(CheckFailure::NotRun(reason)));
         };

@@ -28,8 +28,8 @@ impl DecisionLog {
         let figures = figures();
         let (step, because) = match &decision.next {
             Next::Act(action, because) => (describe(action), *because),
-            // The time that is left would make each wait differ from the one before.
-            Next::Wait(wait) => ("wait".to_owned(), wait.because.split(": ").next().unwrap_or_default()),
+
+            Next::Wait(wait) => ("wait".to_owned(), &*wait.because),
             Next::End(outcome) => ("end".to_owned(), outcome.message.as_str()),
         };
         let wait = matches!(decision.next, Next::Wait(_)).then(|| (because.to_owned(), figures));

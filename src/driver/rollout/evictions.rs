@@ -45,7 +45,7 @@ pub async fn evict(nodes: &Mirror, evictions: &[Eviction], memory: &mut Memory) 
         memory.eviction_ended(eviction, result, nodes.connection.now());
     }
     let event = |((machine, done), pods): ((&str, &str), Vec<String>)| {
-        let message = format!("{done} {} from {machine}", list_some(pods.iter().map(String::as_str), NAMES_SHOWN));
+        let message = format!("{done} {} from {machine}", list_some(pods.iter(), NAMES_SHOWN));
         Event::Drain { stage: DrainStage::Evicted, machines: vec![machine.to_owned()], pods, message }
     };
     Ok(evicted.into_iter().map(event).collect())

@@ -11,7 +11,6 @@ use tokio::time::{sleep, timeout};
 
 use crate::cluster::task::Task;
 use crate::driver::observer::Observer;
-use crate::model::event::Event;
 use crate::model::objects::machine::Machine;
 use crate::model::pods::index::Pods;
 use crate::model::pods::owner::{WorkloadId, WorkloadName};
@@ -158,7 +157,7 @@ impl State {
         let (session, mut warned) = (&self.observer.session, self.warned.borrow_mut());
         let has_recovered = |workload| self.displaced.get().is_some_and(|before| before.has_recovered(workload, pods));
         for (_, name) in warned.extract_if(.., |workload, _| has_recovered(*workload)) {
-            session.reporter.event(Some(&self.label), Event::Step { message: format!("{name} has recovered") });
+            session.say(Some(&self.label), format!("{name} has recovered"));
         }
         for shortfall in self.shortfalls.borrow().iter().filter(|shortfall| shortfall.waited >= PATIENCE) {
             if warned.len() < WORKLOADS_NAMED && warned.insert(shortfall.workload, shortfall.name.clone()).is_none() {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use serde_with::skip_serializing_none;
 
 use super::format::Unreadable;
 use crate::model::stored::format::{self, is_default};
@@ -20,31 +21,25 @@ pub const RUNNING: &str = "running";
 /// What is known of an abandoned run.
 pub const DIED: &str = "it was killed, or lost its connection to the cluster";
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
     pub id: String,
     pub started: Time,
     /// As the API server names them, if it does.
-    #[serde(skip_serializing_if = "is_default")]
     pub user: Option<String>,
     /// The process, by its own account. It is also the holder of the pool's Lease while the run lasts.
     pub holder: String,
     pub command: String,
     /// What the rollout changes, in words.
     pub change: String,
-    #[serde(skip_serializing_if = "is_default")]
     pub change_cause: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub restart: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub ended: Option<Time>,
     /// Missing until the run has ended.
-    #[serde(skip_serializing_if = "is_default")]
     pub result: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub exit_code: Option<u8>,
-    #[serde(skip_serializing_if = "is_default")]
     pub message: Option<String>,
     /// How many runs just before this one ended in the same way, and have made room for it.
     #[serde(skip_serializing_if = "is_default")]

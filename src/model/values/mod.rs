@@ -8,3 +8,4 @@ pub mod resources;
 pub mod selector;
 pub mod text;
 pub mod time;
+pub mod wording;

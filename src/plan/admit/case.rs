@@ -1,14 +1,11 @@
 //! One command on one pool, and the answers that any command can get.
 
-use std::time::Duration;
-
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::template::Template;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Side};
 use crate::model::values::bound::Amount;
-
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::{Pool, Unfinished};
 
@@ -53,12 +50,6 @@ impl Case<'_> {
         let mut record = Record::new(Purpose::UPDATE, self.live_side(), self.live_side());
         record.options = self.goal.options.clone().without_gates();
         record
-    }
-
-    /// The flags, with the default of `guard` and `replace`: they ignore the `minReadySeconds` of 500 that Gardener sets
-    /// and MCM never enforces.
-    pub fn options_with_defaults(&self) -> Options {
-        self.goal.options.over(&Options { min_ready: Some(Duration::ZERO), ..Options::default() })
     }
 
     pub fn live_side(&self) -> Side {

@@ -5,7 +5,6 @@ use super::refusals::check_is_given;
 use crate::model::event::Verdict;
 use crate::model::pool::view::PoolView;
 use crate::model::stored::record::{Options, Park, Purpose, Record, Stop};
-use crate::model::values::bound::Amount;
 use crate::plan::guard::work;
 
 impl Case<'_> {
@@ -28,7 +27,7 @@ impl Case<'_> {
         };
         check_is_given(self.goal, view, &record)?;
 
-        let mut options = self.options_of_guard();
+        let mut options = self.goal.options.over(&Options::of_guard());
         options.drain = options.drain.or(record.options.drain);
         // An approval is given once.
         options.stop_after_canary &= record.options.stop_after_canary || !record.canary_passed;
@@ -40,12 +39,6 @@ impl Case<'_> {
         }
         record.purpose.credit_to_controller();
         hold(record)
-    }
-
-    pub fn options_of_guard(&self) -> Options {
-        let mut options = self.options_with_defaults();
-        options.canary.get_or_insert(Amount::Count(1));
-        options
     }
 }
 

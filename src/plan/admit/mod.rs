@@ -11,15 +11,15 @@ use self::case::{Case, Ruling, is_aborting};
 use self::refusals::{check_options, check_pool};
 use super::gardener::surge;
 use super::goal::{Goal, Intent};
-use super::pools;
 use super::run::rules::Rules;
 use super::run::storage;
-use super::strategy;
+use super::{pools, strategy};
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Purpose, Record, Stop, StopCause, StopStage};
+use crate::model::stored::record::{Options, Purpose, Record, Stop, StopCause, StopStage};
 use crate::model::values::bound::Amount;
 use crate::model::values::time::Time;
+use crate::plan::gates;
 
 pub use self::case::Admission;
 pub use self::refusals::{check_expected_target, check_resize};
@@ -41,7 +41,7 @@ pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Result<Admission, Probl
 pub fn foresee_update(goal: &Goal, view: &PoolView) -> Result<Record, Problem> {
     check_stored_data(view)?;
     let case = Case { goal, view, pool: pools::of(view), current: None };
-    let mut record = Record { options: case.options_of_guard(), ..case.in_place() };
+    let mut record = Record { options: goal.options.over(&Options::of_guard()), ..case.in_place() };
     complete(goal, view, &mut record)?;
     Ok(record)
 }
@@ -84,7 +84,12 @@ fn choose_safe_defaults(goal: &Goal, view: &PoolView, record: &mut Record) -> Re
 
 /// Refuses a record that is damaged or from a later release.
 pub fn check_stored_data(view: &PoolView) -> Result<(), Problem> {
-    pools::of(view).check_stored_data(view)
+    pools::of(view).check_stored_data(view)?;
+    let checked =
+        view.record.map(|record| gates::own_flags().try_for_each(|flags| (flags.check)(&record.options.of_gates)));
+    checked
+        .unwrap_or(Ok(()))
+        .map_err(|error| Problem::new(format!("the rollout record of {} is damaged ({error})", view.id)))
 }
 
 /// Puts this run's name on the record, and clears what it has no use for.

@@ -12,7 +12,7 @@ use crate::model::values::duration;
 use crate::plan::gardener::surge;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::run::rules::{BARE_SURGE, Rules};
-use crate::plan::{approval, pools, strategy};
+use crate::plan::{approval, gates, pools, strategy};
 
 pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
     match view.manager() {
@@ -136,13 +136,12 @@ pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
     if desired == resize.replicas { Ok(()) } else { refuse_if_managed(view, resize.allow_managed, "a scale") }
 }
 
-/// Refuses to go on with a checked rollout unless its check is given again, or skipped.
+/// Refuses to go on with a rollout unless the commands of its gates are given again, or skipped.
 pub fn check_is_given(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
-    if record.options.check && !goal.options.check && !goal.skip_check {
-        return Err(Problem::new(format!("the rollout of {} has a check, and its command is never stored", view.id))
-            .hint("pass it again with --check, or go on without it with --skip-check"));
-    }
-    Ok(())
+    let lacking = gates::commands(&record.options).find(|flag| !goal.commands.contains_key(flag) && !goal.skip_check);
+    let Some(flag) = lacking else { return Ok(()) };
+    let problem = Problem::new(format!("the rollout of {} has a check, and its command is never stored", view.id));
+    Err(problem.hint(format!("pass it again with --{flag}, or go on without it with --skip-check")))
 }
 
 /// Refuses to resume a pool that is going somewhere else than the operator has approved.

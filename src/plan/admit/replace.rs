@@ -5,7 +5,7 @@ use crate::model::objects::keys;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::problem::{Problem, list_some};
-use crate::model::stored::record::{Purpose, Record, Replacing};
+use crate::model::stored::record::{Options, Purpose, Record, Replacing};
 use crate::model::values::time::Time;
 use crate::plan::goal::Selection;
 use crate::plan::pools::interface::Unfinished;
@@ -51,7 +51,7 @@ impl Case<'_> {
         let youngest = set.members.all().map(|machine| machine.meta.created).max().unwrap_or_default();
         let mut record = Record::new(Purpose::UPDATE, self.live_side(), self.live_side());
         record.replacing = Some(Replacing::new(set.set.name(), chosen.into_iter(), youngest, selection.criteria()));
-        record.options = self.options_with_defaults();
+        record.options = self.goal.options.over(&Options::of_replace());
         imply_canary(&mut record.options);
         hold(record)
     }

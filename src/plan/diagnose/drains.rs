@@ -22,7 +22,7 @@ pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -
     let Some(record) = view.record.filter(|_| view.state() != State::Released && !view.is_overtaken()) else {
         return Vec::new();
     };
-    let (Some(nodes), Some(pods)) = (around.nodes.last_seen(), around.pods.last_seen()) else {
+    let Some((nodes, pods)) = around.last_seen() else {
         return record.trouble.iter().map(as_noted).collect();
     };
     let ledger = Ledger::of(view, record, nodes, pods, now);
@@ -92,7 +92,7 @@ fn about_kept_machines(view: &PoolView, now: Time) -> Option<Cause> {
     });
     let (machines, times): (Vec<String>, Vec<Time>) = drained.unzip();
     let kept_for = duration::age(now.since(times.into_iter().max()?));
-    let names = list_some(machines.iter().map(String::as_str), NAMES_SHOWN);
+    let names = list_some(machines.iter(), NAMES_SHOWN);
     let message = match machines.len() {
         1 => format!("{names} is drained, and has been kept for {kept_for}"),
         _ => format!("{names} are drained, and have been kept for at least {kept_for}"),

@@ -19,7 +19,7 @@ const MOST_LATECOMERS: usize = 3;
 
 pub fn next(context: &Context, memory: &mut Memory) -> Step {
     Step::for_any(&context.withdrawn, |(_, machine)| match context.owed_time(machine) {
-        Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until, context.rollout.now)),
+        Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until)),
         None if context.is_emptied(memory, machine) => Step::Done,
         None => give_up_on_returning_pods(context, memory, machine)
             .then(|| make_way(context, machine))
@@ -57,7 +57,7 @@ fn give_up_in_the_end(context: &Context, memory: &mut Memory, machine: &Machine)
     let blocked = why_blocked(context, memory, machine);
     if gives_up > now {
         let awaited = format!("the drain of {} ({})", machine.name(), blocked.reason);
-        return Step::Wait(Wait::by_choice(&awaited, gives_up, now));
+        return Step::Wait(Wait::by_choice(&awaited, gives_up));
     }
     let way_on = dead_pods::way_on(context.pods, context.occupants(machine).to_move(), now);
     let Some(way_on) = way_on.filter(|_| context.rollout.record.goes_back()) else {

@@ -29,7 +29,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(rollout: &'a Rollout<'a>, rules: DrainRules) -> Option<Self> {
-        let (nodes, pods) = rollout.surroundings.nodes.current().zip(rollout.surroundings.pods.current())?;
+        let (nodes, pods) = rollout.surroundings.current()?;
         let ledger = rollout.ledger?;
         let (withdrawn, room) = (rollout.view.withdrawn().collect(), Room::of(rollout, ledger));
         Some(Self { rollout, rules, nodes, pods, ledger, withdrawn, room })

@@ -14,7 +14,7 @@ use crate::model::pods::pod::Pod;
 use crate::model::request::{Request, Verb};
 use crate::model::values::time::Time;
 use crate::plan::forecast::{NewNode, Question, Refusal};
-use crate::plan::gates::node_template;
+use crate::plan::gates::{moved_pods, node_template};
 use crate::plan::ledger::Account;
 use crate::plan::marks;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle, obstacles};
@@ -56,7 +56,7 @@ fn await_first_node(context: &Context, chosen: &[(&Machine, &Pod)]) -> Step {
     let Rollout { view, record, now, .. } = *context.rollout;
     let first = view.target.and_then(|target| target.members.healthy().find(|machine| !record.is_bystander(machine)));
     let finished_by = first.map(|machine| machine.healthy_since + NODE_FINISHES_WITHIN);
-    let is_meant_to_refuse = record.is_abort() || record.options.allow_idle_canary;
+    let is_meant_to_refuse = record.is_abort() || record.options.of_gate::<moved_pods::Flags>().allow_idle_canary;
     let Some(finished_by) = finished_by.filter(|time| *time > now && !is_meant_to_refuse) else { return Step::Done };
     let question =
         Question { view, record: Some(record), class: &Value::Null, nodes: context.nodes, pods: context.pods, now };
@@ -64,7 +64,7 @@ fn await_first_node(context: &Context, chosen: &[(&Machine, &Pod)]) -> Step {
     let refused = chosen.iter().find_map(|(_, pod)| Some((pod, new_node.refusal(pod).filter(Refusal::may_pass)?)));
     refused.map_or(Step::Done, |(pod, refusal)| {
         let awaited = format!("the first new Node to take {} ({})", pod.name(), refusal.in_words());
-        Step::Wait(Wait::by_choice(&awaited, finished_by, now))
+        Step::Wait(Wait::by_choice(&awaited, finished_by))
     })
 }
 

@@ -102,7 +102,7 @@ fn fate(context: &Context, memory: &Memory, machine: &Machine) -> Fate {
     if rollout.rules.canary.is_some() {
         Fate::Stay(Wait::because("the drained machine stays until the canary has passed"))
     } else if kept_until > rollout.now {
-        Fate::Stay(Wait::by_choice(&format!("--keep-drained to end for {}", machine.name()), kept_until, rollout.now))
+        Fate::Stay(Wait::by_choice(&format!("--keep-drained to end for {}", machine.name()), kept_until))
     } else {
         Fate::Delete
     }

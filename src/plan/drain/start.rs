@@ -12,8 +12,7 @@ use crate::model::stored::record::StopCause;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
-use crate::plan::gates;
-use crate::plan::ledger::Account;
+use crate::plan::conditions::{self, Holds};
 use crate::plan::pod_rules::Occupants;
 use crate::plan::run::drain_memory::Drain;
 use crate::plan::run::memory::Memory;
@@ -70,8 +69,8 @@ fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
     let in_progress =
         context.withdrawn.iter().filter(|(_, machine)| machine.withdrawal == Some(Withdrawal::Draining)).count();
     let at_most = (wanted as usize).min(MOST_DRAINS_AT_ONCE.saturating_sub(in_progress));
-    let reason_to_wait = reason_to_wait(context, in_progress);
-    let may_take = if reason_to_wait.is_some() { MayTake::NotServing } else { MayTake::Any };
+    let conditions = conditions::wait_for(Holds::ServingMachines, rollout, memory);
+    let may_take = if conditions.is_done() { MayTake::Any } else { MayTake::NotServing };
     let has_ill_machines =
         rollout.view.old_sets().any(|old| old.members.unhealthy().any(|machine| machine.withdrawal.is_none()));
 
@@ -83,9 +82,7 @@ fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
     }
     let chosen = victims::choose_among(rollout, memory, candidates, at_most, may_take);
     if chosen.is_empty() {
-        return Step::wait(
-            reason_to_wait.unwrap_or("no machine may be drained until more proven ones make up the floor"),
-        );
+        return conditions.then(|| Step::wait("no machine may be drained until more proven ones make up the floor"));
     }
 
     let drains = &mut memory.course.drains;
@@ -99,18 +96,6 @@ fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
     });
     let requests = chosen.iter().map(|machine| cordon::note_withdrawal(machine, Some(Withdrawal::Draining))).collect();
     Step::Act(Action::WriteAll(requests, Some(event)), "the proven machines make up the floor without these old ones")
-}
-
-/// Why no serving machine is drained now, whatever the floor allows.
-fn reason_to_wait(context: &Context, in_progress: usize) -> Option<&'static str> {
-    let rollout = context.rollout;
-    let has_homeless_pod = context.ledger.short_accounts().any(Account::has_homeless_pod);
-    if has_homeless_pod || in_progress == 0 && !context.ledger.is_complete() {
-        return Some("no other drain starts until the workloads have recovered");
-    }
-    let target = rollout.view.target?;
-    let awaits_first_machine = target.set.replicas > 0 && gates::proof(rollout).count(target) == 0;
-    awaits_first_machine.then_some("the Pods wait for the first new machine, so that they need not move twice")
 }
 
 /// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the
@@ -157,7 +142,7 @@ fn stop_if_only_blocked_ones_are_left(context: &Context, memory: &mut Memory, in
         return Step::wait("no other old machine can be drained now");
     }
     let (id, count) = (view.id, machines(reasons.len()));
-    let message = format!("{count} could not be drained ({})", list_some(reasons.iter().map(String::as_str), 5));
+    let message = format!("{count} could not be drained ({})", list_some(reasons.iter(), 5));
     let problem = Problem::new(message)
         .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
     memory.stop_unjudged(StopCause::DrainBlocked, problem);

@@ -106,7 +106,7 @@ fn blocked_drains(question: &Question, moves: &[Move]) -> Vec<Risk> {
     let describe = |((budget, reason), held): ((&str, &str), Vec<Move>)| {
         let subject = format!("PodDisruptionBudget {budget}");
         let pods = list_some(held.iter().map(|moved| moved.pod.name()), NAMES_SHOWN);
-        let machines = list_some(machines_of(&held).into_iter(), NAMES_SHOWN);
+        let machines = list_some(machines_of(&held), NAMES_SHOWN);
         let consequence = match question.drains() {
             true => format!("replacing {machines} depends on the budget, or on an operator that moves the Pods"),
             false => format!("MCM would force the drain of {machines} in the end"),

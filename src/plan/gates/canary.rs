@@ -60,7 +60,7 @@ fn note_canaries(rollout: &Rollout, memory: &mut Memory, target: SetView) {
 
 fn sit_out_soak(rollout: &Rollout, memory: &mut Memory, span: Duration) -> Step {
     match memory.course.timers.run_once(SOAK, span, rollout.now) {
-        Some(end) => Step::Wait(Wait::by_choice("the canary's soak", end, rollout.now)),
+        Some(end) => Step::Wait(Wait::by_choice("the canary's soak", end)),
         None => memory.freshness.require("a silent watch would hide a canary that fell ill"),
     }
 }

@@ -1,12 +1,18 @@
 //! `--check`: the operator's command has to succeed for each new machine.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
+use super::needs::{Needs, OwnFlags};
 use super::node_template;
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{Options, Record};
+use crate::model::values::duration::{self, as_millis};
 use crate::plan::run::memory::{Memory, fingerprint};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
@@ -18,7 +24,20 @@ const LARGEST_BATCH: usize = 400;
 /// A simulated check always passes, so after this many a dry run learns nothing from the rest.
 const MOST_REHEARSED: usize = 100;
 
+pub const FLAG: &str = "check";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
 pub struct Check;
+
+#[derive(Args, Default, Serialize, Deserialize)]
+#[group(skip)]
+#[serde(default)]
+struct Flags {
+    /// The time allowed for one check; 0 is no limit [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Gates")]
+    #[serde(rename = "checkTimeoutMs", with = "as_millis")]
+    check_timeout: Option<Duration>,
+}
 
 /// A machine counts only once its pass is in the record, where it survives a crash. A bystander needs none.
 pub fn has_passed(record: &Record, machine: &Machine) -> bool {
@@ -26,6 +45,14 @@ pub fn has_passed(record: &Record, machine: &Machine) -> bool {
 }
 
 impl Gate for Check {
+    fn needs(&self, options: &Options) -> Needs {
+        Needs { command: options.check.then_some(FLAG), ..Needs::default() }
+    }
+
+    fn own_flags(&self) -> Option<OwnFlags> {
+        OwnFlags::of::<Flags>()
+    }
+
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {
         if rollout.record.options.check { HeldBack::AnyMachine } else { HeldBack::NoMachine }
     }
@@ -72,7 +99,7 @@ fn store_passes(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step
 
 fn check_next_batch(rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Step {
     if memory.course.gates.is_checking {
-        return Step::Wait(Wait { is_by_choice: true, ..Wait::because("waiting for the check") });
+        return Step::Wait(Wait::open_ended("waiting for the check"));
     }
     let Rollout { view, surroundings, now, .. } = *rollout;
     let is_due = |machine: &&Machine| {
@@ -80,7 +107,9 @@ fn check_next_batch(rollout: &Rollout, memory: &mut Memory, target: SetView, bef
             && !has_passed(rollout.record, machine)
             && node_template::lag(view, surroundings, machine, now).is_none()
     };
-    let mut batch = Batch { timeout: rollout.rules.check_timeout, ..Batch::default() };
+    let timeout = rollout.record.options.of_gate::<Flags>().check_timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let mut batch =
+        Batch { flag: FLAG, timeout: Some(timeout).filter(|timeout| !timeout.is_zero()), ..Batch::default() };
     for machine in target.survivors().filter(is_due).take(LARGEST_BATCH) {
         batch.machines.push(machine.name().to_owned());
         batch.nodes.extend(machine.node().map(str::to_owned));

@@ -1,7 +1,9 @@
 //! What all gates have in common.
 
+use super::needs::{Needs, OwnFlags};
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
+use crate::model::stored::record::Options;
 use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::{Action, Step, Wait};
@@ -9,6 +11,16 @@ use crate::plan::step::{Action, Step, Wait};
 pub trait Gate {
     /// Says how the gate stands. `before` tells which machines have passed the gates that come before it.
     fn judge(&self, rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Judgement;
+
+    /// What a run with these flags must have for the gate to hold. Preflight refuses one that lacks any of it.
+    fn needs(&self, _options: &Options) -> Needs {
+        Needs::default()
+    }
+
+    /// The flags that no other part of a rollout reads. They are stored, and going back drops them.
+    fn own_flags(&self) -> Option<OwnFlags> {
+        None
+    }
 
     /// Which of the target's machines the gate may be holding back. One that judges the rollout as a whole holds none.
     fn holds_back(&self, _rollout: &Rollout) -> HeldBack {

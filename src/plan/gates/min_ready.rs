@@ -32,6 +32,6 @@ impl Gate for MinReady {
         let too_young = target.members.healthy().rev().take_while(|machine| !self.has_passed(rollout, machine));
         let Some(next_to_pass) = too_young.last() else { return Judgement::Pass };
         let awaited = format!("{} to stay healthy for {}", next_to_pass.name(), duration::brief(span));
-        Judgement::Wait(Wait::by_choice(&awaited, next_to_pass.healthy_since + span, rollout.now))
+        Judgement::Wait(Wait::by_choice(&awaited, next_to_pass.healthy_since + span))
     }
 }

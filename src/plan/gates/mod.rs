@@ -1,6 +1,6 @@
 //! The gates, which decide when a new machine is proven and when the target may grow past its canary.
 //!
-//! `docs/adding-a-gate.md` shows how to add one.
+//! `docs/architecture.md` shows how to add one.
 
 mod approval;
 pub mod canary;
@@ -9,24 +9,45 @@ pub mod empty_pool;
 pub mod gate;
 mod min_ready;
 pub mod moved_pods;
+pub mod needs;
 pub mod node_template;
 
-use self::approval::Approval;
-use self::canary::Canary;
-use self::check::Check;
-use self::empty_pool::EmptyPool;
 use self::gate::{Gate, Judgement, Proof};
-use self::min_ready::MinReady;
-use self::moved_pods::MovedPods;
+use self::needs::{Needs, OwnFlags};
 use crate::model::objects::machine::Machine;
 use crate::model::pool::view::{PoolView, SetView};
-use crate::model::stored::record::{Record, Stop};
+use crate::model::stored::record::{Options, Record, Stop};
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::step::Step;
 
 /// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.
-const GATES: &[&dyn Gate] = &[&EmptyPool, &MinReady, &Check, &MovedPods, &Canary, &Approval];
+const GATES: &[&dyn Gate] = &[
+    &empty_pool::EmptyPool,
+    &min_ready::MinReady,
+    &check::Check,
+    &moved_pods::MovedPods,
+    &canary::Canary,
+    &approval::Approval,
+];
+
+pub fn own_flags() -> impl Iterator<Item = OwnFlags> {
+    GATES.iter().filter_map(|gate| gate.own_flags())
+}
+
+pub fn needs(options: &Options) -> impl Iterator<Item = Needs> {
+    GATES.iter().map(|gate| gate.needs(options))
+}
+
+/// The flags whose shell commands a run with these options needs.
+pub fn commands(options: &Options) -> impl Iterator<Item = &'static str> {
+    needs(options).filter_map(|needs| needs.command)
+}
+
+/// The same as they stand in a suggested command, such as ` --check CMD`.
+pub fn commands_to_repeat(options: &Options) -> String {
+    commands(options).map(|flag| format!(" --{flag} CMD")).collect()
+}
 
 /// What the gates together say of the pool's machines.
 pub fn proof<'a>(rollout: &'a Rollout<'a>) -> Proof<'a> {

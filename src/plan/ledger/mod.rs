@@ -60,7 +60,7 @@ impl<'a> Ledger<'a> {
 
     /// The ledger of the pool's own rollout, as far as the Pods were last seen.
     pub fn last_seen(view: &'a PoolView<'a>, around: Surroundings<'a>, now: Time) -> Option<Self> {
-        let (nodes, pods) = around.nodes.last_seen().zip(around.pods.last_seen())?;
+        let (nodes, pods) = around.last_seen()?;
         Some(Self::of(view, view.record?, nodes, pods, now))
     }
 

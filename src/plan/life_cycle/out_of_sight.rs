@@ -46,5 +46,5 @@ pub fn wait(rollout: &Rollout, memory: &mut Memory, own: Wait) -> Step {
         }
         memory.stop_for(problem.hint(WITHOUT_DRAINS));
     }
-    Step::Wait(Wait { because: reason.into(), until: own.until, is_by_choice: true })
+    Step::Wait(Wait::open_ended(reason).at_most_until(own.until))
 }

@@ -62,8 +62,7 @@ pub fn plan(
             Err(problem) => Decision { phase: "ended", next: Next::End(Outcome::of(Verdict::Failed, problem)) },
             Ok(rules) => {
                 memory.follow(record, rules.bounds.desired, now);
-                let in_sight =
-                    surroundings.nodes.current().zip(surroundings.pods.current()).filter(|_| rules.drain.is_some());
+                let in_sight = surroundings.current().filter(|_| rules.drain.is_some());
                 let ledger = in_sight.map(|(nodes, pods)| Ledger::of(view, record, nodes, pods, now));
                 let ledger = ledger.as_ref();
                 plan_holding(

@@ -114,7 +114,7 @@ fn await_old_machines(rollout: &Rollout, memory: &mut Memory) -> Step {
         return Step::wait("the old machines have yet to go");
     }
     match memory.course.timers.run_once(ABANDONED_MACHINES, pools::of(view).patience_with_abandoned_machines(), now) {
-        Some(end) => Step::Wait(Wait::by_choice("the abandoned machines to go", end, now)),
+        Some(end) => Step::Wait(Wait::by_choice("the abandoned machines to go", end)),
         None => Step::Done,
     }
 }

@@ -74,7 +74,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
         .then(|| reshape::again_and_again(rollout, memory, stop))
         .then(|| memory.close_background(closing))
         .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done });
-    step.meanwhile(|| Step::Wait(Wait { because: reason.into(), until: None, is_by_choice: true }))
+    step.meanwhile(|| Step::Wait(Wait::open_ended(reason)))
 }
 
 /// Each try builds a machine and moves Pods, so there is none while the obstacle is still to be seen.

@@ -13,7 +13,6 @@ use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::reversal::given_up;
 use crate::plan::run::rollout::Rollout;
 use crate::plan::run::storage;
-use crate::plan::run::surroundings::Surroundings;
 use crate::plan::step::{Closing, Step};
 use crate::plan::{approval, gates, pools, strategy};
 
@@ -103,8 +102,7 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
 fn has_undrainable_machine(rollout: &Rollout, memory: &Memory) -> bool {
-    let Surroundings { nodes, pods, .. } = rollout.surroundings;
-    let Some((nodes, pods)) = nodes.last_seen().zip(pods.last_seen()).filter(|_| rollout.rules.drain.is_some()) else {
+    let Some((nodes, pods)) = rollout.surroundings.last_seen().filter(|_| rollout.rules.drain.is_some()) else {
         return false;
     };
     let is_undrainable = |machine: &Machine| {

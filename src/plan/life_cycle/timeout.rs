@@ -106,8 +106,10 @@ fn drains_end(rollout: &Rollout) -> Option<Time> {
 }
 
 fn explain(rollout: &Rollout, what: &str, wait: &Wait, causes: &[Cause]) -> String {
-    let choice = wait.choice().filter(|_| causes.iter().all(|cause| cause.reason != Reason::WorkloadNotReady));
-    let reasons: Vec<&str> = choice.into_iter().chain(causes.iter().map(|cause| cause.message.as_str())).collect();
+    let choice =
+        wait.choice(rollout.now).filter(|_| causes.iter().all(|cause| cause.reason != Reason::WorkloadNotReady));
+    let reasons: Vec<&str> =
+        choice.as_deref().into_iter().chain(causes.iter().map(|cause| cause.message.as_str())).collect();
     let counts = rollout.view.counts().describe();
     if reasons.is_empty() { format!("{what} ({counts})") } else { format!("{what} ({counts}): {}", reasons.join("; ")) }
 }

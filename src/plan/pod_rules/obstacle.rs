@@ -30,7 +30,8 @@ pub enum Effect {
 pub enum Obstacle<'a> {
     /// This budget allows no eviction until more of its Pods are ready.
     BudgetSpent(&'a str),
-    AsksToStay,
+    /// One that nothing treats apart from others of its effect, with the words that come before the Pods' names.
+    Plain(Effect, &'static str),
     Task,
     Overstays,
     /// This budget allows no eviction however ready its Pods are.
@@ -50,7 +51,7 @@ impl<'a> Obstacle<'a> {
     pub fn effect(self) -> Effect {
         match self {
             Self::BudgetSpent(_) => Effect::Paced,
-            Self::AsksToStay => Effect::Reluctant,
+            Self::Plain(effect, _) => effect,
             Self::Task => Effect::Finishing,
             Self::Overstays => Effect::Stuck,
             Self::BudgetForbids { has_operator: true, .. } | Self::NoController { has_operator: true } => {
@@ -91,7 +92,7 @@ impl fmt::Display for Obstacle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BudgetSpent(budget) => write!(f, "PodDisruptionBudget {budget} holds back"),
-            Self::AsksToStay => f.write_str("safe-to-evict is \"false\" on"),
+            Self::Plain(_, words) => f.write_str(words),
             Self::Task => f.write_str("a Job is running in"),
             Self::Overstays => f.write_str("the grace period has run out for"),
             Self::BudgetForbids { budget, .. } => write!(f, "PodDisruptionBudget {budget} allows no eviction of"),

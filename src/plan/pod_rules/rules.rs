@@ -1,6 +1,6 @@
 //! The list of rules. Each looks at one Pod, and names what stands in its way.
 
-use super::obstacle::Obstacle;
+use super::obstacle::{Effect, Obstacle};
 use crate::model::pods::index::Pods;
 use crate::model::pods::pod::{Pod, PodPhase, Role};
 use crate::model::values::time::Time;
@@ -8,10 +8,10 @@ use crate::model::values::time::Time;
 type Rule = for<'a> fn(&'a Pods, &'a Pod, Time) -> Option<Obstacle<'a>>;
 
 /// The rules for a Pod that has to leave its Node, and has not been told to yet.
-const RULES: [Rule; 5] = [local_data, no_controller, budgets, task, asks_to_stay];
+const RULES: &[Rule] = &[local_data, no_controller, budgets, task, asks_to_stay];
 
 pub fn obstacles<'a>(pods: &'a Pods, pod: &'a Pod, now: Time) -> impl Iterator<Item = Obstacle<'a>> {
-    let rules: &[Rule] = if pod.is_terminating() { &[overstays] } else { &RULES };
+    let rules: &[Rule] = if pod.is_terminating() { &[overstays] } else { RULES };
     rules.iter().filter_map(move |rule| rule(pods, pod, now))
 }
 
@@ -49,7 +49,7 @@ fn task<'a>(_: &'a Pods, pod: &'a Pod, _: Time) -> Option<Obstacle<'a>> {
 }
 
 fn asks_to_stay<'a>(_: &'a Pods, pod: &'a Pod, _: Time) -> Option<Obstacle<'a>> {
-    pod.shape.asks_to_stay.then_some(Obstacle::AsksToStay)
+    pod.shape.asks_to_stay.then_some(Obstacle::Plain(Effect::Reluctant, "safe-to-evict is \"false\" on"))
 }
 
 fn overstays<'a>(_: &'a Pods, pod: &'a Pod, now: Time) -> Option<Obstacle<'a>> {

@@ -39,7 +39,7 @@ impl<'a> Rollout<'a> {
 
     /// What is on the machine's Node, if that is in sight.
     pub fn occupants(&self, machine: &Machine) -> Option<Occupants<'a>> {
-        let (nodes, pods) = self.surroundings.nodes.current().zip(self.surroundings.pods.current())?;
+        let (nodes, pods) = self.surroundings.current()?;
         Some(Occupants::of(machine, nodes, pods, self.now))
     }
 

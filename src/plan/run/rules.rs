@@ -9,7 +9,6 @@ use crate::model::stored::record::{Options, Record, ReplaceWhen};
 use crate::model::values::bound::{Amount, Bounds};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const DEFAULT_CHECK_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// A bare set has no strategy to take its bounds from.
 pub const BARE_SURGE: Amount = Amount::Count(1);
@@ -32,7 +31,7 @@ pub struct Rules {
     pub min_ready: Duration,
     /// `None` is never.
     pub timeout: Option<Duration>,
-    pub check_timeout: Option<Duration>,
+
     /// The size at which the target has to stay for now.
     pub canary: Option<u32>,
     pub drain: Option<DrainRules>,
@@ -67,7 +66,7 @@ impl Rules {
             counts_terminating: options.replace_when != Some(ReplaceWhen::Terminating) && !is_abort,
             min_ready: options.min_ready.unwrap_or_else(|| view.head.min_ready()),
             timeout: unless_zero(options.timeout.or(own_deadline).unwrap_or(DEFAULT_TIMEOUT)),
-            check_timeout: unless_zero(options.check_timeout.unwrap_or(DEFAULT_CHECK_TIMEOUT)),
+
             canary: options.canary.filter(|_| is_at_canary).map(|canary| canary_size(view, record, canary, desired)),
             drain: drains.then(|| DrainRules {
                 timeout: unless_zero(options.drain_timeout.unwrap_or(DEFAULT_DRAIN_TIMEOUT)),

@@ -31,6 +31,14 @@ pub struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
+    pub fn current(self) -> Option<(&'a Snapshot, &'a Pods)> {
+        self.nodes.current().zip(self.pods.current())
+    }
+
+    pub fn last_seen(self) -> Option<(&'a Snapshot, &'a Pods)> {
+        self.nodes.last_seen().zip(self.pods.last_seen())
+    }
+
     pub fn node_of(self, machine: &Machine) -> Option<&'a Node> {
         self.nodes.current()?.node_of(machine)
     }

@@ -78,7 +78,7 @@ fn why_undrainable(question: &Question, machine: &Machine) -> Option<String> {
 
 fn refusal(view: &PoolView, replicas: u32, reasons: &[String]) -> Option<Problem> {
     reasons.first()?;
-    let reasons = list_some(reasons.iter().map(String::as_str), NAMES_SHOWN);
+    let reasons = list_some(reasons.iter(), NAMES_SHOWN);
     let problem = Problem::new(format!("{} cannot shrink to {replicas} without a forced drain: {reasons}", view.id));
     Some(problem.hint("move those Pods, make room for them, or relax their budget").hint(WITHOUT_DRAINS))
 }

@@ -9,20 +9,19 @@ use crate::model::pool::view::SetView;
 use crate::plan::capacity::arithmetic::{self, MayTake, Sharer};
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
+use crate::plan::conditions::{self, Holds};
 use crate::plan::drain;
 use crate::plan::gardener::exposure;
 use crate::plan::gates::{self, moved_pods};
-use crate::plan::run::memory::{Memory, Timer};
+use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
-use crate::plan::step::{Step, Wait};
-
-const UPDATE_PERIOD: Timer = Timer("update period");
+use crate::plan::step::Step;
 
 pub struct Rolling;
 
 impl Strategy for Rolling {
     fn next(&self, rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
-        start_update_period(rollout, memory);
+        conditions::start_update_period(rollout, memory);
         follow_autoscaler(rollout, memory)
             .meanwhile(|| follow_shrink(rollout, memory, target))
             .meanwhile(|| drop_overtaken_replicas(rollout, memory))
@@ -47,16 +46,6 @@ impl Strategy for Rolling {
             return Some("the target is full, so the controller would remove the old machines before the gate");
         }
         rollout.rules.drain.map(|_| "the target is full, so the controller would remove the old machines undrained")
-    }
-}
-
-/// Starts `--update-period` whenever the old sets have shrunk.
-fn start_update_period(rollout: &Rollout, memory: &mut Memory) {
-    let Some(period) = rollout.record.options.update_period else { return };
-    let replicas = rollout.old_replicas();
-    let before = memory.course.old_replicas.replace(replicas);
-    if replicas > 0 && before.is_some_and(|before| replicas < before) {
-        memory.course.timers.restart(UPDATE_PERIOD, period, rollout.now);
     }
 }
 
@@ -125,10 +114,7 @@ fn retire_old_machines(rollout: &Rollout, memory: &mut Memory, target: SetView) 
     if rollout.old_replicas() == 0 {
         return Step::Done;
     }
-    let turn = match memory.course.timers.end_of(UPDATE_PERIOD, rollout.now) {
-        Some(end) => Step::Wait(Wait::by_choice("the update period", end, rollout.now)),
-        None => Step::Done,
-    };
+    let turn = conditions::wait_for(Holds::EveryMachine, rollout, memory);
     let at_most = old_replicas_that_may_go(rollout, target);
     match rollout.rules.drain {
         Some(rules) => drain::next(rollout, memory, rules, at_most, turn),
@@ -158,7 +144,8 @@ fn leave_old_machines_to_mcm(rollout: &Rollout, memory: &mut Memory, target: Set
     };
     // A frozen target could not make up for a serving machine.
     let is_stuck = target.set.is_frozen() && !resize::can_thaw(rollout, target) && target.living() < rollout.desired();
-    let may_take = if is_stuck { MayTake::NotServing } else { MayTake::Any };
+    let is_held = !conditions::wait_for(Holds::ServingMachines, rollout, memory).is_done();
+    let may_take = if is_stuck || is_held { MayTake::NotServing } else { MayTake::Any };
     ill_machines.meanwhile(|| {
         Step::for_any(sets.iter(), |&set| {
             let because = "the proven machines make up the floor without these old ones";

@@ -4,11 +4,12 @@
 
 use std::time::Duration;
 
-use clap::ValueEnum;
+use heck::ToKebabCase;
+use serde_json::{Value, json};
 
-use crate::model::stored::record::Criteria;
-use crate::model::stored::record::Options;
+use crate::model::stored::record::{Criteria, Options};
 use crate::model::values::duration;
+use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent, Selection};
 
 pub fn of(goal: &Goal) -> String {
@@ -49,29 +50,23 @@ fn selected(selection: &Selection) -> Option<String> {
     (!words.is_empty()).then(|| words.join(" "))
 }
 
+/// A flag is stored under its own name, with `Ms` behind it if it is a duration.
 fn flags(options: &Options) -> Vec<Option<String>> {
-    vec![
-        valued("max-surge", options.max_surge),
-        valued("max-unavailable", options.max_unavailable),
-        span("min-ready", options.min_ready),
-        span("update-period", options.update_period),
-        span("timeout", options.timeout),
-        span("deadline", options.deadline),
-        choice("replace-when", options.replace_when),
-        choice("cleanup", options.cleanup),
-        valued("canary", options.canary),
-        span("soak", options.soak),
-        valued("check", options.check.then_some("...")),
-        span("check-timeout", options.check_timeout),
-        switch("stop-after-canary", options.stop_after_canary),
-        choice("on-failure", options.on_failure),
-        choice("park", options.park),
-        switch("drain", options.drain == Some(true)),
-        switch("no-drain", options.drain == Some(false)),
-        span("drain-timeout", options.drain_timeout),
-        span("keep-drained", options.keep_drained),
-        switch("allow-unfenced", options.allow_unfenced),
-    ]
+    // Unlike JSON's, this mapping keeps the order in which the flags are declared.
+    let stored: serde_yaml::Mapping =
+        serde_yaml::to_value(options).and_then(serde_yaml::from_value).unwrap_or_default();
+    let spell = |(key, value): (&serde_yaml::Value, &serde_yaml::Value)| {
+        let key = key.as_str()?;
+        let name = key.trim_end_matches("Ms").to_kebab_case();
+        match json!(value) {
+            _ if key.ends_with("Ms") => span(&name, value.as_u64().map(Duration::from_millis)),
+            _ if gates::commands(options).any(|flag| flag == name) => valued(&name, Some("...")),
+            Value::Bool(is_on) => Some(format!("--{}{name}", if is_on { "" } else { "no-" })),
+            Value::String(text) => valued(&name, Some(text)),
+            number => valued(&name, Some(number)),
+        }
+    };
+    stored.iter().map(spell).collect()
 }
 
 fn switch(name: &str, is_given: bool) -> Option<String> {
@@ -84,8 +79,4 @@ fn valued(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
 
 fn span(name: &str, value: Option<Duration>) -> Option<String> {
     valued(name, value.map(duration::brief))
-}
-
-fn choice(name: &str, value: Option<impl ValueEnum>) -> Option<String> {
-    valued(name, Some(value?.to_possible_value()?.get_name()))
 }

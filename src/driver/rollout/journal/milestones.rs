@@ -75,7 +75,7 @@ fn raise(flag: &mut bool) -> bool {
 impl Gates {
     pub fn hear(&mut self, event: &Event) -> Option<Milestone> {
         let Event::Check { machines, passed, .. } = event else { return None };
-        let names = list_some(machines.iter().map(String::as_str), 3);
+        let names = list_some(machines.iter(), 3);
         match passed {
             true => raise(&mut self.has_passed_a_check)
                 .then(|| normal("CheckPassed", format!("The check passed for {names}"))),

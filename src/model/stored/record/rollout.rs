@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
 
 use super::bare::Bare;
 use super::displacement::{Displacement, PodTrouble};
@@ -20,6 +21,7 @@ use crate::model::stored::format::{self, Unreadable, is_default};
 /// The format version that this release writes, and the latest that it reads.
 pub const VERSION: u64 = 3;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -32,10 +34,8 @@ pub struct Record {
     /// A deployment's own `spec.strategy`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strategy: Value,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub bare: Option<Bare>,
     /// Set if the rollout is a `replace`, whose two sides have the same template.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replacing: Option<Replacing>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub canary_passed: bool,
@@ -43,7 +43,6 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub checked: BTreeSet<u32>,
     /// Set once the rollout has stopped, or has been asked to.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub stop: Option<Stop>,
     /// The pool has had no replicas since the rollout began, so there has been no machine for a gate to judge.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -51,7 +50,6 @@ pub struct Record {
     /// The workloads that the drains have taken Pods from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: BTreeMap<WorkloadId, Displacement>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub trouble: Option<PodTrouble>,
     /// A guard drives the rollout, and takes it up again after any stop but a person's.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 use crate::model::stored::format::is_default;
 use crate::model::values::time::Time;
@@ -61,19 +62,17 @@ pub enum CordonsLeft {
     ForDeadPods,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stop {
     pub cause: StopCause,
     pub stage: StopStage,
     /// The cause in words, if it is a failure.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub message: Option<String>,
     /// When the rollout stopped, or a person last asked for its pause.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub at: Option<Time>,
     /// Who asked for the pause, or else whose run stopped.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub by: Option<String>,
     /// A person has asked for a pause, whatever else has stopped the rollout.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -85,16 +84,13 @@ pub struct Stop {
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_blocked_drain: bool,
     /// Set if the stop has left Nodes cordoned.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub cordons: Option<CordonsLeft>,
     /// Set when the source's template is back on the deployment: the revision that the target had then.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub parked_revision: Option<u64>,
     /// The strategy that pausing left, which tells it from one that someone wrote since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused_strategy: Value,
     /// The target's replicas when the pool was paused, which shows what the controller has added since.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub paused_with: Option<u32>,
 }
 

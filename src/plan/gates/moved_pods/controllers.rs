@@ -32,7 +32,7 @@ fn follow_one(rollout: &Rollout, notes: &mut WorkloadNotes, account: &Account) -
         let end = since + REPLACEMENT_WAIT;
         let name = name.map_or_else(|| "a workload".to_owned(), WorkloadName::to_string);
         return match end > now {
-            true => Step::Wait(Wait::by_choice(&format!("{name} to replace its Pod, if it does"), end, now)),
+            true => Step::Wait(Wait::by_choice(&format!("{name} to replace its Pod, if it does"), end)),
             false => hold_to(rollout, account, account.living),
         };
     };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::flags::Flags;
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pods::pod::Pod;
 use crate::model::pool::view::SetView;
@@ -19,7 +20,7 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
 /// A Pod that has gone to another pool is a sign only if none at all has come. One that has gone to an old Node of this
 /// pool will have nowhere to go at the end.
 pub fn turned_away(rollout: &Rollout, ledger: &Ledger) -> Option<String> {
-    if rollout.record.options.allow_idle_canary {
+    if rollout.record.options.of_gate::<Flags>().allow_idle_canary {
         return None;
     }
     let has_any_come = || ledger.accounts().any(|account| account.moved.iter().any(MovedPod::is_on_new_node));

@@ -2,13 +2,19 @@
 
 mod controllers;
 mod early_failure;
+mod flags;
 mod trouble;
+
+pub use self::flags::Flags;
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
 use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::pods::pod::Pod;
 use crate::model::pool::view::SetView;
+use crate::model::right::Right;
+use crate::model::stored::record::Options;
 use crate::model::values::time::Time;
+use crate::plan::gates::needs::{Needs, OwnFlags};
 use crate::plan::ledger::{Account, Ledger};
 use crate::plan::run::memory::Memory;
 use crate::plan::run::rollout::Rollout;
@@ -19,6 +25,14 @@ const LOOKS_AT_ONCE: usize = 64;
 pub struct MovedPods;
 
 impl Gate for MovedPods {
+    fn needs(&self, options: &Options) -> Needs {
+        if options.drains() { Needs { pods: true, rights: &Right::TO_DRAIN, command: None } } else { Needs::default() }
+    }
+
+    fn own_flags(&self) -> Option<OwnFlags> {
+        OwnFlags::of::<Flags>()
+    }
+
     /// After a failure that the Pods had a part in, a new machine counts as proven only if they work on it. The stop
     /// removes the others, or they would go on attracting Pods.
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {
