@@ -54,7 +54,7 @@ impl Checker for Shell {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
         let mut output = VecDeque::new();
         let limit = batch.timeout.unwrap_or(Duration::MAX);
-        let check = format!("the check of {}", list_some(batch.machines.iter().map(String::as_str), 3));
+        let check = format!("the check of {}", list_some(batch.machines.iter(), 3));
         let result = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
             Ok(Ok(status)) if status.success() => Ok(()),
             Ok(Ok(status)) if status.code().is_some_and(|code| NOT_RUN.contains(&code)) => {

@@ -20,7 +20,7 @@ pub async fn forecast(observer: &Observer, id: &PoolId, record: Option<&Record>)
     let class = class.ok().flatten().unwrap_or_default();
 
     observer.look(id, |view, around| {
-        let (nodes, pods) = around.nodes.last_seen().zip(around.pods.last_seen())?;
+        let (nodes, pods) = around.last_seen()?;
         Some(forecast::forecast(&Question {
             view: view?,
             record,

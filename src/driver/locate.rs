@@ -185,3 +185,12 @@ fn ask_for_node_cluster_if_needed(session: &Session, snapshot: &Snapshot) {
         session.reporter.ask_for_node_cluster();
     }
 }
+
+/// The error of `-l` or `--all` when they choose nothing in this namespace, or in any.
+pub fn none_matches(namespace: Option<&str>, selector: Option<&Selector>) -> Problem {
+    let which = selector.map(|selector| format!(" that matches {selector}")).unwrap_or_default();
+    Problem::new(match namespace {
+        Some(namespace) => format!("the namespace {namespace} has no pool{which}"),
+        None => format!("no namespace has a pool{which}"),
+    })
+}

@@ -13,6 +13,7 @@ use super::session::{Progress, Session};
 use crate::cluster::mirror::Mirror;
 use crate::cluster::task::Task;
 use crate::driver::prerequisites::fence_policy::FencePolicy;
+use crate::driver::session::Awaited;
 use crate::model::objects::kind::Kind;
 use crate::model::objects::machine::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
@@ -27,6 +28,7 @@ use crate::plan::diagnose::{
 use crate::plan::run::rules::Rules;
 use crate::plan::run::sight::Blindness;
 use crate::plan::run::surroundings::{ClassFaults, Surroundings};
+use crate::plan::step::Wait;
 
 /// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.
 const BUDGET_PERIOD: Duration = Duration::from_secs(30);
@@ -201,19 +203,32 @@ impl Observer {
         since.elapsed() >= PATIENCE
     }
 
-    pub fn progress(&self, id: &PoolId, by_choice: Option<&str>) -> Option<Progress> {
+    pub fn progress(&self, id: &PoolId, wait: Option<&Wait>) -> Option<Progress> {
         let (counts, bounds) =
             self.pools.view(id, |view| Some((view.counts(), Rules::new(view, view.record).ok()?.bounds)))??;
         let causes = self.causes(id, self.is_overdue(id));
         let grave = causes.first().filter(|cause| cause.reason < Reason::NodeNotReady);
-        let trouble = grave.map(|cause| format!("{:?} {:?}", cause.reason, cause.machines));
-        let awaited = match (grave, by_choice, causes.first()) {
-            (Some(cause), ..) | (None, None, Some(cause)) => cause.message.clone(),
-            (None, Some(choice), _) => choice.to_owned(),
-            (None, None, None) => "waiting for the controller".to_owned(),
+        let choice = wait.and_then(|wait| Some((wait.because.to_string(), wait.choice(self.session.control.now())?)));
+        let (subject, awaited) = match (grave, choice, causes.first()) {
+            (Some(cause), ..) | (None, None, Some(cause)) => {
+                (Awaited::Cause(cause.reason, cause.machines.clone()), cause.message.clone())
+            }
+            (None, Some((reason, with_countdown)), _) => (Awaited::Choice(reason), with_countdown),
+            (None, None, None) => {
+                (Awaited::Cause(Reason::Controller, Vec::new()), "waiting for the controller".to_owned())
+            }
         };
         let drain = causes.iter().find(|cause| matches!(cause.reason, Reason::EvictionBlocked | Reason::Evicting));
         let drain = drain.map(|cause| cause.message.clone()).filter(|drain| *drain != awaited);
-        Some(Progress { counts, bounds, awaited, drain, trouble, time_left: None, is_standing_by: false })
+        Some(Progress {
+            counts,
+            bounds,
+            subject,
+            awaited,
+            drain,
+            is_trouble: grave.is_some(),
+            time_left: None,
+            is_standing_by: false,
+        })
     }
 }

@@ -15,6 +15,7 @@ use crate::model::pool::id::{Place, PoolId};
 use crate::model::pool::view::Counts;
 use crate::model::problem::Problem;
 use crate::model::values::bound::Bounds;
+use crate::plan::diagnose::Reason;
 
 /// Where events go. The report layer turns them into bars, lines or JSON.
 pub trait Reporter {
@@ -47,14 +48,24 @@ pub trait Reporter {
 pub struct Progress {
     pub counts: Counts,
     pub bounds: Bounds,
+    pub subject: Awaited,
+    /// The same in words.
     pub awaited: String,
     /// What one of the drains is moving and what holds it up, unless `awaited` says that.
     pub drain: Option<String>,
-    /// Changes when something has gone wrong that is worth a line of its own.
-    pub trouble: Option<String>,
+    /// Something has gone wrong that is worth a line at once.
+    pub is_trouble: bool,
     pub time_left: Option<Duration>,
     /// A guard may stand by for days, so its reason is said once and not repeated.
     pub is_standing_by: bool,
+}
+
+/// What tells one wait from another. Its words change as it lasts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Awaited {
+    /// With the names of the machines that it is about.
+    Cause(Reason, Vec<String>),
+    Choice(String),
 }
 
 /// Finds the cluster that has a namespace's Nodes.
@@ -115,6 +126,10 @@ impl Session {
 
     pub fn warn(&self, pool: Option<&PoolId>, message: String) {
         self.report(pool, Event::Warning { message });
+    }
+
+    pub fn say(&self, pool: Option<&PoolId>, message: String) {
+        self.reporter.event(pool, Event::Step { message });
     }
 
     /// Ends preflight with this problem. A dry run says that a real one would stop, and goes on.

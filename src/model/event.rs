@@ -1,6 +1,9 @@
 //! What a run reports. `docs/events.schema.json` describes the JSON form, which pipelines depend on.
 
+use std::time::Duration;
+
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use super::forecast::Forecast;
 use super::pool::id::PoolId;
@@ -52,6 +55,9 @@ pub enum Event {
         message: String,
         #[serde(flatten)]
         counts: Counts,
+        /// How long it has lasted, if it has been said before.
+        #[serde(skip)]
+        lasted: Option<Duration>,
     },
     Check {
         machines: Vec<String>,
@@ -80,15 +86,22 @@ pub enum DrainStage {
 }
 
 impl Event {
-    /// `results` are in the order of `pools`. A pool that has none was never started.
-    pub fn summary(exit: Exit, pools: &[PoolId], results: impl IntoIterator<Item = Option<(Verdict, Exit)>>) -> Self {
+    /// A pool that has no result was never started.
+    pub fn summary<'a>(
+        exit: Exit,
+        spans_namespaces: bool,
+        results: impl Iterator<Item = (&'a PoolId, Option<(Verdict, Exit)>)>,
+    ) -> Self {
         let entry = |(pool, ended): (&PoolId, Option<(Verdict, Exit)>)| {
-            let (result, exit) = ended.unzip();
-            PoolSummary { pool: pool.to_string(), result, exit_code: exit.map(Exit::code), ..PoolSummary::default() }
+            let (namespace, (result, exit)) =
+                (spans_namespaces.then(|| pool.place.namespace.to_string()), ended.unzip());
+            PoolSummary { namespace, pool: pool.to_string(), result, exit_code: exit.map(Exit::code), reason: None }
         };
-        let results = results.into_iter().chain(std::iter::repeat(None));
-        let pools = pools.iter().zip(results).map(entry).collect();
-        Self::Summary(Box::new(Summary { exit_code: exit.code(), pools, ..Summary::default() }))
+        Self::Summary(Box::new(Summary {
+            exit_code: exit.code(),
+            pools: results.map(entry).collect(),
+            ..Summary::default()
+        }))
     }
 }
 
@@ -264,18 +277,16 @@ impl Preview {
 }
 
 /// The last event of a run over several pools.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub exit_code: u8,
     pub pools: Vec<PoolSummary>,
     /// How the namespaces of a run with `-A` have fared.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespaces: Option<NamespaceCounts>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<Total>,
     /// One approval for all the pools.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,

@@ -33,6 +33,7 @@ impl Exit {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub exit: Exit,
+    /// The cause comes first, and any details follow after semicolons.
     pub message: String,
     /// What to do next. Commands stand in backquotes and begin with `mcmctl`.
     pub hints: Vec<String>,
@@ -76,7 +77,7 @@ impl Problem {
         if !near.is_empty() {
             self.hint(format!("did you mean {}?", near.join(" or ")))
         } else if !known.is_empty() {
-            self.hint(format!("there are: {}", list_some(known.into_iter(), SHOWN)))
+            self.hint(format!("there are: {}", list_some(known, SHOWN)))
         } else {
             self
         }
@@ -113,8 +114,9 @@ pub fn nearest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a
 }
 
 /// `a, b and 3 more`.
-pub fn list_some<'a>(mut names: impl Iterator<Item = &'a str>, most: usize) -> String {
-    let shown = names.by_ref().take(most).collect::<Vec<_>>().join(", ");
+pub fn list_some(names: impl IntoIterator<Item: fmt::Display>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(most).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

@@ -36,7 +36,7 @@ pub fn render(findings: &[(PoolId, Finding)], pool_count: usize) -> Vec<Line> {
         for Shared { finding, pools } in group {
             let subject = match pools.len() {
                 count @ 2.. if count == pool_count => format!("all {count} pools"),
-                _ => list_some(pools.iter().map(String::as_str), POOLS_NAMED),
+                _ => list_some(pools.iter(), POOLS_NAMED),
             };
             lines.push(Line::new(Tone::Warning, format!("{subject}: {}", sentence(finding))));
         }

@@ -123,9 +123,7 @@ impl Reporter for Gauge {
         }
     }
 
-    fn waiting(&self, by_choice: Option<&str>) {
-        // A reason ends with a countdown, as in "waiting for the canary's soak: 9m left", which changes as it runs.
-        let reason = by_choice.map(|reason| reason.rsplit_once(": ").map_or(reason, |(what, _countdown)| what));
+    fn waiting(&self, reason: Option<&str>) {
         let mut readings = self.0.borrow_mut();
         if readings.open_wait.as_ref().map(|(open, _)| open.as_str()) != reason {
             readings.close_wait();

@@ -217,7 +217,7 @@ async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
     let started = Instant::now();
     let (outcome, last) = tokio::select! {
         biased;
-        ended = Runner::new(&observer, &id, &goal, None, None).run() => ended,
+        ended = Runner::new(&observer, &id, &goal, None).run() => ended,
         () = stalled(&gauge) => (Outcome::of(Verdict::Failed, Problem::new("the rollout would not end")), id.clone()),
     };
     let (state, revision) = observer.pools.view(&last, |view| (view.state(), view.revision())).unzip();

@@ -231,7 +231,7 @@ impl Console {
         let text = inert(&self.invocation.borrow().complete(&line.text));
         let style = if matches!(self.sink, Sink::Direct(_)) { style.force_styling(false) } else { style };
         let (label, style) = match line.tone {
-            Tone::Plain => return text,
+            Tone::Plain | Tone::Detail => return text,
             Tone::Heading => ("", style.bold()),
             Tone::Good | Tone::Added => ("", style.green()),
             Tone::Removed => ("", style.red()),

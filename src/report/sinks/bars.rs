@@ -1,26 +1,29 @@
 //! The live display on a terminal.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use console::{Term, style};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use super::bar_labels::{labels, shorten_names};
+use super::sink::{About, Sink};
 use crate::driver::session::Progress;
 use crate::model::event::Event;
 use crate::model::pool::id::PoolId;
 use crate::model::values::duration;
 use crate::model::values::text::inert;
+use crate::report::bar_labels::{labels, shorten_names};
+use crate::report::output::console::Stream;
 
 /// Each row's name and colour.
 const ROWS: [(&str, &str); 4] = [("new", "green"), ("booting", "yellow"), ("old", "blue"), ("draining", "magenta")];
 const SPINNER: &str = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ";
 
+/// The bars are not redrawn while the terminal has this much left to show.
+const STALLED_TERMINAL_BYTES: usize = 16 * 1024;
+
+#[derive(Default)]
 pub struct Bars {
-    display: MultiProgress,
-    /// One bar a pool, in place of a block.
-    compact: Cell<bool>,
     pools: RefCell<BTreeMap<PoolId, Vec<ProgressBar>>>,
 }
 
@@ -31,35 +34,29 @@ fn styled(template: &str) -> ProgressStyle {
     style.progress_chars(cells).tick_chars(SPINNER)
 }
 
-impl Bars {
-    pub fn new(display: MultiProgress) -> Self {
-        Self { display, compact: Cell::new(false), pools: RefCell::default() }
-    }
-
-    pub fn set_compact(&self, compact: bool) {
-        self.compact.set(compact);
-    }
-
-    pub fn event(&self, pool: &PoolId, event: &Event) {
-        if matches!(event, Event::Result(_)) {
-            self.remove(self.pools.borrow_mut().remove(pool).unwrap_or_default());
-        }
-    }
-
-    pub fn clear(&self) {
-        self.remove(self.pools.take().into_values().flatten().collect());
-    }
-
-    fn remove(&self, bars: Vec<ProgressBar>) {
-        for bar in bars {
+impl Sink for Bars {
+    /// A pool's result ends its bars, and an error that is about no pool ends them all.
+    fn hear(&self, event: &Event, about: &About) {
+        let (Event::Result(_), Some(display)) = (event, about.console.live()) else { return };
+        let has_ended = |pool: &PoolId, _: &mut _| about.pool.map_or(about.namespace.is_none(), |ended| ended == pool);
+        for bar in self.pools.borrow_mut().extract_if(.., has_ended).flat_map(|(_, bars)| bars) {
             bar.finish_and_clear();
-            self.display.remove(&bar);
+            display.remove(&bar);
         }
     }
 
-    fn create(&self) -> Vec<ProgressBar> {
+    fn hear_progress(&self, pool: &PoolId, progress: &Progress, about: &About) {
+        if about.has_bars() && about.console.backlog_bytes(Stream::Err) < STALLED_TERMINAL_BYTES {
+            self.draw(pool, progress, about);
+        }
+    }
+}
+
+impl Bars {
+    /// With several pools, each gets one bar in place of a block.
+    fn create(about: &About) -> Vec<ProgressBar> {
         let columns = usize::from(Term::stderr().size().1);
-        let templates = if self.compact.get() {
+        let templates = if about.has_several_pools {
             let width = (columns / 8).clamp(4, 20);
             vec![format!("{{spinner:.cyan}} {{prefix:.bold}} {{bar:{width}.green/238}} {{wide_msg}}")]
         } else {
@@ -68,29 +65,30 @@ impl Bars {
             let (head, foot) = ("{prefix:.bold} {wide_msg}".to_owned(), "{spinner:.cyan} {wide_msg}".to_owned());
             [" ".to_owned(), head].into_iter().chain(rows).chain([foot, "  {wide_msg}".to_owned()]).collect()
         };
-        templates.iter().map(|template| self.display.add(ProgressBar::new(1).with_style(styled(template)))).collect()
+        let add = |template: &String| Some(about.console.live()?.add(ProgressBar::new(1).with_style(styled(template))));
+        templates.iter().filter_map(add).collect()
     }
 
     /// Gives a pool its bars. Its name may be the longest, or resemble another, so every pool is labelled anew.
-    fn add(&self, pool: &PoolId, spans_namespaces: bool) {
+    fn add(&self, pool: &PoolId, about: &About) {
         let mut pools = self.pools.borrow_mut();
-        pools.insert(pool.clone(), self.create());
+        pools.insert(pool.clone(), Self::create(about));
         let room = usize::from(Term::stderr().size().1) * 2 / 5;
-        let labels = labels(&pools.keys().collect::<Vec<_>>(), spans_namespaces, room);
+        let labels = labels(&pools.keys().collect::<Vec<_>>(), about.console.spans_namespaces(), room);
         for (bars, label) in pools.values().zip(labels) {
             bars.iter().for_each(|bar| bar.set_prefix(label.clone()));
         }
     }
 
-    pub fn progress(&self, pool: &PoolId, progress: &Progress, spans_namespaces: bool) {
+    fn draw(&self, pool: &PoolId, progress: &Progress, about: &About) {
         if !self.pools.borrow().contains_key(pool) {
-            self.add(pool, spans_namespaces);
+            self.add(pool, about);
         }
         let bars = &self.pools.borrow()[pool];
         let shown = |text: &str| inert(&shorten_names(pool, text));
         let Progress { counts, bounds, .. } = progress;
         let awaited = style(shown(&progress.awaited));
-        let awaited = if progress.trouble.is_some() { awaited.yellow() } else { awaited.dim() };
+        let awaited = if progress.is_trouble { awaited.yellow() } else { awaited.dim() };
         let left = progress.time_left.map(|left| format!(" · about {} left", duration::age(left))).unwrap_or_default();
         let updated = format!("{}/{}", counts.updated, counts.desired);
         let fill = |bar: &ProgressBar, count: u32, message: String| {

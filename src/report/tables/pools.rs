@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
 use super::grid::{or_none, state};
 use crate::driver::inspect::rows::Row;
@@ -34,8 +34,9 @@ const COLUMNS: [&str; 17] = [
     "OLDEST",
 ];
 const ONLY_WIDE: [&str; 4] = ["FLOOR", "CEILING", "MANAGED-BY", "DRIVER"];
-/// The columns that a brief table can do without, the first soonest.
-const DISPENSABLE: [&str; 8] = ["AGE", "REVISION", "CLASS", "OLDEST", "STATE", "DESIRED", "UPDATED", "AVAILABLE"];
+/// The columns that are left out rather than let a row wrap on a terminal, the first soonest.
+const DISPENSABLE: [&str; 10] =
+    ["AGE", "OLDEST", "REVISION", "CLASS", "STATE", "DESIRED", "UPDATED", "AVAILABLE", "UNHEALTHY", "FOR"];
 const GAP: usize = 3;
 const NARROW_GAP: usize = 2;
 /// A table that grows leaves room for these, so that the usual rows stay in line.
@@ -47,8 +48,7 @@ pub struct Layout {
     pub wide: bool,
     /// Whether more rows will follow.
     pub grows: bool,
-    /// Whether to leave columns out rather than wrap on a terminal.
-    pub brief: bool,
+
     /// The width of the terminal, if the table goes to one.
     pub terminal: Option<usize>,
 }
@@ -106,7 +106,7 @@ impl PoolTable {
             self.gap = NARROW_GAP;
         }
         for name in DISPENSABLE {
-            if self.layout.brief && !self.layout.wide && !fits(self) {
+            if !self.layout.wide && !fits(self) {
                 self.shown.retain(|column| COLUMNS[*column] != name);
             }
         }
@@ -114,7 +114,9 @@ impl PoolTable {
 
     fn line(&self, cells: &[String]) -> Line {
         let padded = |&column: &usize| pad_str(&cells[column], self.widths[column], Alignment::Left, None);
-        Line::plain(self.shown.iter().map(padded).collect::<Vec<_>>().join(&" ".repeat(self.gap)).trim_end())
+        let whole = self.shown.iter().map(padded).collect::<Vec<_>>().join(&" ".repeat(self.gap));
+        let limit = self.layout.terminal.filter(|_| !self.layout.wide).unwrap_or(usize::MAX);
+        Line::plain(truncate_str(whole.trim_end(), limit, "…"))
     }
 
     fn cells(&self, row: &Row, now: Time) -> [String; COLUMNS.len()] {

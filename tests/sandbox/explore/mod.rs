@@ -272,8 +272,9 @@ impl State {
         let mut hasher = DefaultHasher::new();
         (without_names(&self.memory, &run), self.may_resize, self.failure_unseen, self.ended).hash(&mut hasher);
         for world in [&self.truth, &self.view] {
-            let workloads = world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
-            for object @ PoolObject { meta, replicas, kind, .. } in workloads {
+            let pool_objects =
+                world.deployments.values().map(|live| &live.0).chain(world.sets.values().map(|set| &set.0));
+            for object @ PoolObject { meta, replicas, kind, .. } in pool_objects {
                 // The first fence lands only on the very version that it was planned from.
                 let awaits_fence = *kind == Kind::Set && meta.annotation(keys::FENCE).is_none();
                 let is_current = |truth: &mcmctl::testkit::model::objects::meta::Meta| {

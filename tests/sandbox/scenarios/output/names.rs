@@ -91,9 +91,9 @@ fn tables_drop_the_common_prefix_on_a_terminal_only() {
             shown += &format!("# {title}\n");
             lines.iter().for_each(|line| shown += &format!("{}\n", line.text));
         };
-        for (terminal, brief) in [(None, true), (Some(160), false), (Some(80), true)] {
-            let layout = Layout { terminal, brief, namespaces: true, ..Layout::default() };
-            show(format!("get, width {terminal:?}, brief {brief}"), &PoolTable::new(layout).add(&rows, epoch()));
+        for terminal in [None, Some(160), Some(80)] {
+            let layout = Layout { terminal, namespaces: true, ..Layout::default() };
+            show(format!("get, width {terminal:?}"), &PoolTable::new(layout).add(&rows, epoch()));
         }
         for terminal in [None, Some(90), Some(70)] {
             let lines = tables::status(&status, terminal, epoch());

@@ -1,7 +1,9 @@
 //! A restart is named as one, and a dry run says what would happen.
 
+use mcmctl::testkit::sandbox::fleet::built_in;
+
 use crate::world::gardener::Setting;
-use crate::world::{World, secs, simulate};
+use crate::world::{World, epoch, secs, simulate};
 
 #[test]
 fn a_restart_is_named_wherever_the_classes_would_say_nothing() {
@@ -43,5 +45,21 @@ fn a_dry_run_says_what_would_happen() {
         world.run(to_the_canary).await.exits(0);
         dry_run("rolling-update pool --rollback").await.says("mcd/pool would be rolled back");
         dry_run("release pool --finish").await.says("would be released; the controller would finish the rollout");
+    });
+}
+
+#[test]
+fn a_failing_rollout_says_its_wait_once_and_leads_with_the_cause() {
+    simulate(async {
+        let world = World::of(built_in(epoch()), 1).await;
+        let run = world.run("rolling-update workers --class pods-never-ready --on-failure=rollback").await.exits(4);
+        let lines: Vec<&str> = run.out.lines().chain(run.err.lines()).collect();
+        for line in &lines {
+            assert!(line.chars().count() <= 240, "{line}");
+            assert!(lines.iter().filter(|other| *other == line).count() <= 3, "{line}");
+        }
+        assert!(run.out.contains("still waiting after 9m"), "{}", run.out);
+        let error: Vec<&str> = run.err.lines().skip_while(|line| !line.starts_with("error:")).collect();
+        assert!(error[0].contains("no progress for 30m") && error[1].starts_with("  "), "{error:?}");
     });
 }

@@ -113,7 +113,7 @@ fn what_is_remembered_of_departed_objects_does_not_grow_with_the_number_of_rollo
                 let mut goal = Goal { run: session.run_ids.issue(), ..Goal::new(Intent::Class(class.to_owned())) };
                 // This observer follows no Node and no Pod.
                 goal.options.drain = Some(false);
-                let (outcome, _) = Runner::new(&observer, &id, &goal, None, None).run().await;
+                let (outcome, _) = Runner::new(&observer, &id, &goal, None).run().await;
                 assert_eq!(outcome.exit, Exit::Done, "{}", outcome.message);
                 let snapshot = observer.pools.snapshot();
                 assert!(snapshot.machines.values().all(|machine| machine.class == class));
