@@ -81,11 +81,10 @@ fn a_byte_order_mark_crlf_and_utf_16() {
     let windows = CLEAN.replace('\n', "\r\n");
     reads_clean(format!("\u{feff}{windows}"));
     reads_clean(format!("\u{feff}{}", clean()));
-    for mark in ["\u{feff}", ""] {
-        let units = || mark.encode_utf16().chain(windows.encode_utf16());
-        reads_clean(units().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
-        reads_clean(units().flat_map(u16::to_be_bytes).collect::<Vec<u8>>());
-    }
+    let units = || "\u{feff}".encode_utf16().chain(windows.encode_utf16());
+    reads_clean(units().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
+    reads_clean(units().flat_map(u16::to_be_bytes).collect::<Vec<u8>>());
+    is_refused(units().skip(1).flat_map(u16::to_le_bytes).collect::<Vec<u8>>(), "save the file as UTF-8");
     is_refused([CLEAN.as_bytes(), b"# caf\xe9\n"].concat(), "pool.yaml:19: this is not valid UTF-8");
 }
 

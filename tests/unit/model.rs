@@ -46,13 +46,14 @@ fn templates_compare_as_in_mcm() {
 }
 
 #[test]
-fn durations_take_the_forms_of_go_and_of_humantime() {
+fn durations_are_read_as_people_type_them() {
     for (text, millis) in [
         ("0", 0),
         ("90s", 90_000),
         ("1h30m", 5_400_000),
         ("1.5h", 5_400_000),
-        (".5s", 500),
+        ("0.5s", 500),
+        ("30d", 2_592_000_000),
         ("2 days", 172_800_000),
         ("1500µs", 1),
     ] {

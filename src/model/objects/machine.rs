@@ -182,7 +182,7 @@ impl From<MachineJson> for Machine {
         );
         let withdrawal = metadata.annotation(keys::DRAIN).map(Withdrawal::read);
         metadata.owners.shrink_to_fit();
-        let drain_timeout = spec.drain_timeout.and_then(|span| duration::parse(&span).ok());
+        let drain_timeout = spec.drain_timeout.and_then(|span| duration::parse_as_go(&span));
         let current = status.current_status;
         let ailments = conditions::failing(&status.conditions, spec.node_conditions.as_deref(), &current.phase);
         Self {

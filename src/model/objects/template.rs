@@ -154,9 +154,9 @@ fn canonical_field(key: &str, value: &Value) -> Value {
     match (key, value) {
         // An empty label or annotation is not the same as a missing one.
         ("labels" | "annotations", Value::Object(map)) if !map.is_empty() => value.clone(),
-        (_, Value::String(text)) if key.ends_with("Timeout") => match duration::parse(text) {
-            Ok(span) => json!(humantime::format_duration(span).to_string().replace(' ', "")),
-            Err(_) => value.clone(),
+        (_, Value::String(text)) if key.ends_with("Timeout") => match duration::parse_as_go(text) {
+            Some(span) => json!(humantime::format_duration(span).to_string().replace(' ', "")),
+            None => value.clone(),
         },
         _ => canonical(value),
     }

@@ -4,41 +4,33 @@ use std::time::Duration;
 
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// Reads Go's forms (`1h30m`, `1.5h`, `.5s`, `0`) and humantime's (`2 days`).
+/// Reads a duration that a person has typed, such as `1h30m`, `1.5h`, `30d` or `0`.
 pub fn parse(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     if text.starts_with('-') {
         return Err("a duration cannot be negative".to_owned());
     }
-    let text = text.strip_prefix('+').unwrap_or(text);
+
     let mut units = text.split(|c: char| !c.is_alphabetic());
     if units.any(|unit| matches!(unit, "M" | "month" | "months" | "y" | "yr" | "yrs" | "year" | "years")) {
         return Err("months and years are not accepted; minutes are `m`".to_owned());
     }
-    let duration = go_form(text)
-        .map_or_else(|| humantime::parse_duration(text), Ok)
-        .map_err(|error| format!("{error}; write a duration as 90s, 5m or 1h30m"))?;
+    let duration =
+        humantime::parse_duration(text).map_err(|error| format!("{error}; write a duration as 90s, 5m or 1h30m"))?;
     if duration > LONGEST {
         return Err("a duration can be a year at most".to_owned());
     }
     Ok(duration)
 }
 
-/// Whether MCM could read it. One object that it cannot read stops the controller for the whole namespace.
-pub fn is_go_form(text: &str) -> bool {
+/// Reads a duration in an object as MCM does. One that it cannot read stops the controller for the whole namespace.
+pub fn parse_as_go(text: &str) -> Option<Duration> {
     const LONGEST_IN_GO: Duration = Duration::from_nanos(i64::MAX as u64);
-    go_form(text.strip_prefix('+').unwrap_or(text)).is_some_and(|duration| duration <= LONGEST_IN_GO)
-}
-
-/// Go's form, without a sign. It has fractions that humantime refuses, such as `.5s` and `0.0001h`.
-fn go_form(text: &str) -> Option<Duration> {
-    // kube takes more than Go does: an empty text, several signs, and a last 0 without a unit. The test
-    // `durations_take_the_forms_of_go_and_of_humantime` has each of them.
-    let is_complete = text == "0" || text.ends_with(char::is_alphabetic);
-    if !is_complete || text.starts_with(['+', '-']) {
-        return None;
-    }
-    text.parse::<kube::core::Duration>().ok().map(Duration::from)
+    let text = text.strip_prefix('+').unwrap_or(text);
+    // kube takes more than Go does: an empty text, several signs, and a last 0 without a unit.
+    let is_complete = (text == "0" || text.ends_with(char::is_alphabetic)) && !text.starts_with(['+', '-']);
+    let duration = text.parse::<kube::core::Duration>().ok().map(Duration::from);
+    duration.filter(|duration| is_complete && *duration <= LONGEST_IN_GO)
 }
 
 /// The two largest units, as in `1h30m`, `4m5s` or `250ms`.

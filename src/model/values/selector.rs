@@ -1,38 +1,34 @@
 //! Label selectors, as objects carry them and as `-l` spells them.
 //!
-//! `kube::core` matches and prints them. It has no parser for the text of `-l`, which the test
-//! `selectors_match_as_in_kubernetes` needs.
+//! `kube::core` converts, matches and prints them. It has no parser for the text of `-l`.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, SelectorExt};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::names::{is_label_value, parse_label_key};
+
+const INVALID: &str = "mcmctl/invalid-selector";
 
 /// Labels match if they meet all of the expressions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector(Vec<Expression>);
 
 impl Selector {
-    /// Reads a `metav1.LabelSelector`.
+    /// Reads a `metav1.LabelSelector`. One that Kubernetes would refuse matches nothing.
     pub fn from_value(selector: &Value) -> Self {
-        fn text(value: &Value) -> &str {
-            value.as_str().unwrap_or_default()
-        }
-        let mut expressions = Vec::new();
-        for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-            expressions.push(expression(key, &[text(value)], false));
-        }
-        for entry in selector["matchExpressions"].as_array().into_iter().flatten() {
-            let values: Vec<&str> = entry["values"].as_array().into_iter().flatten().map(text).collect();
-            let negated = matches!(text(&entry["operator"]), "NotIn" | "DoesNotExist");
-            expressions.push(expression(text(&entry["key"]), &values, negated));
-        }
-        Self(expressions)
+        let converted = Option::<LabelSelector>::deserialize(selector)
+            .ok()
+            .map(Option::unwrap_or_default)
+            .map(kube::core::Selector::try_from);
+        let nothing = || vec![Expression::Exists(INVALID.to_owned()), Expression::DoesNotExist(INVALID.to_owned())];
+        Self(converted.and_then(Result::ok).map_or_else(nothing, Vec::from_iter))
     }
 
     pub fn is_empty(&self) -> bool {
