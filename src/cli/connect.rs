@@ -20,6 +20,7 @@ use crate::driver::session::{Reporter, Session};
 use crate::driver::signals::Signals;
 use crate::manifest::{self, Limits, Manifest};
 use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::count;
 use crate::model::objects::object::Object;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::time::Time;
@@ -32,6 +33,9 @@ use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, garden
 const SANDBOX_SPEED: u32 = 70;
 /// A simulation that waits for something which never comes has to end some time.
 const SANDBOX_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+const HOW_TO_DUMP: &str =
+    "make a dump with `kubectl get machinedeployments,machinesets,machines,machineclasses -o yaml`";
 
 pub struct Connected {
     pub session: Session,
@@ -160,20 +164,34 @@ fn show_for_guard(cluster: Sandbox, session: &Session, ui: &Rc<Ui>, is_over: Rc<
 /// The dump's objects, and the namespaces of its pools.
 fn load_dump(path: &Path, default_namespace: &str, now: Time) -> Result<(Store, BTreeSet<String>), Problem> {
     let (mut store, mut namespaces) = (Store::default(), BTreeSet::new());
+    let (mut kinds, mut wants_machines) = (BTreeSet::new(), false);
     for manifest in manifest::read(path, Limits::DUMP)? {
         let Some(kind) = manifest.kind() else { continue };
         let namespace = manifest.namespace().unwrap_or(default_namespace).to_owned();
         check_dumped(&manifest, kind)?;
+        kinds.insert(kind);
         let mut object = manifest.json;
         object["metadata"]["namespace"] = json!(namespace);
+        wants_machines |= matches!(kind, Kind::Deployment | Kind::Set) && count(&object["spec"]["replicas"]) > 0;
         store.load(kind, object, now);
         if matches!(kind, Kind::Deployment | Kind::Set) {
             namespaces.insert(namespace);
         }
     }
     if namespaces.is_empty() {
-        return Err(Problem::new(format!("{} holds no MachineDeployment and no MachineSet", path.display()))
-            .hint("make a dump with `kubectl get machinedeployments,machinesets,machines,machineclasses -o yaml`"));
+        return Err(
+            Problem::new(format!("{} holds no MachineDeployment and no MachineSet", path.display())).hint(HOW_TO_DUMP)
+        );
+    }
+    let lacking = [Kind::Set, Kind::Machine].into_iter().filter(|kind| wants_machines && !kinds.contains(kind));
+    if let Some(lacking) =
+        lacking.map(|kind| format!("no {}", kind.name())).reduce(|one, other| format!("{one} and {other}"))
+    {
+        return Err(Problem::new(format!(
+            "{} holds {lacking}, so its pools would have nothing to replace",
+            path.display()
+        ))
+        .hint(HOW_TO_DUMP));
     }
     Ok((store, namespaces))
 }

@@ -2,12 +2,14 @@
 
 mod file;
 
+use std::fs::File;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use kube::Config;
 use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 
+use crate::manifest::Limits;
 use crate::model::problem::Problem;
 
 #[derive(Clone, Debug, Default)]
@@ -99,7 +101,24 @@ async fn from_kubeconfig(kubeconfig: Kubeconfig, context: Option<&str>) -> Resul
         let message = format!("the context {name:?} names the cluster {missing:?}, which the kubeconfig lacks");
         return Err(Problem::new(message).suggest(missing, kubeconfig.clusters.iter().map(|known| known.name.as_str())));
     };
-    let own_proxy = cluster.cluster.as_ref().is_some_and(|cluster| cluster.proxy_url.is_some());
+    let user = kubeconfig.auth_infos.iter().find(|known| Some(&known.name) == context.user.as_ref());
+    let of_user =
+        user.and_then(|user| user.auth_info.as_ref()).map(|user| [&user.client_certificate, &user.client_key]);
+    let authority = cluster.cluster.as_ref().map(|cluster| &cluster.certificate_authority);
+    for path in of_user.into_iter().flatten().chain(authority).flatten() {
+        // kube would read such a file whatever its size. It names one that is missing, if that is needed at all.
+        if let Ok(Err(error)) = File::open(path).map(|file| Limits::KUBECONFIG.read(file)) {
+            return Err(Problem::new(format!("cannot read {path}: {error}")));
+        }
+    }
+    let proxy = cluster.cluster.as_ref().and_then(|cluster| cluster.proxy_url.as_deref());
+    // kube's own message would quote the URL, and a password in it.
+    if proxy.is_some_and(|url| !["http://", "https://", "socks5://"].iter().any(|scheme| url.starts_with(scheme))) {
+        return Err(Problem::new(format!(
+            "the proxy-url of the context {name:?} must begin with http://, https:// or socks5://"
+        )));
+    }
+    let own_proxy = proxy.is_some();
 
     let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)

@@ -4,9 +4,12 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::encoding::decode;
 use super::object::Manifest;
 use super::yaml;
+use crate::model::objects::meta::items;
 use crate::model::problem::Problem;
 
 const MIB: u64 = 1024 * 1024;
@@ -21,8 +24,21 @@ pub struct Limits {
 
 impl Limits {
     pub const MANIFEST: Self = Self { bytes: 4 * MIB, values: 100_000 };
-    /// A dump for `--sandbox`, which has the Machines too.
-    pub const DUMP: Self = Self { bytes: 256 * MIB, values: 10_000_000 };
+    /// A dump for `--sandbox`, which has the Machines too. Reading the largest takes about 1 GiB of memory.
+    pub const DUMP: Self = Self { bytes: 48 * MIB, values: 2_000_000 };
+    /// An operator of a whole landscape has a thousand contexts, each with its certificates.
+    pub const KUBECONFIG: Self = Self { bytes: 16 * MIB, values: 200_000 };
+
+    /// Reads the source to its end, or says that it has more than is allowed.
+    pub fn read(self, source: impl Read) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        source.take(self.bytes + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > self.bytes { Err(self.exceeded()) } else { Ok(bytes) }
+    }
+
+    pub fn exceeded(self) -> std::io::Error {
+        std::io::Error::other(format!("it is larger than the limit of {} MiB", self.bytes / MIB))
+    }
 }
 
 /// The objects of a file, of the manifests in a directory, or of standard input for `-`.
@@ -35,12 +51,28 @@ pub fn read(path: &Path, limits: Limits) -> Result<Vec<Manifest>, Problem> {
     } else {
         vec![path.to_owned()]
     };
-    let mut manifests = Vec::new();
+    // The files of a directory are one input.
+    let size: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum();
+    if size > limits.bytes {
+        return Err(unreadable(path.display(), &limits.exceeded()));
+    }
+    let mut manifests: Vec<Manifest> = Vec::new();
+    let mut values = 0;
     for file in &files {
         let source = File::open(file).map_err(|error| unreadable(file.display(), &error))?;
-        manifests.extend(read_from(&file.display().to_string(), source, limits)?);
+        let read = read_from(&file.display().to_string(), source, limits)?;
+        values += read.iter().map(|manifest| count_values(&manifest.json)).sum::<usize>();
+        if values > limits.values {
+            return Err(Problem::new(format!("{} is past the limit of {} values", path.display(), limits.values)));
+        }
+        manifests.extend(read);
     }
     Ok(manifests)
+}
+
+fn count_values(value: &Value) -> usize {
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    1 + fields.chain(items(value)).map(count_values).sum::<usize>()
 }
 
 /// The YAML and JSON files of a directory, in the order of their names.
@@ -58,11 +90,7 @@ fn manifest_files_in(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 pub fn read_from(file: &str, source: impl Read, limits: Limits) -> Result<Vec<Manifest>, Problem> {
-    let mut bytes = Vec::new();
-    source.take(limits.bytes + 1).read_to_end(&mut bytes).map_err(|error| unreadable(file, &error))?;
-    if bytes.len() as u64 > limits.bytes {
-        return Err(Problem::new(format!("{file} is larger than the limit of {} MiB", limits.bytes / MIB)));
-    }
+    let bytes = limits.read(source).map_err(|error| unreadable(file, &error))?;
     let invalid = |error: yaml::Error| Problem::new(format!("{file}:{}: {}", error.line, error.message));
     let text = decode(&bytes).map_err(invalid)?;
     let mut manifests = Vec::new();

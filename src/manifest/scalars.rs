@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::model::values::bound::parse_replicas;
 use crate::model::values::duration;
 use crate::model::values::names::is_label_value;
+use crate::model::values::text::check_storable;
 
 /// The start of the year 0, in seconds since 1970. Go cannot read back an earlier time once it has written it.
 const EARLIEST_SECOND: i64 = -62_167_219_200;
@@ -25,10 +26,13 @@ pub fn complaint(type_name: &str, value: &Value) -> Option<String> {
         "string" | "label" | "duration" if !value.is_string() => {
             return Some(format!("must be a string, not {value}; put it in quotes"));
         }
-        "string" => return None,
+        "string" => return value.as_str().map(check_storable)?.err().map(|cause| format!("cannot be stored: {cause}")),
         "label" => return (!is_text_that(is_label_value)).then(|| "is not a valid label value".to_owned()),
         "replicas" => return parse_replicas(&value.to_string()).err().map(|cause| format!("is {value}: {cause}")),
-        "duration" => (is_text_that(duration::is_go_form), "a duration such as 90s or 1h30m, from 0 to 2562047h"),
+        "duration" => (
+            is_text_that(|text| duration::parse_as_go(text).is_some()),
+            "a duration such as 90s or 1h30m, from 0 to 2562047h",
+        ),
         "time" => (is_text_that(is_time), "a time such as 2026-01-31T12:00:00Z"),
         "quantity" => (value.is_number() || is_text_that(is_quantity), "a quantity such as 4, 500m or 16Gi"),
         "boolean" => (value.is_boolean(), "true or false"),

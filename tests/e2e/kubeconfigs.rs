@@ -53,7 +53,7 @@ fn empty_fields_are_unset_and_base64_may_be_wrapped(server: &Server) {
     let site = deployment(server, 0, 1, 0);
     let encoded = BASE64_STANDARD.encode(fs::read(server.folder.path().join("certs/apiserver.crt")).unwrap());
     let lines: Vec<&str> = encoded.as_bytes().chunks(76).map(|line| str::from_utf8(line).unwrap()).collect();
-    let user = json!({"token": "operator-secret", "username": "", "password": "", "client-certificate": ""});
+    let user = json!({"token": "operator-secret\n", "username": "", "password": "", "client-certificate": ""});
     let mut config = server.config(user, &site.namespace);
     config["clusters"][0]["cluster"] =
         json!({"server": server.url, "certificate-authority-data": lines.join("\r\n"), "tls-server-name": ""});

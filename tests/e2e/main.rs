@@ -9,6 +9,7 @@ mod drains;
 mod guard;
 mod input;
 mod kubeconfigs;
+mod limits;
 mod network;
 mod offline;
 mod output;
@@ -98,7 +99,8 @@ fn main() -> ExitCode {
                 .with_ignored_flag(!can_run)
         }));
     }
-    let offline = [offline::TESTS, input::TESTS, kubeconfigs::OFFLINE_TESTS, output::OFFLINE_TESTS].concat();
+    let offline =
+        [offline::TESTS, input::TESTS, limits::TESTS, kubeconfigs::OFFLINE_TESTS, output::OFFLINE_TESTS].concat();
     trials.extend(offline.into_iter().map(|(name, test)| trial(name, Box::new(test))));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -58,8 +58,14 @@ fn the_sandbox_runs_on_a_dump() {
     std::fs::write(&dump, serde_yaml::to_string(&json!({"kind": "List", "items": items})).unwrap()).unwrap();
     let flag = format!("--sandbox={}", dump.path().display());
     start(&mut mcmctl(), &format!("{flag} rolling-update web --class large"))
-        .exits(0)
-        .says("2 machines of class large");
+        .exits(1)
+        .says("no MachineSet and no Machine");
+
+    let fleet = built_in(std::time::SystemTime::now().into());
+    let kinds = [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Class];
+    let items: Vec<_> = kinds.into_iter().flat_map(|kind| fleet.shared(kind)).map(|item| json!(item)).collect();
+    std::fs::write(&dump, serde_yaml::to_string(&json!({"kind": "List", "items": items})).unwrap()).unwrap();
+    start(&mut mcmctl(), &format!("{flag} rolling-update workers --class v2")).exits(0).says("10 machines of class v2");
     std::fs::write(&dump, "kind: MachineSet\nmetadata: {name: a}\nspec: {selector: 3}").unwrap();
     start(&mut mcmctl(), &format!("{flag} get")).exits(1).says(":3: spec.selector must be a mapping");
 }

@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use crate::manifest::{Limits, yaml};
@@ -85,20 +85,34 @@ async fn run(program: &str, plugin: &ExecConfig, relay: &dyn Fn(String)) -> Resu
 }
 
 async fn wait_and_relay(mut child: Child, relay: &dyn Fn(String)) -> std::io::Result<Output> {
-    let Some(messages) = child.stderr.take() else { return child.wait_with_output().await };
-    let mut lines = BufReader::new(messages).split(b'\n');
+    let Some(messages) = child.stderr.take() else { return wait_for_output(child).await };
+    let mut messages = BufReader::new(messages.take(Limits::MANIFEST.bytes));
     let mut relay_all = async || {
+        let mut lines = (&mut messages).split(b'\n');
         while let Ok(Some(line)) = lines.next_segment().await {
             relay(String::from_utf8_lossy(&line).into_owned());
         }
+        if messages.get_ref().limit() == 0 { Err(Limits::MANIFEST.exceeded()) } else { Ok(()) }
     };
-    let mut ended = std::pin::pin!(child.wait_with_output());
+    let mut ended = std::pin::pin!(wait_for_output(child));
     let output = tokio::select! {
-        output = &mut ended => output,
-        () = relay_all() => ended.await,
+        output = &mut ended => output?,
+        relayed = relay_all() => {
+            relayed?;
+            ended.await?
+        }
     };
     tokio::time::timeout(LAST_WORDS, relay_all()).await.ok();
-    output
+    Ok(output)
+}
+
+async fn wait_for_output(mut child: Child) -> std::io::Result<Output> {
+    let mut printed = Vec::new();
+    if let Some(pipe) = child.stdout.take() {
+        pipe.take(Limits::MANIFEST.bytes + 1).read_to_end(&mut printed).await?;
+    }
+    let stdout = Limits::MANIFEST.read(printed.as_slice())?;
+    Ok(Output { status: child.wait().await?, stdout, stderr: Vec::new() })
 }
 
 fn adopt(user: &mut AuthInfo, printed: &[u8]) -> Result<Option<SystemTime>, &'static str> {

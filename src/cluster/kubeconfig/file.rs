@@ -3,6 +3,7 @@
 //! To Go, a null, an empty string and a missing field are all the same, and nothing is required until an entry is
 //! used. kube's types are stricter, so a file is brought into their form first.
 
+use std::fs::File;
 use std::path::Path;
 
 use kube::config::Kubeconfig;
@@ -29,12 +30,16 @@ fn invalid_at(line: usize) -> String {
 }
 
 fn read_documents(path: &Path) -> Result<Kubeconfig, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let text = manifest::decode(&bytes).map_err(|error| format!("at line {}, {}", error.line, error.message))?;
+    let bytes = File::open(path).and_then(|file| Limits::KUBECONFIG.read(file)).map_err(|error| error.to_string())?;
+    let explain = |error: yaml::Error| match error.may_quote {
+        true => invalid_at(error.line),
+        false => format!("at line {}, {}", error.line, error.message),
+    };
+    let text = manifest::decode(&bytes).map_err(explain)?;
     let absolute = std::path::absolute(path).map_err(|error| error.to_string())?;
     let folder = absolute.parent().unwrap_or(&absolute);
     let mut merged = Kubeconfig::default();
-    for mut document in yaml::parse(&text, Limits::DUMP.values).map_err(|error| invalid_at(error.line))? {
+    for mut document in yaml::parse(&text, Limits::KUBECONFIG.values).map_err(explain)? {
         if document.value.is_null() {
             continue;
         }
@@ -60,6 +65,8 @@ fn tidy(name: &str, value: &mut Value, folder: &Path) {
             items.iter_mut().for_each(|item| tidy(name, item, folder));
         }
         Value::String(text) if BASE64.contains(&name) => text.retain(|c| !c.is_ascii_whitespace()),
+        // A block scalar ends in a newline.
+        Value::String(text) if name == "token" => *text = text.trim().to_owned(),
         // A command without a slash is looked for on PATH.
         Value::String(text) if FILES.contains(&name) || name == "command" && text.contains('/') => {
             *text = folder.join(&text).to_string_lossy().into_owned();

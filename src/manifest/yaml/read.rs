@@ -15,12 +15,14 @@ use super::node::Node;
 
 const MAX_DEPTH: usize = 64;
 /// How many bytes of text each allowed value may bring on average.
-const BYTES_PER_VALUE: usize = 160;
+const BYTES_PER_VALUE: usize = 100;
 
 #[derive(Debug)]
 pub struct Error {
     pub line: usize,
     pub message: String,
+    /// The message is the parser's own, and may quote the file.
+    pub may_quote: bool,
 }
 
 pub struct Document {
@@ -31,8 +33,18 @@ pub struct Document {
 /// The documents of a text, without the empty ones. `most_values` counts those that aliases repeat, too.
 pub fn parse(text: &str, most_values: usize) -> Result<Vec<Document>, Error> {
     let text = separate_json_objects(text);
-    let roots: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(&text, options(most_values))
-        .map_err(|error| Error { line: error.location().map_or(1, line_of), message: explain(&error, most_values) })?;
+    let explain = |error: serde_saphyr::Error| {
+        let limit = limit_met(&error, most_values);
+        let in_its_words =
+            || format!("this is not valid YAML or JSON: {}", UserMessageFormatter.format_message(&error));
+        Error {
+            line: error.location().map_or(1, line_of),
+            may_quote: limit.is_none(),
+            message: limit.unwrap_or_else(in_its_words),
+        }
+    };
+    let roots: Vec<Spanned<Node>> =
+        serde_saphyr::from_multiple_with_options(&text, options(most_values)).map_err(explain)?;
     roots.into_iter().map(|root| to_document(root, &text)).collect()
 }
 
@@ -65,10 +77,10 @@ fn options(most_values: usize) -> Options {
     }
 }
 
-fn explain(error: &serde_saphyr::Error, most_values: usize) -> String {
+fn limit_met(error: &serde_saphyr::Error, most_values: usize) -> Option<String> {
     use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget, RecursiveReferencesRequireWeakTypes};
-    match error {
-        AliasError { error, .. } => explain(error, most_values),
+    Some(match error {
+        AliasError { error, .. } => return limit_met(error, most_values),
         Budget { breach: BudgetBreach::Depth { .. }, .. } => {
             format!("the nesting is deeper than the limit of {MAX_DEPTH} levels")
         }
@@ -76,8 +88,8 @@ fn explain(error: &serde_saphyr::Error, most_values: usize) -> String {
             format!("the file is past the limit of {most_values} values, counting those that aliases repeat")
         }
         RecursiveReferencesRequireWeakTypes { .. } => "an alias refers to itself".to_owned(),
-        _ => format!("this is not valid YAML or JSON: {}", UserMessageFormatter.format_message(error)),
-    }
+        _ => return None,
+    })
 }
 
 fn line_of(location: Location) -> usize {
@@ -85,8 +97,8 @@ fn line_of(location: Location) -> usize {
 }
 
 /// Puts `---` between JSON objects that follow one another, which kubectl takes and YAML does not.
-///
-/// The test `json_in_any_layout` needs this. Objects that start on a line of their own keep their line numbers.
+/// serde_json's stream reader finds where each ends. It knows no field's line, which errors name, so it builds no
+/// value. Objects that start on a line of their own keep their line numbers.
 fn separate_json_objects(text: &str) -> Cow<'_, str> {
     if !text.trim_start().starts_with('{') {
         return text.into();
@@ -131,13 +143,13 @@ fn to_document(node: Spanned<Node>, text: &str) -> Result<Document, Error> {
                 let name = match to_document(key, text)?.value {
                     Value::String(name) => name,
                     Value::Array(_) | Value::Object(_) => {
-                        return Err(Error { line, message: "a key must be plain text".to_owned() });
+                        return Err(Error { line, message: "a key must be plain text".to_owned(), may_quote: false });
                     }
                     other => other.to_string(),
                 };
                 // Keys that differ in YAML, such as 1 and "1", are the same key in JSON.
                 if fields.contains_key(&name) {
-                    return Err(Error { line, message: format!("the key {name:?} is given twice") });
+                    return Err(Error { line, message: format!("the key {name:?} is given twice"), may_quote: false });
                 }
                 let field = to_document(field, text)?;
                 inner.insert(name.clone(), Lines { line, ..field.lines });
@@ -158,8 +170,6 @@ fn spelling(location: Location, text: &str) -> &str {
 }
 
 /// The library takes a boolean in any mix of cases. To kubectl, `yes`, `Yes` and `YES` are booleans and `yEs` is text.
-///
-/// The test `scalars_are_read_as_kubectl_reads_them` needs this.
 fn boolean(value: bool, spelling: &str) -> Value {
     let has_inner_capital = spelling.chars().skip(1).any(char::is_uppercase);
     let is_mixed = has_inner_capital && spelling.chars().any(char::is_lowercase);
@@ -167,8 +177,6 @@ fn boolean(value: bool, spelling: &str) -> Value {
 }
 
 /// kubectl goes through JSON, where 3.0 is 3. What overflows a float, such as the commit `1234e567`, is text to it.
-///
-/// The test `scalars_are_read_as_kubectl_reads_them` needs this.
 fn float(number: f64, spelling: &str) -> Value {
     if !number.is_finite() {
         json!(spelling)

@@ -37,3 +37,12 @@ pub fn inert_json(json: &str) -> String {
     }
     LOG_COMMANDS.iter().fold(text, |text, command| text.replace(command, &command.replacen("##", "#\\u0023", 1)))
 }
+
+/// Refuses what Go's YAML library cannot print. One such annotation fails `kubectl get -o yaml` for its namespace.
+pub fn check_storable(text: &str) -> Result<String, String> {
+    let is_unprintable = |c: &char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    match text.chars().find(is_unprintable) {
+        Some(c) => Err(format!("it has the control character U+{:04X}", u32::from(c))),
+        None => Ok(text.to_owned()),
+    }
+}
