@@ -4,6 +4,7 @@ mod drains;
 mod gauge;
 mod placement;
 mod previews;
+mod sample;
 mod workloads;
 
 pub use self::previews::Previews;

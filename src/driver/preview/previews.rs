@@ -10,15 +10,15 @@ use tokio::time::{Instant, sleep};
 
 use super::drains::{self, BudgetLoad, Drain};
 use super::gauge::{Gauge, Readings};
+use super::sample::Sample;
 use super::workloads;
 use crate::cluster::connection::Connection;
-use crate::driver::forecaster;
-use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::runner::Runner;
 use crate::driver::run_ids::RunIds;
 use crate::driver::session::Session;
 use crate::driver::signals::Signals;
+use crate::driver::{forecaster, locate};
 use crate::manifest::yaml;
 use crate::model::event::{Outcome, Preview, Report, Verdict};
 use crate::model::objects::keys;
@@ -27,8 +27,7 @@ use crate::model::objects::meta::set_entry;
 use crate::model::pool::id::PoolId;
 use crate::model::pool::view::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::Options;
-use crate::model::stored::record::{Record, ReplaceWhen};
+use crate::model::stored::record::{Options, Record, ReplaceWhen};
 use crate::model::values::time::Time;
 use crate::plan::goal::Goal;
 use crate::sandbox::cloud::{self, Climate};
@@ -70,9 +69,11 @@ impl Previews {
     pub async fn run(&self, observer: &Observer, id: &PoolId, goal: &Goal, record: &Record) -> Result<Report, Problem> {
         let sees_pods = observer.node_cluster.look(|_, pods| pods.last_seen().is_some());
         let drains_first = record.options.drains() && sees_pods;
+        let (mut narrowed, now) = (goal.clone(), observer.session.control.now());
+        let sample = observer.look(id, |view, around| Sample::take(&mut narrowed, view?, record, around, now));
         let copy = |view: &PoolView| {
             let boot = view.boot_time();
-            let mut input = Input::new(view, id, goal, boot, observer.session.control.now());
+            let mut input = Input::new(view, id, &narrowed, boot, now);
             // Without drains to make or to undo, no step depends on the Nodes.
             if drains_first || view.withdrawn().next().is_some() && observer.node_cluster.has_seen_nodes() {
                 let copied = workloads::copy(view, &observer.node_cluster.mirror.snapshot(), input.now);
@@ -88,7 +89,7 @@ impl Previews {
         let (teardown, moves_pods) = (input.teardown, input.moves_pods);
         // The simulation needs a clock of its own, and so a thread.
         let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
-        let Rehearsal { report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
+        let Rehearsal { mut report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
 
         let mut preview = Preview { template_diff, ..readings.preview };
         if knows_boot_time {
@@ -104,6 +105,9 @@ impl Previews {
             preview.estimated_seconds = Some((took + delay.likely).as_secs());
             preview.slow_estimate_seconds = Some((took + delay.slow).as_secs());
             preview.budgets_counted = budgets.is_some();
+        }
+        if let Some(sample) = sample.filter(|_| report.result == Verdict::Succeeded) {
+            sample.extend(&mut preview, &mut report, id);
         }
         if goal.intent.rolls() {
             preview.forecast = forecaster::forecast(observer, id, Some(record)).await;

@@ -28,10 +28,29 @@ const SAFETY_PERIOD: Duration = Duration::from_secs(60);
 
 struct Manager {
     mirror: Rc<Mirror>,
-    /// The sets that have changed since the last pass. `None` stands for every set.
-    touched: Option<BTreeSet<String>>,
+    /// What has changed since the last pass. Only that is looked at, so a pass does not grow with the namespace.
+    touched: Touched,
+    /// The same since the safety controller's last round, with the deployments whose writes were denied.
+    for_next_round: Touched,
     label_index: LabelIndex,
     safety_due: Instant,
+}
+
+#[derive(Clone, Default)]
+struct Touched {
+    sets: BTreeSet<String>,
+    deployments: BTreeSet<String>,
+}
+
+impl Touched {
+    fn everything(world: &Snapshot) -> Self {
+        Self { sets: world.sets.keys().cloned().collect(), deployments: world.deployments.keys().cloned().collect() }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.sets.extend(other.sets);
+        self.deployments.extend(other.deployments);
+    }
 }
 
 /// Starts the controllers for one namespace. They act `delay` after a change, and run until the task is dropped.
@@ -44,16 +63,21 @@ pub async fn start(connection: &Rc<Connection>, namespace: &str, delay: Duration
     Ok(Task::spawn(async move {
         let _watches = mirror.follow();
         let safety_due = Instant::now() + SAFETY_PERIOD;
-        let mut manager = Manager { mirror, touched: None, label_index: LabelIndex::default(), safety_due };
+        let touched = Touched::everything(&mirror.snapshot());
+        let mut manager = Manager {
+            mirror,
+            for_next_round: touched.clone(),
+            touched,
+            label_index: LabelIndex::default(),
+            safety_due,
+        };
         loop {
             tokio::time::sleep(delay).await;
             let mut machine_was_created = false;
             while let Ok(change) = changes.try_recv() {
                 machine_was_created |= manager.note(&change);
             }
-            let all_landed = manager.reconcile_all(machine_was_created).await;
-            manager.touched = all_landed.then(BTreeSet::new);
-            if !all_landed {
+            if !manager.reconcile_all(machine_was_created).await {
                 continue;
             }
             match timeout_at(manager.safety_due, changes.recv()).await {
@@ -62,8 +86,7 @@ pub async fn start(connection: &Rc<Connection>, namespace: &str, delay: Duration
                         manager.safety_due = Instant::now();
                     }
                 }
-                Ok(None) => {}
-                Err(_) => manager.touched = None,
+                Ok(None) | Err(_) => {}
             }
         }
     }))
@@ -72,49 +95,62 @@ pub async fn start(connection: &Rc<Connection>, namespace: &str, delay: Duration
 impl Manager {
     /// One pass of the set, safety and deployment controllers, in that order. Returns whether every write landed.
     async fn reconcile_all(&mut self, machine_was_created: bool) -> bool {
-        let Self { mirror, touched, label_index, safety_due } = self;
+        let Self { mirror, touched, for_next_round, label_index, safety_due } = self;
         let mut all_landed = true;
-
-        let sets: Vec<String> = mirror.snapshot().sets.keys().cloned().collect();
-        let is_touched = |name: &&String| touched.as_ref().is_none_or(|touched| touched.contains(*name));
-        for name in sets.iter().filter(is_touched) {
+        for name in &touched.sets {
             let reconcile = |world: &Snapshot| {
                 let set = world.sets.get(name)?;
                 Some(set_controller::reconcile_suspecting(world, set, &label_index.suspects(world, set)))
             };
             all_landed &= act(mirror, Kind::Set, name, reconcile).await;
         }
-
-        for name in &sets {
-            if machine_was_created || Instant::now() >= *safety_due {
+        for_next_round.add(touched.clone());
+        if machine_was_created || Instant::now() >= *safety_due {
+            let round = std::mem::take(for_next_round);
+            for name in &round.sets {
                 let check = |world: &Snapshot| Some(set_controller::check_safety(world, world.sets.get(name)?));
-                act(mirror, Kind::Set, name, check).await;
+                if !act(mirror, Kind::Set, name, check).await {
+                    for_next_round.sets.insert(name.clone());
+                }
             }
+            touched.deployments.extend(round.deployments);
         }
-
-        let deployments: Vec<String> = mirror.snapshot().deployments.keys().cloned().collect();
-        for name in &deployments {
-            all_landed &= reconcile_deployment(mirror, name).await;
+        for name in &touched.deployments {
+            all_landed &= reconcile_deployment(mirror, name, &mut for_next_round.deployments).await;
         }
-
         if Instant::now() >= *safety_due {
             *safety_due = Instant::now() + SAFETY_PERIOD;
+        }
+        if all_landed {
+            *touched = Touched::default();
         }
         all_landed
     }
 
-    /// Notes the set that a change concerns. Returns whether it is the creation of a Machine.
+    /// Notes the set and the deployment that a change concerns. Returns whether it is the creation of a Machine.
     fn note(&mut self, change: &Change) -> bool {
         self.label_index.note(change);
         let (Change::Updated(object) | Change::Deleted(object)) = change else { return false };
+        let world = self.mirror.snapshot();
         let set = match object {
-            Object::Deployment(_) => return false,
-            Object::Machine(machine) => machine.meta.controller().map(|owner| &owner.name),
-            _ => Some(&object.meta().name),
+            Object::Deployment(deployment) => {
+                self.touched.deployments.insert(deployment.name().to_owned());
+                self.for_next_round.sets.extend(world.sets_of(deployment).map(|set| set.name().to_owned()));
+                return false;
+            }
+            Object::Set(set) => Some(set),
+            _ => object.meta().controller().and_then(|owner| world.sets.get(&owner.name)),
         };
-        match (set, self.touched.as_mut()) {
-            (Some(name), Some(names)) => drop(names.insert(name.clone())),
-            _ => self.touched = None,
+        match set.map(|set| (set, set.meta.controller())) {
+            Some((set, Some(owner))) => {
+                self.touched.sets.insert(set.name().to_owned());
+                self.touched.deployments.insert(owner.name.clone());
+            }
+            // Anything may adopt what has no owner.
+            Some((set, None)) => {
+                self.touched.add(Touched { sets: [set.name().to_owned()].into(), ..Touched::everything(&world) })
+            }
+            None => self.touched.add(Touched::everything(&world)),
         }
         matches!(object, Object::Machine(machine) if machine.meta.finalizers.is_empty() && machine.meta.deleted.is_none())
     }
@@ -122,7 +158,7 @@ impl Manager {
 
 /// Returns whether the reconcile has done what it can. A denied write is not repeated until something changes or the
 /// safety period is over, as MCM too backs off.
-async fn reconcile_deployment(mirror: &Mirror, name: &str) -> bool {
+async fn reconcile_deployment(mirror: &Mirror, name: &str, denied: &mut BTreeSet<String>) -> bool {
     let decide = || {
         let world = mirror.snapshot();
         let deployment = world.deployments.get(name);
@@ -138,6 +174,7 @@ async fn reconcile_deployment(mirror: &Mirror, name: &str) -> bool {
         match mirror.write(&write).await {
             Ok(()) => {}
             Err(error) if error.fault == Fault::Rejected => {
+                denied.insert(name.to_owned());
                 let deployment = mirror.snapshot().deployments.get(name).cloned();
                 let report = deployment.and_then(|deployment| deployment_status::after_denial(&deployment, &write));
                 let Some(report) = report else { return true };

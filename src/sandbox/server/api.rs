@@ -1,22 +1,23 @@
 //! The sandbox as a [`Cluster`]: requests, lists and watches on a store.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::eviction::evict;
 use super::fence_policy;
 use super::pages::OpenLists;
 use super::store::{Entry, Store};
-use crate::cluster::error::unreadable;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::error::{ApiError, ApiResult, Fault, unreadable};
 use crate::cluster::{Change, Changes, Cluster, Page, Scope};
 use crate::model::objects::kind::Kind;
+use crate::model::objects::meta::text;
 use crate::model::objects::object::Object;
 use crate::model::request::{Request, Verb};
 use crate::model::values::time::Time;
@@ -25,6 +26,7 @@ use crate::model::values::time::Time;
 const PAGE_SIZE: usize = 500;
 
 type Listener = Box<dyn FnMut(&Entry)>;
+type IdleWatches = BTreeMap<(Kind, String), Vec<oneshot::Sender<u64>>>;
 
 /// A client of the simulated server. Its clones reach the same server.
 #[derive(Clone)]
@@ -37,7 +39,8 @@ pub struct Sandbox {
 struct Server {
     store: RefCell<Store>,
     open_lists: RefCell<OpenLists>,
-    changed: watch::Sender<()>,
+    /// The watches that have seen every change, by kind and namespace. Each is told the version of its next one.
+    idle_watches: RefCell<IdleWatches>,
     listeners: RefCell<Vec<Listener>>,
     start: (Time, Instant),
     has_fence_policy: Cell<bool>,
@@ -49,7 +52,7 @@ impl Sandbox {
         let server = Rc::new(Server {
             store,
             open_lists: RefCell::default(),
-            changed: watch::Sender::default(),
+            idle_watches: RefCell::default(),
             listeners: RefCell::default(),
             start,
             has_fence_policy: Cell::new(false),
@@ -82,6 +85,13 @@ impl Sandbox {
         self.server.store.borrow()
     }
 
+    fn next_change(&self, scope: &Scope) -> oneshot::Receiver<u64> {
+        let (sender, receiver) = oneshot::channel();
+        let namespace = if scope.kind.is_namespaced() { scope.namespace.clone() } else { String::new() };
+        self.server.idle_watches.borrow_mut().entry((scope.kind, namespace)).or_default().push(sender);
+        receiver
+    }
+
     pub fn apply(&self, request: &Request) -> ApiResult<Value> {
         let mut store = self.server.store.borrow_mut();
         let before = store.version();
@@ -93,9 +103,14 @@ impl Sandbox {
             _ => store.apply_if_admitted(request, self.now(), |before, after| self.admit(request, before, after)),
         };
         // An eviction changes a budget and a Pod.
-        for entry in (before..store.version()).filter_map(|version| store.change_after(version).ok()?) {
+        for version in before..store.version() {
+            let Ok(Some(entry)) = store.change_after(version) else { continue };
             self.server.listeners.borrow_mut().iter_mut().for_each(|listener| listener(entry));
-            self.server.changed.send_replace(());
+            for namespace in [text(&entry.after["metadata"]["namespace"]), ""] {
+                let idle = self.server.idle_watches.borrow_mut().remove(&(entry.kind, namespace.to_owned()));
+                // A watch may have been dropped.
+                idle.into_iter().flatten().for_each(|watch| _ = watch.send(version));
+            }
         }
         reply
     }
@@ -107,7 +122,7 @@ impl Sandbox {
             Some(token) => open_lists.next_page(token, limit)?,
             None => {
                 let store = self.store();
-                let covered = store.shared(scope.kind).filter(|object| covers(scope, object));
+                let covered = store.in_namespace(scope.kind, &scope.namespace).filter(|object| covers(scope, object));
                 open_lists.first_page(covered.cloned().collect(), store.version(), limit)
             }
         };
@@ -161,14 +176,14 @@ impl Cluster for Sandbox {
     }
 
     async fn watch(&self, scope: &Scope, version: u64) -> ApiResult<Changes> {
-        let state = (self.clone(), scope.clone(), self.server.changed.subscribe(), version);
-        let changes = stream::try_unfold(state, |(sandbox, scope, mut changed, mut version)| async move {
+        let state = (self.clone(), scope.clone(), version);
+        let changes = stream::try_unfold(state, |(sandbox, scope, mut version)| async move {
             loop {
                 let next = sandbox.store().change_after(version)?.map(|entry| change_in(&scope, entry));
                 match next {
-                    Some(Some(change)) => return Ok(Some((change?, (sandbox, scope, changed, version + 1)))),
+                    Some(Some(change)) => return Ok(Some((change?, (sandbox, scope, version + 1)))),
                     Some(None) => version += 1,
-                    None => drop(changed.changed().await),
+                    None => version = sandbox.next_change(&scope).await.unwrap_or(version),
                 }
             }
         });

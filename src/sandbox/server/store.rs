@@ -100,7 +100,16 @@ impl Store {
 
     /// The objects of a kind. A change replaces an object, so whoever keeps one keeps it as it is now.
     pub fn shared(&self, kind: Kind) -> impl Iterator<Item = &Rc<Value>> {
-        self.objects.range(key(kind, "", "")..).take_while(move |(key, _)| key.0 == kind).map(|(_, object)| object)
+        self.in_namespace(kind, "")
+    }
+
+    /// The same for one namespace, or for all if that is empty.
+    pub fn in_namespace<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Rc<Value>> + use<'a> {
+        let first = key(kind, namespace, "");
+        let from_first_on = self.objects.range(first.clone()..);
+        from_first_on
+            .take_while(move |(key, _)| key.0 == kind && (first.1.is_empty() || key.1 == first.1))
+            .map(|(_, object)| object)
     }
 
     /// The change that followed this version, if one has.

@@ -142,3 +142,18 @@ fn a_rollout_of_many_months_is_not_taken_for_one_that_never_ends() {
         assert_eq!(result["estimatedSeconds"].as_u64().unwrap() / 86_400, 70);
     });
 }
+
+#[test]
+fn a_long_replace_is_rehearsed_in_part_and_estimated_whole() {
+    simulate(async {
+        let preview_of = async |size| {
+            let world = World::deployment(size, 1, 0).await;
+            let run = world.run_idle("replace pool --older-than 1h --dry-run -o json").await.exits(0);
+            run.all("result")[0].clone()
+        };
+        let (whole, in_part) = (preview_of(30).await, preview_of(90).await);
+        assert_eq!((&in_part["machinesToReplace"], &in_part["peakMachines"]), (&json!(90), &json!(91)));
+        let ratio = in_part["estimatedSeconds"].as_f64().unwrap() / whole["estimatedSeconds"].as_f64().unwrap();
+        assert!((2.5..3.5).contains(&ratio), "{ratio}");
+    });
+}
