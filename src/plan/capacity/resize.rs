@@ -61,13 +61,15 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, cut: Cut) -> Step {
         return replacing::lower(rollout, memory, split.whole, cut);
     }
     match victims::choose(rollout, memory, cut) {
-        Choice::InOrder { missing, machines } => pin_victims(rollout, memory, set, machines as usize).then(|| {
-            // Machines that the controller is creating right now would otherwise drop out of the count.
-            if set.living() < set.set.replicas {
-                memory.freshness.suspect_missing_machines();
-            }
-            write_size(rollout, set, set.set.replicas - missing - machines, cut.because)
-        }),
+        Choice::InOrder { missing, machines } => confirm_missing(rollout, memory, set, missing)
+            .then(|| pin_victims(rollout, memory, set, machines as usize))
+            .then(|| {
+                // Machines that the controller is creating right now would otherwise drop out of the count.
+                if set.living() < set.set.replicas {
+                    memory.freshness.suspect_missing_machines();
+                }
+                write_size(rollout, set, set.set.replicas - missing - machines, cut.because)
+            }),
         Choice::OutOfOrder(machines) => {
             let first_in_order = set.survivors().next().map_or(DEFAULT_PRIORITY, Machine::priority);
             priority::put_before(first_in_order, machines.into_iter())
@@ -94,6 +96,14 @@ pub fn remove_withdrawn(rollout: &Rollout, memory: &mut Memory, set: SetView, ma
     }
     size::put_first(rollout, memory, set, &going, set.survivors())
         .then(|| size::lower_by(rollout, memory, set, going.len() as u32, because))
+}
+
+/// A replica of an old set that seems to have no machine may have one that serves, which a late watch is hiding.
+fn confirm_missing(rollout: &Rollout, memory: &Memory, set: SetView, missing: u32) -> Step {
+    if missing == 0 || rollout.view.is_target(set) {
+        return Step::Done;
+    }
+    memory.freshness.require("only a fresh list can show that these replicas have no machine")
 }
 
 /// Makes sure that the first `going` survivors are the ones that MCM deletes, whatever happens to them meanwhile.

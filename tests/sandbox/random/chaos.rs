@@ -178,72 +178,74 @@ async fn disturb(
     client
 }
 
+async fn roll_through_mishaps(mut dice: Rng) {
+    let mut case = random_pool(&mut dice).await;
+    let world = case.world.clone();
+    // The longest that a watch can be behind: silent and failing in turn, across an outage.
+    let stormy = dice.bool();
+    let troubles: Vec<Trouble> =
+        Trouble::ALL.into_iter().filter(|trouble| stormy || *trouble != Trouble::Hang).collect();
+    world.blind_for.set(secs(if stormy { 120 } else { 75 }));
+    let start = |dice: &mut Rng, case: &Case| {
+        let lag = Duration::from_millis(dice.u64(..2000));
+        // `--min-ready` needs the cluster's time, which the real client takes from the server's answers.
+        let skew = secs(if dice.u8(..4) == 0 && case.world.min_ready.get().is_zero() { 3600 } else { 0 });
+        let weather =
+            Weather { seed: dice.u64(..), troubles: troubles.clone(), rate: dice.f64() * 0.15, lag, skew, crash: None };
+        case.world.start_in(weather, &case.command)
+    };
+    let mut client = start(&mut dice, &case);
+    for _ in 0..dice.u8(..5) {
+        sleep(Duration::from_millis(dice.u64(..12_000))).await;
+        client = disturb(&mut dice, &mut case, client, &start).await;
+    }
+    let run = client.end().await;
+    // A fresh process gives up on a server that it has never reached, or not for a minute.
+    let never_began = run.code == Some(1) && !run.out.contains("desired; floor") && !run.err.contains("still held");
+    let run = if never_began { world.run(&case.command).await } else { run };
+    let run = match run.code == Some(3) && run.err.contains("is unproven") {
+        // The pool was emptied while a gate was open, so the rollout waits for machines to prove itself on.
+        true => {
+            case.size = 2;
+            world.resize(case.size);
+            world.run(&case.command).await
+        }
+        false => run,
+    };
+    let run = run.exits(0);
+    // This comes before any rerun, which would finish the work of a run that had ended too soon.
+    let leftovers = [Kind::Deployment, Kind::Set, Kind::Machine].into_iter().flat_map(|kind| world.all(kind));
+    for object in leftovers {
+        let is_old = class(&object) != "v2" && object["kind"] != "MachineSet";
+        assert!(!is_old && annotation(&object, keys::RECORD).is_none(), "exit 0 left {object}");
+    }
+    // A resize that came just after the release is the controller's to carry out, and a rerun would join in.
+    // The same goes for a machine that has failed too lately for the run to see.
+    world.until(|| world.running("v2") >= case.size as usize).await;
+    // A Lease whose deletion failed expires by itself, and the next run removes it.
+    let before = world.writes.borrow().len();
+    let rerun = world.run(&case.command).await.exits(0);
+    assert!(
+        world.writes.borrow()[before..].iter().all(|write| write.kind == Kind::Lease),
+        "the rerun had work to do:\n{}\nafter:\n{}{}",
+        rerun.out,
+        run.out,
+        run.err
+    );
+    sleep(secs(60)).await;
+    world.assert_settled("v2", case.size as usize).await;
+    let targets = world.all(Kind::Set).iter().filter(|set| class(set) == "v2").count();
+    assert_eq!(targets, 1, "{}", case.command);
+}
+
 #[test]
 fn rollouts_finish_within_bounds_whatever_goes_wrong() {
-    for_seeds(150, |mut dice| async move {
-        let mut case = random_pool(&mut dice).await;
-        let world = case.world.clone();
-        // The longest that a watch can be behind: silent and failing in turn, across an outage.
-        let stormy = dice.bool();
-        let troubles: Vec<Trouble> =
-            Trouble::ALL.into_iter().filter(|trouble| stormy || *trouble != Trouble::Hang).collect();
-        world.blind_for.set(secs(if stormy { 120 } else { 75 }));
-        let start = |dice: &mut Rng, case: &Case| {
-            let lag = Duration::from_millis(dice.u64(..2000));
-            // `--min-ready` needs the cluster's time, which the real client takes from the server's answers.
-            let skew = secs(if dice.u8(..4) == 0 && case.world.min_ready.get().is_zero() { 3600 } else { 0 });
-            let weather = Weather {
-                seed: dice.u64(..),
-                troubles: troubles.clone(),
-                rate: dice.f64() * 0.15,
-                lag,
-                skew,
-                crash: None,
-            };
-            case.world.start_in(weather, &case.command)
-        };
-        let mut client = start(&mut dice, &case);
-        for _ in 0..dice.u8(..5) {
-            sleep(Duration::from_millis(dice.u64(..12_000))).await;
-            client = disturb(&mut dice, &mut case, client, &start).await;
-        }
-        let run = client.end().await;
-        // A fresh process gives up on a server that it has never reached, or not for a minute.
-        let never_began = run.code == Some(1) && !run.out.contains("desired; floor") && !run.err.contains("still held");
-        let run = if never_began { world.run(&case.command).await } else { run };
-        let run = match run.code == Some(3) && run.err.contains("is unproven") {
-            // The pool was emptied while a gate was open, so the rollout waits for machines to prove itself on.
-            true => {
-                case.size = 2;
-                world.resize(case.size);
-                world.run(&case.command).await
-            }
-            false => run,
-        };
-        let run = run.exits(0);
-        // This comes before any rerun, which would finish the work of a run that had ended too soon.
-        let leftovers = [Kind::Deployment, Kind::Set, Kind::Machine].into_iter().flat_map(|kind| world.all(kind));
-        for object in leftovers {
-            let is_old = class(&object) != "v2" && object["kind"] != "MachineSet";
-            assert!(!is_old && annotation(&object, keys::RECORD).is_none(), "exit 0 left {object}");
-        }
-        // A resize that came just after the release is the controller's to carry out, and a rerun would join in.
-        if !run.out.contains(&format!("rolled out: {} machine", case.size)) {
-            world.until(|| world.running("v2") >= case.size as usize).await;
-        }
-        // A Lease whose deletion failed expires by itself, and the next run removes it.
-        let before = world.writes.borrow().len();
-        let rerun = world.run(&case.command).await.exits(0);
-        assert!(
-            world.writes.borrow()[before..].iter().all(|write| write.kind == Kind::Lease),
-            "the rerun had work to do:\n{}\nafter:\n{}{}",
-            rerun.out,
-            run.out,
-            run.err
-        );
-        sleep(secs(60)).await;
-        world.assert_settled("v2", case.size as usize).await;
-        let targets = world.all(Kind::Set).iter().filter(|set| class(set) == "v2").count();
-        assert_eq!(targets, 1, "{}", case.command);
-    });
+    for_seeds(150, roll_through_mishaps);
+}
+
+#[test]
+fn old_replicas_whose_machines_a_late_watch_hides_are_not_cut() {
+    for seed in [2747, 3264, 6426, 6686] {
+        simulate(roll_through_mishaps(Rng::with_seed(seed)));
+    }
 }
