@@ -18,12 +18,13 @@ use crate::plan::step::{Step, Wait};
 const MOST_LATECOMERS: usize = 3;
 
 pub fn next(context: &Context, memory: &mut Memory) -> Step {
-    Step::for_any(&context.withdrawn, |(_, machine)| match context.owed_time(machine) {
-        Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until)),
-        None if context.is_emptied(memory, machine) => Step::Done,
-        None => give_up_on_returning_pods(context, memory, machine)
-            .then(|| make_way(context, machine))
-            .then(|| give_up_in_the_end(context, memory, machine)),
+    Step::for_any(&context.withdrawn, |(_, machine)| {
+        // While Pods keep coming back, one of them is always in its grace period.
+        give_up_on_returning_pods(context, memory, machine).then(|| match context.owed_time(machine) {
+            Some((awaited, until)) => Step::Wait(Wait::by_choice(&awaited, until)),
+            None if context.is_emptied(memory, machine) => Step::Done,
+            None => make_way(context, machine).then(|| give_up_in_the_end(context, memory, machine)),
+        })
     })
 }
 
