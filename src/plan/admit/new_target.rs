@@ -24,6 +24,11 @@ impl Case<'_> {
 
     /// A restart copies the live template. In mid-rollout that is the unproven one, so it is not built on unasked.
     pub fn restart(&self, id: &str, purpose: Purpose) -> Ruling {
+        if self.view.is_undoing_gardeners_update() {
+            let id = self.view.id;
+            let problem = Problem::new(format!("{id} is on its way back from an update that the Shoot still asks for"));
+            return Err(problem.hint(format!("to finish that first: `mcmctl resume {id}`")));
+        }
         let template = self.view.template().with_restart(id);
         match &self.current {
             Some(Unfinished { record, .. })

@@ -39,11 +39,12 @@ pub fn position(view: &PoolView) -> Position {
 /// Why an empty zone does not take its update yet. It could try no image, and would wake on whichever it has.
 pub fn why_empty_zone_waits(view: &PoolView, now: Time) -> Option<String> {
     let zones = view.zones();
-    if zones.len() < 2 || position(view) != Position::Empty {
+    if position(view) != Position::Empty {
         return None;
     }
 
     let siblings = zones.iter().filter_map(|zone| PoolView::of(view.snapshot, zone)).filter(|zone| zone.desired() > 0);
+    siblings.clone().next()?;
     let updating: Vec<PoolView> = siblings.filter(work::has_any).collect();
     let has_passed =
         |zone: &PoolView| work::current_record(zone).is_some_and(|record| record.canary_passed && !record.at_canary());

@@ -4,6 +4,7 @@
 //! takes the old sets to 0 as soon as the new one is full and briefly Running. `scale` on a stopped rollout takes the
 //! same steps, at the new size.
 
+use crate::model::objects::machine::Machine;
 use crate::model::pool::view::SetView;
 use crate::model::stored::record::{OnFailure, Park, StopCause};
 use crate::model::values::bound::Bounds;
@@ -130,8 +131,13 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
     if !memory.course.is_cutting_target {
         return Step::Done;
     }
+    // Under the fence policy a zone can wait for its turn beside new machines, which other zones' Pods may be on.
+    let only_waits = rollout.is_standing_by && rollout.goal.has_fence_policy && record.stop.is_none();
+    let has_pods = |machine: &Machine| rollout.occupants(machine).is_some_and(|occupants| !occupants.is_empty());
     let may_take = if has_failed {
         MayTake::Unproven
+    } else if only_waits && target.survivors().any(has_pods) {
+        MayTake::NotServing
     } else if controller_follows && (is_full || victims::can_empty(rollout, memory, target, MayTake::UnprovenSurplus)) {
         MayTake::UnprovenSurplus
     } else {

@@ -59,17 +59,27 @@ fn follow_autoscaler(rollout: &Rollout, memory: &mut Memory) -> Step {
 /// Brings the sets back under the ceiling, and the target to the pool's size, after `replicas` has been lowered.
 fn follow_shrink<'a>(rollout: &Rollout<'a>, memory: &mut Memory, target: SetView<'a>) -> Step {
     let mut cuts = shares_of_excess(rollout);
-    cuts.push((target, target.set.replicas.saturating_sub(rollout.desired())));
+    // Each reconcile fills the surge again, and MCM cuts the oldest of the booting machines, so none would get ready.
+    let would_never_boot = memory.was_reconciled
+        && target.serving() == 0
+        && rollout.desired() > 0
+        && rollout.view.replicas() <= rollout.rules.bounds.ceiling;
+    if !would_never_boot {
+        cuts.push((target, target.set.replicas.saturating_sub(rollout.desired())));
+    }
     Step::for_any(cuts, |(set, at_most)| {
         let because = "the pool has been scaled down";
         resize::lower(rollout, memory, Cut { set, at_most, may_take: MayTake::Any, order: Order::MayChange, because })
     })
 }
 
-/// The machines of a class that was given up, and that do not serve, only stand in the way.
+/// The machines of a class that was given up, and that do not serve, only stand in the way. So do any that do not serve
+/// in a zone that can borrow no room for its first new machine.
 fn drop_overtaken_replicas(rollout: &Rollout, memory: &mut Memory) -> Step {
-    Step::for_any(rollout.view.old_sets().filter(|old| rollout.has_overtaken(*old)), |set| {
-        let (may_take, because) = (MayTake::NotServing, "these machines do not serve, and their class was given up");
+    let has_no_room =
+        rollout.view.target.is_some_and(|target| target.set.replicas == 0) && exposure::room(rollout) == 0;
+    Step::for_any(rollout.view.old_sets().filter(|old| has_no_room || rollout.has_overtaken(*old)), |set| {
+        let (may_take, because) = (MayTake::NotServing, "these machines do not serve, and stand in the way");
         let at_most = if rollout.rules.drain.is_some() { drain::with_nothing_to_drain(rollout, set) } else { u32::MAX };
         resize::lower(rollout, memory, Cut { set, at_most, may_take, order: Order::Keep, because })
     })

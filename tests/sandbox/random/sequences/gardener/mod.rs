@@ -114,8 +114,8 @@ impl Play {
                 self.take(&Step::WaitMs(5_000)).await;
             }
         }
-        // A guard that has replaced a killed one waits for its Leases.
-        self.take(&Step::WaitMs(12_000)).await;
+        // Gardener is content with an empty zone at once, while its guard may wait for two Leases or for other zones.
+        self.take(&Step::WaitMs(35_000)).await;
         self.take(&Step::SignalGuard).await;
         self.shoot.assert_content("v0", &sizes).await;
         assert_eq!(self.judge.borrow().wrongs, [""; 0]);
@@ -163,4 +163,29 @@ fn a_machine_that_turns_running_between_the_cut_of_its_set_and_its_deletion_is_n
         Step::Update("v2"),
     ];
     assert!(!fails(&Script { seed: 467, setting, period_ms: 20_706, steps: steps.into() }));
+}
+
+#[test]
+fn a_restart_does_not_build_on_the_way_back_from_gardeners_update() {
+    assert!(!fails(&Script::random(1634)));
+}
+
+#[test]
+fn a_canary_gets_to_boot_although_each_reconcile_fills_the_surge() {
+    assert!(!fails(&Script::random(2069)) && !fails(&Script::random(2596)));
+}
+
+#[test]
+fn zones_that_are_all_empty_wait_for_no_other() {
+    assert!(!fails(&Script::random(2178)) && !fails(&Script::random(3027)));
+}
+
+#[test]
+fn a_machine_that_never_joined_makes_room_in_a_zone_that_can_borrow_none() {
+    assert!(!fails(&Script::random(2294)));
+}
+
+#[test]
+fn a_zone_that_waits_for_its_turn_keeps_a_new_machine_that_has_pods() {
+    assert!(!fails(&Script::random(2984)));
 }
