@@ -111,5 +111,5 @@ fn explain(rollout: &Rollout, what: &str, wait: &Wait, causes: &[Cause]) -> Stri
     let reasons: Vec<&str> =
         choice.as_deref().into_iter().chain(causes.iter().map(|cause| cause.message.as_str())).collect();
     let counts = rollout.view.counts().describe();
-    if reasons.is_empty() { format!("{what} ({counts})") } else { format!("{what} ({counts}): {}", reasons.join("; ")) }
+    if reasons.is_empty() { format!("{what}; {counts}") } else { format!("{what}: {}; {counts}", reasons.join("; ")) }
 }

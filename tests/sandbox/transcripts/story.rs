@@ -87,8 +87,10 @@ impl Story {
 
     fn note_exit(&self, run: Run, code: u8) {
         let run = run.exits(code);
-        let error = run.err.lines().find(|line| line.starts_with("error:"));
-        let last_words = error.or(run.out.lines().last()).unwrap_or_default().to_owned();
+        let from_error_on = run.err.lines().skip_while(|line| !line.starts_with("error:"));
+        let error: Vec<&str> = from_error_on.take_while(|line| !line.starts_with("hint:")).map(str::trim).collect();
+        let last_words =
+            if error.is_empty() { run.out.lines().last().unwrap_or_default().to_owned() } else { error.join("; ") };
         self.recorder.note(Entry::Exit { code, last_words });
     }
 

@@ -51,7 +51,7 @@ fn a_dry_run_says_what_would_happen() {
 #[test]
 fn a_failing_rollout_says_its_wait_once_and_leads_with_the_cause() {
     simulate(async {
-        let world = World::of(built_in(epoch()), 1).await;
+        let world = World::with_pods(built_in(epoch()), 1).await;
         let run = world.run("rolling-update workers --class pods-never-ready --on-failure=rollback").await.exits(4);
         let lines: Vec<&str> = run.out.lines().chain(run.err.lines()).collect();
         for line in &lines {
