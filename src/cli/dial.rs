@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::global::Global;
+use crate::cluster::Connection;
 use crate::cluster::api::{Api, Notice, Settings};
-use crate::cluster::connection::Connection;
 use crate::cluster::kubeconfig::{self, Choice, Resolved};
 use crate::driver::session::{Reporter, Targets};
 use crate::model::event::Event;

@@ -24,11 +24,10 @@ use self::failure::broken;
 use self::transport::{Outgoing, Transport};
 use super::boundary::{Change, Changes, Cluster, Page, Scope};
 use super::error::{ApiError, ApiResult, Fault, unreadable};
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{self, or_default};
-use crate::model::objects::object::Object;
+use crate::model::objects::{Kind, Object};
 use crate::model::request::{Request, Verb};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 pub use self::transport::{Notice, Settings};
 

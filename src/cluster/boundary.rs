@@ -5,11 +5,9 @@ use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
 use super::error::ApiResult;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
+use crate::model::objects::{Kind, Object};
 use crate::model::request::Request;
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::values::{Selector, Time};
 
 /// Each call is one attempt. Retrying is left to callers, who know what a write means.
 #[async_trait(?Send)]

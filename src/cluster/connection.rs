@@ -11,10 +11,9 @@ use tokio::time::Instant;
 use super::boundary::{Cluster, Scope};
 use super::error::{ApiError, ApiResult, Fault};
 use crate::model::event::Event;
-use crate::model::objects::object::Object;
+use crate::model::objects::Object;
 use crate::model::request::Request;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 
 /// How long a command that is holding or watching a pool sits out an outage.
 pub const OUTAGE_LIMIT: Duration = Duration::from_secs(10 * 60);

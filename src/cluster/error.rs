@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{items, text};
 use crate::model::problem::Problem;
 

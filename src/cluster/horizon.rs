@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 
 #[derive(Default)]
 pub struct Horizon {

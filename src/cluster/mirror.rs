@@ -13,15 +13,10 @@ use super::error::{ApiError, ApiResult, unreadable};
 use super::horizon::{Horizon, Source};
 use super::task::Task;
 use super::watch::{News, keep_watching};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::Meta;
-use crate::model::objects::object::Object;
-use crate::model::pool::id::{Place, PoolId, PoolKind};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Kind, Meta, Object};
+use crate::model::pool::{Place, PoolId, PoolKind, PoolView, Snapshot};
 use crate::model::request::{Request, Verb};
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::values::{Selector, Time};
 
 /// Departures are swept when there are this many, or twice as many as the last sweep left.
 const LEAST_SWEEP: usize = 16;

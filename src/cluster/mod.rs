@@ -13,3 +13,7 @@ pub mod task;
 mod watch;
 
 pub use self::boundary::{Change, Changes, Cluster, Page, Scope};
+pub use self::connection::{Backoff, Connection};
+pub use self::error::{ApiError, ApiResult, Fault};
+pub use self::mirror::{Lapse, Mirror};
+pub use self::task::Task;

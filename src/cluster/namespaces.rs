@@ -10,10 +10,8 @@ use super::boundary::{Change, Scope};
 use super::connection::Connection;
 use super::error::{ApiError, ApiResult};
 use super::watch::{News, keep_watching};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
-use crate::model::pool::id::Place;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::{Kind, Object};
+use crate::model::pool::{Place, Snapshot};
 
 pub struct Namespaces {
     connection: Rc<Connection>,

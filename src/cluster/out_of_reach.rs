@@ -10,7 +10,7 @@ use super::boundary::{Changes, Cluster, Page, Scope};
 use super::connection::Connection;
 use super::error::{ApiError, ApiResult, Fault};
 use crate::model::request::Request;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// Answers every request with the reason why it was given up.
 pub struct OutOfReach(ApiError);

@@ -12,7 +12,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::list_some;
 use crate::model::values::duration;
 use crate::plan::step::{Batch, CheckFailure};

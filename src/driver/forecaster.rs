@@ -2,8 +2,8 @@
 
 use super::observer::Observer;
 use crate::model::forecast::Forecast;
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::PoolId;
+use crate::model::objects::Kind;
+use crate::model::pool::PoolId;
 use crate::model::request::Request;
 use crate::model::stored::record::Record;
 use crate::plan::forecast::{self, Question};

@@ -4,18 +4,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::session::Session;
-use crate::cluster::Scope;
-use crate::cluster::error::ApiResult;
-use crate::cluster::mirror::Mirror;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::pool_object::PoolObject;
-use crate::model::pool::id::{MachineName, Place, PoolId, PoolKind, PoolName};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::{PoolView, SetView, all_pools};
+use crate::cluster::{ApiResult, Mirror, Scope};
+use crate::model::objects::{Kind, Machine, PoolObject};
+use crate::model::pool::view::all_pools;
+use crate::model::pool::{MachineName, Place, PoolId, PoolKind, PoolName, PoolView, SetView, Snapshot};
 use crate::model::problem::Problem;
 use crate::model::stored::history::History;
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 
 /// Lists the namespace's deployments and sets.
 pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {

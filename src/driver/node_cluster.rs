@@ -8,19 +8,13 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 
-use crate::cluster::Scope;
-use crate::cluster::connection::Connection;
-use crate::cluster::error::{ApiError, Fault};
-use crate::cluster::mirror::{Lapse, Mirror};
-use crate::cluster::task::Task;
-use crate::model::objects::kind::Kind;
+use crate::cluster::{ApiError, Connection, Fault, Lapse, Mirror, Scope, Task};
+use crate::model::objects::Kind;
 use crate::model::objects::meta::text;
-use crate::model::pods::index::Pods;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
-use crate::plan::run::sight::{BlindCause, Blindness, Sight};
+use crate::model::pods::Pods;
+use crate::model::pool::{PoolId, Snapshot};
+use crate::model::values::{Selector, Time};
+use crate::plan::run::{BlindCause, Blindness, Sight};
 
 /// The first release of Kubernetes 1 that has evictions in `policy/v1`.
 const OLDEST_MINOR_VERSION: u32 = 22;

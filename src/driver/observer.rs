@@ -10,24 +10,19 @@ use tokio::time::Instant;
 use super::node_cluster::NodeCluster;
 use super::prerequisites::classes;
 use super::session::{Progress, Session};
-use crate::cluster::mirror::Mirror;
-use crate::cluster::task::Task;
+use crate::cluster::{Mirror, Task};
 use crate::driver::prerequisites::fence_policy::FencePolicy;
 use crate::driver::session::Awaited;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
 use crate::model::objects::meta::text;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Kind, Machine};
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::request::Request;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::diagnose::{
     Cause, LONGEST_SILENCE, PATIENCE, Reason, diagnose, is_deployment_neglected, is_neglected,
 };
-use crate::plan::run::rules::Rules;
-use crate::plan::run::sight::Blindness;
-use crate::plan::run::surroundings::{ClassFaults, Surroundings};
+use crate::plan::run::{Blindness, ClassFaults, Rules, Surroundings};
 use crate::plan::step::Wait;
 
 /// A drain that has lasted this long makes it worth asking which budgets block it; and so often again.

@@ -9,12 +9,11 @@ use super::check::Checker;
 use super::run_ids::RunIds;
 use super::signals::Signals;
 use super::user::User;
-use crate::cluster::connection::Connection;
+use crate::cluster::Connection;
 use crate::model::event::{Event, Finding};
-use crate::model::pool::id::{Place, PoolId};
-use crate::model::pool::view::Counts;
+use crate::model::pool::{Counts, Place, PoolId};
 use crate::model::problem::Problem;
-use crate::model::values::bound::Bounds;
+use crate::model::values::Bounds;
 use crate::plan::diagnose::Reason;
 
 /// Where events go. The report layer turns them into bars, lines or JSON.

@@ -7,7 +7,7 @@ use nix::sys::signal::{SigHandler, Signal};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::cluster::task::Task;
+use crate::cluster::Task;
 
 #[derive(Clone, Default)]
 pub struct Signals {

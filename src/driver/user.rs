@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use crate::cluster::connection::Connection;
-use crate::model::objects::kind::Kind;
+use crate::cluster::Connection;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::text;
 use crate::model::request::Request;
 

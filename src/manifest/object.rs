@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::yaml::{Document, Lines};
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::text;
 use crate::model::problem::Problem;
 

@@ -5,9 +5,8 @@ use serde_json::{Map, Value, json};
 use super::object::Manifest;
 use super::scalars;
 use super::shapes::SHAPES;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{items, text};
+use crate::model::objects::{Kind, keys};
 use crate::model::problem::{Problem, nearest};
 use crate::model::values::names::{parse_label_key, parse_name};
 

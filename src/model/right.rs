@@ -1,7 +1,7 @@
 //! The rights that a run needs. `docs/deploy/rbac.yaml` grants them.
 
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::PoolKind;
+use crate::model::objects::Kind;
+use crate::model::pool::PoolKind;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Right {

@@ -2,11 +2,12 @@
 
 use super::goal::Goal;
 use super::{gates, pools};
-use crate::model::objects::template::{Template, stable_hash};
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Template;
+use crate::model::objects::template::stable_hash;
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Replacing, StopCause};
-use crate::model::values::approval::{Approval, Target};
+use crate::model::values::{Approval, Target};
 
 /// The server's URL is left out, since two jobs of a pipeline may reach the cluster in different ways.
 fn hash_of_pool(view: &PoolView) -> u32 {

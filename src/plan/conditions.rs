@@ -1,11 +1,10 @@
 //! The conditions for starting a step, which is when an old machine begins to go. A step that has begun is not held.
 
-use crate::model::objects::machine::Withdrawal;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Withdrawal;
+use crate::model::pool::SetView;
 use crate::plan::gates;
 use crate::plan::ledger::Account;
-use crate::plan::run::memory::{Memory, Timer};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout, Timer};
 use crate::plan::step::{Step, Wait};
 
 const UPDATE_PERIOD: Timer = Timer("update period");

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use crate::model::pods::index::Pods;
-use crate::model::pods::owner::{WorkloadId, WorkloadName};
-use crate::model::pods::pod::Pod;
-use crate::model::values::time::Time;
+use crate::model::pods::{Pod, Pods, WorkloadId, WorkloadName};
+use crate::model::values::Time;
 
 /// The workloads that ran on the old Nodes when the rollout began, each with the number of its Pods that were ready.
 pub struct Displaced(BTreeMap<WorkloadId, u32>);

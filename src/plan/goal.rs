@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::model::objects::machine::Machine;
-use crate::model::objects::template::Template;
+use crate::model::objects::{Machine, Template};
 use crate::model::problem::Exit;
 use crate::model::stored::record::{Criteria, Options};
-use crate::model::values::approval::Approval;
-use crate::model::values::time::Time;
+use crate::model::values::{Approval, Time};
 
 #[derive(Clone, Debug)]
 pub struct Goal {

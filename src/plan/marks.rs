@@ -2,13 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::node::Node;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Kind, Machine, Node, keys};
+use crate::model::pool::{PoolId, PoolView, SetView, Snapshot};
 use crate::model::request::Request;
 
 /// Taints the old Nodes and shields them all. The target's come first, so that a rollback untaints them at once.

@@ -7,14 +7,14 @@ use super::goal::Goal;
 use super::pools::deployment::chores::history_limit;
 use super::run::rules::Rules;
 use crate::model::event::Finding;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::index::Pods;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::Machine;
+use crate::model::pods::Pods;
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::stored::record::Record;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::pod_rules::{Occupants, obstacles};
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::Surroundings;
 
 const NAMES_SHOWN: usize = 5;
 

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use crate::model::edit::Edit;
 use crate::model::event::Event;
-use crate::model::pods::owner::WorkloadId;
+use crate::model::pods::WorkloadId;
 use crate::model::request::Request;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 
 /// Something for the driver to do.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Pools' names as the bars show them. Gardener's are long, and differ only near their ends.
 
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 
 /// Labels of one width, which is at most `room`. They name the namespace only if the run is about several.
 pub fn labels(pools: &[&PoolId], spans_namespaces: bool, room: usize) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use super::output::line::{Line, Tone};
 use crate::model::event::Finding;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::list_some;
 
 const POOLS_NAMED: usize = 3;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::driver::session::{Awaited, Progress};
 use crate::model::event::Event;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// A pool is looked at every 2 s, so a pipe gets a line at least once a minute.
 const QUIET_LIMIT: Duration = Duration::from_secs(58);

@@ -6,8 +6,7 @@ use super::tables::summary;
 use super::{findings, forecast, preview, steps};
 use crate::model::event::{Event, Finding, Report, Verdict};
 use crate::model::problem::list_some;
-use crate::model::values::bound::Bounds;
-use crate::model::values::duration;
+use crate::model::values::{Bounds, duration};
 
 pub fn render(event: &Event, about: &About) -> Vec<Line> {
     let line = |tone: Tone, text: &str| {

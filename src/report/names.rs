@@ -2,7 +2,7 @@
 //! sets and its machines with the pool's.
 
 use super::output::line::Line;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 
 /// What to leave out of the front of a name.
 #[derive(Clone, Copy, PartialEq)]

@@ -10,9 +10,9 @@ use super::sinks;
 use super::sinks::sink::{About, Mode, Sink};
 use crate::driver::session::{Progress, Reporter};
 use crate::model::event::{Event, Finding, Outcome, Report};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 pub struct Ui {
     pub console: Console,

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use crate::cluster::Connection;
 use crate::cluster::api::{Api, Settings};
-use crate::cluster::connection::Connection;
 use crate::cluster::kubeconfig::{self, Choice};
 use crate::model::problem::Problem;
 use crate::sandbox::{cloud, controllers};

@@ -10,9 +10,9 @@ use crate::cli::completion::candidates;
 use crate::cli::output::{Format, print};
 use crate::driver::inspect::rows::{self, Follower, Query, Row};
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolName;
+use crate::model::pool::PoolName;
 use crate::model::problem::{Exit, Problem, counted};
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 use crate::report::tables::pools::{Layout, PoolTable};
 use crate::report::{Line, Stream, Tone, Ui};
 

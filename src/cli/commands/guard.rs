@@ -4,7 +4,7 @@ use crate::cli::flags::rolling::Rolling;
 use crate::driver::guard::{self, Choice, GuardSettings};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolKind;
+use crate::model::pool::PoolKind;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;

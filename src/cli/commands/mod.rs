@@ -21,7 +21,7 @@ use super::flags::holding::Holding;
 use super::global::Global;
 use super::output::{Format, print};
 use crate::driver::session::Session;
-use crate::model::pool::id::{PoolId, PoolName};
+use crate::model::pool::{PoolId, PoolName};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record;
 use crate::report::{Line, Mode, Ui};

@@ -6,13 +6,9 @@ use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolView, Snapshot, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::CordonsLeft;
-use crate::model::stored::record::Park;
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{CordonsLeft, Park, Record};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 

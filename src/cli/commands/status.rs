@@ -16,10 +16,9 @@ use crate::driver::inspect::watch::{self, Watched};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::event::{Event, Outcome, Report};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
-use crate::model::values::duration;
-use crate::model::values::selector::Selector;
+use crate::model::values::{Selector, duration};
 use crate::report::{Line, Ui, tables};
 
 /// Each may have to list a shoot's Nodes and Pods.

@@ -8,7 +8,7 @@ use crate::driver::fleet::Job;
 use crate::driver::fleet::namespaces::{Itinerary, OrderFor};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::Snapshot;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::bound::parse_unsigned;
 use crate::model::values::wording::Brief;

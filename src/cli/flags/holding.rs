@@ -6,11 +6,11 @@ use clap::Args;
 
 use super::pools::Pools;
 use super::writing::Writing;
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::driver::fleet::{self, Job, Order};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::Snapshot;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::bound::parse_unsigned;
 use crate::plan::goal::{Goal, Intent};

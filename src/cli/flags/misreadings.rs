@@ -5,8 +5,7 @@
 
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::id::{PoolKind, PoolName};
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::{PoolKind, PoolName, Snapshot};
 use crate::model::problem::Problem;
 
 pub fn restart_id_hint(word: &str) -> String {

@@ -5,10 +5,9 @@ use clap_complete::ArgValueCandidates;
 
 use crate::cli::completion::candidates;
 use crate::driver::locate;
-use crate::model::pool::id::{PoolId, PoolName};
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::{PoolId, PoolName, Snapshot};
 use crate::model::problem::Problem;
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 use crate::model::values::wording::Brief;
 
 /// Which pools a command is about.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// The header has whole seconds.
 const RESOLUTION: Duration = Duration::from_secs(1);

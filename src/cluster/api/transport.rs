@@ -14,8 +14,7 @@ use super::clock::ServerClock;
 use super::failure::broken;
 use super::{client, plugin};
 use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 
 /// How long before its end a credential from an exec plugin is renewed, at most.
 const RENEW_EARLY: Duration = Duration::from_secs(30);

@@ -7,7 +7,7 @@ use super::results::{PoolResult, Results};
 use super::rollouts::Rollouts;
 use super::summary::{self, Entry, Manner};
 use super::validation::{Ready, validate_all};
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::prerequisites::{classes, fence_policy};
@@ -15,7 +15,7 @@ use crate::driver::preview::Previews;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
 use crate::model::event::Event;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {

@@ -6,7 +6,7 @@ use crate::driver::observer::Observer;
 use crate::driver::rollout::journal;
 use crate::driver::rollout::lease::{self, LeaseId, Standing, Vacancy};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::check_expected_target;
 use crate::plan::goal::Intent;

@@ -1,8 +1,8 @@
 //! What a command asks for: a goal for each pool, and how to go about them.
 
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::manifest::Manifest;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
 

@@ -11,14 +11,13 @@ use tokio::time::timeout;
 use super::command::run_pools;
 use super::job::Order;
 use super::summary::{self, Entry, Manner};
-use crate::cluster::error::Fault;
+use crate::cluster::Fault;
 use crate::cluster::out_of_reach::OutOfReach;
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::event::{Event, NamespaceCounts, Outcome, Report, Summary, Verdict};
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::Kind;
+use crate::model::pool::{PoolId, Snapshot};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 

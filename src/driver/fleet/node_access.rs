@@ -6,14 +6,14 @@ use super::job::Candidate;
 use crate::driver::observer::Observer;
 use crate::driver::prerequisites::rights;
 use crate::model::event::{Event, Finding};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::problem::Problem;
 use crate::model::right::Right;
 use crate::plan::gates::needs::Needs;
 use crate::plan::goal::Intent;
-use crate::plan::run::sight::{BlindCause, Blindness, WITHOUT_DRAINS};
+use crate::plan::run::sight::WITHOUT_DRAINS;
+use crate::plan::run::{BlindCause, Blindness};
 use crate::plan::{gates, needs_pods};
 
 /// What a pool's run needs of the Nodes' cluster, from the least to the most.

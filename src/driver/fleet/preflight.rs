@@ -6,7 +6,7 @@ use crate::driver::observer::Observer;
 use crate::driver::prerequisites::{classes, rights};
 use crate::manifest::Manifest;
 use crate::model::event::{Event, Finding};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::model::right::Right;
 use crate::plan::gardener::findings::needs_fence_policy;

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use super::job::Job;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Preview, Report};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
-use crate::model::values::approval::Approval;
+use crate::model::values::Approval;
 use crate::plan::approval;
 
 pub type PoolResult = Report;

@@ -15,7 +15,7 @@ use crate::driver::preview::Previews;
 use crate::driver::rollout::lease::Vacancy;
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Outcome, Report, Verdict};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::Admission;
 use crate::plan::gardener::surge;

@@ -2,9 +2,9 @@
 
 use super::job::Order;
 use crate::model::event::{PoolSummary, Preview, Report, Summary, Total, Verdict};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::Exit;
-use crate::model::values::approval::Approval;
+use crate::model::values::Approval;
 use crate::plan::gates;
 
 /// A pool of the command. One that was never started has no result.

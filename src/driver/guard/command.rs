@@ -13,12 +13,12 @@ use tokio::time::{Instant, sleep};
 use super::pool_guard::PoolGuard;
 use super::setup;
 use super::state::{GuardSettings, GuardState, ROUND};
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem, list_some};
 use crate::plan::guard::marks;
 

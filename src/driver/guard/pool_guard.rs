@@ -10,12 +10,11 @@ use crate::driver::fleet::Job;
 use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::{Admission, admit};
 use crate::plan::guard::{marks, work};
-use crate::plan::run::memory::Memory;
+use crate::plan::run::Memory;
 
 /// How long the mark may take to come off. After a signal the stop of a rollout has had most of the time already.
 const UNMARK_LIMIT: Duration = Duration::from_secs(3);

@@ -3,9 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::model::pool::id::PoolId;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::{PoolId, PoolView, Snapshot};
 use crate::plan::gardener::surge;
 use crate::plan::guard::turns::{Position, position};
 

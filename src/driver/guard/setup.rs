@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::state::{Choice, GuardSettings, GuardState};
 use crate::driver::fleet::{Candidate, preflight};
 use crate::driver::prerequisites::fence_policy::{self, FencePolicy};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::admit::foresee_update;

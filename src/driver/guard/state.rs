@@ -11,11 +11,9 @@ use super::queue::Queue;
 use crate::driver::fleet::Results;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
-use crate::model::pool::id::{PoolId, PoolKind};
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::pool::{PoolId, PoolKind, Snapshot};
 use crate::model::problem::{Exit, Problem};
-use crate::model::values::duration;
-use crate::model::values::selector::Selector;
+use crate::model::values::{Selector, duration};
 use crate::plan::goal::{Goal, Intent};
 
 /// How often the guard looks through what it knows already, for new pools and for reasons to end.

@@ -2,7 +2,7 @@
 
 use super::StopSummary;
 use super::summary::Summary;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolView, State};
 use crate::model::problem::list_some;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::admit::check_stored_data;

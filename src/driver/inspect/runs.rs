@@ -2,16 +2,15 @@
 
 use serde::Serialize;
 
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId};
 use crate::driver::session::Session;
 use crate::driver::user;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::runs::{ABANDONED, DIED, RUNNING, Run};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// A stored run, with every field present and a result also for one that has reported none.
 #[derive(Serialize)]

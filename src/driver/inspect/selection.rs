@@ -5,14 +5,14 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use super::status::{Status, load_surroundings, statuses};
-use crate::cluster::error::ApiResult;
+use crate::cluster::ApiResult;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
-use crate::model::pool::id::{MachineName, PoolId, PoolName};
+use crate::model::pool::{MachineName, PoolId, PoolName};
 use crate::model::problem::Problem;
+use crate::model::values::Selector;
 use crate::model::values::names::parse_name;
-use crate::model::values::selector::Selector;
 
 /// What `status` is asked about: a pool, or the pool that a machine is in.
 #[derive(Clone)]

@@ -12,11 +12,10 @@ use super::summary::{Leases, Summary, summarise};
 use crate::driver::forecaster;
 use crate::driver::observer::Observer;
 use crate::model::forecast::Forecast;
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::objects::{Machine, Withdrawal};
+use crate::model::pool::{PoolId, PoolView, SetView, State};
 use crate::model::problem::Problem;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::diagnose::{Cause, Reason};
 use crate::plan::guard::work;
 

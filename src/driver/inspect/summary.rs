@@ -4,10 +4,9 @@ use serde::Serialize;
 
 use crate::driver::rollout::lease::{self, LeaseId, SeenLease};
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{Counts, PoolView, State};
-use crate::model::values::time::Time;
-use crate::plan::run::rules::Rules;
+use crate::model::pool::{Counts, PoolId, PoolView, State};
+use crate::model::values::Time;
+use crate::plan::run::Rules;
 
 /// One row of `get`, and the head of `status`.
 #[derive(Clone, PartialEq, Serialize)]

@@ -5,16 +5,14 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::summary::read_lease;
-use crate::cluster::error::ApiResult;
+use crate::cluster::ApiResult;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease::{self, LeaseId};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::stored::record::Record;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::plan::guard::work;
 
 const LEASE_PERIOD: Duration = Duration::from_secs(2);

@@ -5,19 +5,17 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::rights;
-use crate::cluster::Scope;
-use crate::cluster::error::Fault;
+use crate::cluster::{Fault, Scope};
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
 use crate::model::event::Finding;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{set_entry, text};
 use crate::model::objects::template::canonical;
+use crate::model::objects::{Kind, keys};
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 use crate::model::stored::record::{Purpose, Record};
-use crate::plan::run::surroundings::ClassFault;
+use crate::plan::run::ClassFault;
 
 async fn find(session: &Session, name: &str) -> Result<Option<Value>, Problem> {
     Ok(session.control.find(&Request::get(Kind::Class, &session.namespace, name)).await?)

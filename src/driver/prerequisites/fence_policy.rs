@@ -2,10 +2,9 @@
 
 use serde_json::json;
 
-use crate::cluster::mirror::Mirror;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::PoolId;
+use crate::cluster::Mirror;
+use crate::model::objects::{Kind, keys};
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::cluster::connection::Connection;
+use crate::cluster::Connection;
 use crate::model::event::Finding;
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::request::Request;
 use crate::model::right::Right;
 

@@ -3,11 +3,10 @@
 //! MCM evicts all of a Node's Pods at once, and tries again every 20 s for those that a budget refused. So under a
 //! budget that allows one disruption, a Node with six of its Pods takes five retries, or 100 s.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use crate::model::pods::index::Pods;
+use crate::model::pods::Pods;
 
 const EVICTION_RETRY: Duration = Duration::from_secs(20);
 /// How long Kubernetes gives a Pod to stop, unless the Pod says otherwise.

@@ -9,10 +9,8 @@ use tokio::time::Instant;
 
 use crate::driver::session::{Progress, Reporter};
 use crate::model::event::{DrainStage, Event, Preview, PreviewStep};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::Counts;
+use crate::model::objects::{Kind, Machine};
+use crate::model::pool::{Counts, PoolId};
 use crate::sandbox::server::store::Entry;
 
 const FIRST_SHOWN: usize = 10;

@@ -8,11 +8,10 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Value, json};
 
 use crate::model::objects::meta::items;
-use crate::model::pods::pod::{Pod, Role};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::pods::{Pod, Role};
+use crate::model::pool::{PoolView, Snapshot};
+use crate::model::values::Selector;
 use crate::model::values::resources::{PODS, Resources};
-use crate::model::values::selector::Selector;
 
 pub struct Placement<'a> {
     cluster: &'a Snapshot,

@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use crate::model::event::{Preview, PreviewStep, Report};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
-use crate::model::values::bound::Amount;
-use crate::model::values::time::Time;
+use crate::model::values::{Amount, Time};
 use crate::plan::goal::{Goal, Intent, Selection};
 use crate::plan::pod_rules::Occupants;
-use crate::plan::run::rules::Rules;
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::{Rules, Surroundings};
 
 const MOST_ROUNDS: u32 = 40;
 

@@ -5,17 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use super::placement::{Placement, quantities};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::node::Node;
-use crate::model::pods::budget::DisruptionBudget;
-use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::{MIRROR, Pod, PodPhase, Role, SAFE_TO_EVICT};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Kind, Machine, Node, keys};
+use crate::model::pods::pod::{MIRROR, SAFE_TO_EVICT};
+use crate::model::pods::{DisruptionBudget, Pod, PodPhase, Role, WorkloadId};
+use crate::model::pool::{PoolView, Snapshot};
+use crate::model::values::Time;
 use crate::model::values::resources::Resources;
-use crate::model::values::time::Time;
 use crate::plan::pod_rules::{Obstacle, Occupants, gravest_obstacle};
 use crate::sandbox::cloud::apply_node_template;
 

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::cluster_events;
 use super::lease::LeaseState;
 use super::node_writer::{NodeWriter, Pass};
-use crate::cluster::task::Task;
+use crate::cluster::Task;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Scaled};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::plan::status::{self, Stage};
 use crate::plan::step::Closing;
 

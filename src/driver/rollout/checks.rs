@@ -2,13 +2,13 @@
 
 use futures::future::pending;
 
-use crate::cluster::task::Task;
+use crate::cluster::Task;
 use crate::driver::check::Checked;
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::list_some;
 use crate::plan::goal::Goal;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::Memory;
 use crate::plan::step::{Batch, CheckFailure};
 
 pub struct Checks<'a> {

@@ -5,7 +5,7 @@
 use tracing::{Level, debug, enabled};
 
 use crate::model::event::{Event, Scaled};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::{counted, list_some, machines};
 use crate::plan::step::Action;
 use crate::plan::{Decision, Figures, Next};

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::cluster::error::{ApiResult, Fault};
-use crate::cluster::mirror::Mirror;
+use crate::cluster::{ApiResult, Fault, Mirror};
 use crate::model::event::{DrainStage, Event};
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
 use crate::model::problem::list_some;
 use crate::model::request::{Request, Verb};
-use crate::plan::run::drain_memory::ControllerReading;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::{ControllerReading, Memory};
 use crate::plan::step::{Eviction, Look};
 
 const REQUESTS_AT_ONCE: usize = 8;

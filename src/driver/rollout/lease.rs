@@ -9,19 +9,17 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::connection::Connection;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::cluster::task::Task;
+use crate::cluster::{ApiError, ApiResult, Connection, Fault, Task};
 use crate::driver::session::Session;
 use crate::driver::user;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Meta, text};
+use crate::model::objects::meta::text;
 use crate::model::objects::template::{hashed_name, stable_hash};
-use crate::model::pool::id::PoolId;
+use crate::model::objects::{Kind, Meta};
+use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::right::Right;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// A Lease that has not changed for this long is abandoned.
 pub const DURATION: Duration = Duration::from_secs(10);

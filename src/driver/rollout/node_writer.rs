@@ -6,13 +6,10 @@ use std::rc::Rc;
 use futures::{StreamExt, stream};
 
 use super::writer::Writer;
-use crate::cluster::Scope;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::cluster::mirror::Mirror;
+use crate::cluster::{ApiError, ApiResult, Fault, Mirror, Scope};
 use crate::driver::observer::Observer;
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Kind;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::request::Request;
 use crate::plan::marks;
 

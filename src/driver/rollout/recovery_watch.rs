@@ -9,13 +9,11 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::task::Task;
+use crate::cluster::Task;
 use crate::driver::observer::Observer;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::index::Pods;
-use crate::model::pods::owner::{WorkloadId, WorkloadName};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Machine;
+use crate::model::pods::{Pods, WorkloadId, WorkloadName};
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::stored::record::Record;
 use crate::plan::displaced::{Displaced, Shortfall};
 

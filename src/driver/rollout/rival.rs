@@ -5,10 +5,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::lease::{self, LeaseId, Standing, Vacancy};
-use crate::cluster::error::ApiResult;
+use crate::cluster::ApiResult;
 use crate::driver::observer::Observer;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Record, Stop, StopCause, StopStage};
 use crate::plan::goal::{Goal, Intent};

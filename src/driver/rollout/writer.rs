@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
-use crate::cluster::connection::Backoff;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::cluster::mirror::Mirror;
+use crate::cluster::{ApiError, ApiResult, Backoff, Fault, Mirror};
 use crate::model::request::Request;
 
 const WRITES_AT_ONCE: usize = 8;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::cluster::mirror::Mirror;
+use crate::cluster::Mirror;
 use crate::driver::inspect::watch;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
@@ -18,9 +18,8 @@ use crate::driver::rollout::rival;
 use crate::driver::rollout::runner::Runner;
 use crate::driver::session::Session;
 use crate::model::event::{Event, Outcome, Report, Verdict};
-use crate::model::objects::kind::Kind;
-use crate::model::pool::id::{PoolId, PoolKind, PoolName};
-use crate::model::pool::view::{PoolView, State};
+use crate::model::objects::Kind;
+use crate::model::pool::{PoolId, PoolKind, PoolName, PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::plan::admit::check_resize;
 use crate::plan::goal::{Goal, Intent, Resize};

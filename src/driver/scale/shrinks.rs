@@ -1,20 +1,22 @@
 //! Looks at the Pods before a `scale` that shrinks. One that grows reads none.
 
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+use tokio::time::sleep;
+
 use super::Scaling;
-use crate::cluster::error::ApiResult;
+use crate::cluster::ApiResult;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::id::PoolId;
+use crate::model::objects::Machine;
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::plan::forecast::Question;
 use crate::plan::run::sight::WITHOUT_DRAINS;
 use crate::plan::scale::shrink::{self, Shrink};
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
-use std::collections::BTreeMap;
-use tokio::time::sleep;
 
 const WRITES_AT_ONCE: usize = 8;
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::objects::template::Template;
+use crate::model::objects::Template;
 use crate::model::values::text::inert_json;
 
 /// YAML that kubectl reads back as the same value, with nothing in it that a terminal or a CI log would act on.

@@ -1,7 +1,8 @@
 //! One entry of an object's `status.conditions`.
 
-use crate::model::values::time::Time;
 use serde::Deserialize;
+
+use crate::model::values::Time;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

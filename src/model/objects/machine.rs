@@ -9,13 +9,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::withdrawal::Withdrawal;
 use super::condition::Condition;
 use super::keys;
 use super::kind::Kind;
 use super::meta::{Meta, or_default, text};
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
+
+pub use self::withdrawal::Withdrawal;
 
 pub const DEFAULT_PRIORITY: i64 = 3;
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(2 * 3600);

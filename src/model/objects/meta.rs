@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::kind::Kind;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -10,8 +10,8 @@ use super::keys;
 use super::machine::Machine;
 use super::meta::{Meta, items, or_default, text};
 use super::node_labels::NodeLabels;
+use crate::model::values::Time;
 use crate::model::values::resources::Resources;
-use crate::model::values::time::Time;
 
 /// Kubernetes itself waits this long before it takes the Pods off a Node that is not ready.
 const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);

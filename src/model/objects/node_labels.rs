@@ -2,7 +2,7 @@
 
 use super::meta::Labels;
 use super::template::stable_hash;
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 
 /// The hashes of each key and of its value.
 #[derive(Clone, Debug, Default)]

@@ -11,9 +11,8 @@ use super::machine::Machine;
 use super::meta::Meta;
 use super::node::Node;
 use super::pool_object::{Deployment, PoolObject, Set};
-use crate::model::pods::budget::DisruptionBudget;
-use crate::model::pods::pod::Pod;
 use crate::model::pods::storage::{Claim, PersistentVolume};
+use crate::model::pods::{DisruptionBudget, Pod};
 
 #[derive(Clone, Debug)]
 pub enum Object {

@@ -8,13 +8,11 @@ use serde_json::Value;
 
 use super::keys;
 use super::kind::Kind;
-use super::meta::Owner;
-use super::meta::{Meta, count, items, text};
+use super::meta::{Meta, Owner, count, items, text};
 use super::template::Template;
 use crate::model::stored::format::Unreadable;
 use crate::model::stored::record::{self, Record};
-use crate::model::values::bound::Amount;
-use crate::model::values::selector::Selector;
+use crate::model::values::{Amount, Selector};
 
 /// What the two kinds have in common.
 #[derive(Clone, Debug)]

@@ -1,13 +1,14 @@
 //! PodDisruptionBudgets.
 
-use serde::Deserialize;
-use serde_json::Value;
 use std::time::Duration;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::pod::{Pod, PodPhase};
-use crate::model::objects::meta::{Meta, count, items, text};
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::objects::Meta;
+use crate::model::objects::meta::{count, items, text};
+use crate::model::values::{Selector, Time};
 
 /// A budget that has allowed nothing for this long is not just waiting for a Pod to start.
 const LONGEST_POD_START: Duration = Duration::from_secs(2 * 60);

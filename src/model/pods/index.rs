@@ -10,7 +10,7 @@ use super::owner::{WorkloadId, WorkloadName};
 use super::pod::{Pod, PodPhase, Shape};
 use super::sharing::Shared;
 use super::storage::Storage;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// A Pod as a member of a set that is ordered by name. This saves a copy of the name in each index.
 #[derive(Clone, Debug)]

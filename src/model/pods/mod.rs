@@ -9,3 +9,8 @@ pub mod owner;
 pub mod pod;
 mod sharing;
 pub mod storage;
+
+pub use self::budget::DisruptionBudget;
+pub use self::index::{Pods, Replicas};
+pub use self::owner::{WorkloadId, WorkloadName};
+pub use self::pod::{Pod, PodPhase, Role, Shape};

@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::model::objects::meta::{items, or_default, text};
+use crate::model::values::Selector;
 use crate::model::values::resources::Resources;
-use crate::model::values::selector::Selector;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::Meta;
 use crate::model::objects::template::stable_hash;
+use crate::model::objects::{Kind, Meta};
 use crate::model::request::Request;
 
 /// A hash of a workload's name. It is what the record keeps, as thousands of whole names would not fit.

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use super::needs::{Needs, Spec, Volume};
 use super::owner::{WorkloadId, WorkloadName};
 use crate::model::objects::condition::Condition;
-use crate::model::objects::meta::{Labels, Meta, or_default};
-use crate::model::values::time::Time;
+use crate::model::objects::meta::or_default;
+use crate::model::objects::{Labels, Meta};
+use crate::model::values::Time;
 
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";

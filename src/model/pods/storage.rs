@@ -6,10 +6,9 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Meta, items, text};
-use crate::model::objects::node::Node;
-use crate::model::values::selector::Selector;
+use crate::model::objects::meta::{items, text};
+use crate::model::objects::{Kind, Meta, Node};
+use crate::model::values::Selector;
 
 #[derive(Debug, Deserialize)]
 #[serde(from = "Value")]

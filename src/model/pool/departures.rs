@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::Meta;
-use crate::model::values::selector::Selector;
+use crate::model::objects::{Kind, Meta};
+use crate::model::values::Selector;
 
 #[derive(Clone, Debug, Default)]
 pub struct Departures {

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
-use crate::model::values::time::Time;
+use crate::model::objects::{Machine, keys};
+use crate::model::values::Time;
 
 /// A machine's place in the order in which MCM deletes them on a scale-down.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

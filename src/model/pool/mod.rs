@@ -6,3 +6,7 @@ pub mod members;
 pub mod snapshot;
 pub mod split;
 pub mod view;
+
+pub use self::id::{MachineName, Place, PoolId, PoolKind, PoolName};
+pub use self::snapshot::Snapshot;
+pub use self::view::{Counts, PoolView, SetView, State};

@@ -9,15 +9,9 @@ use super::departures::Departures;
 use super::id::Place;
 use super::members::Members;
 use super::split::{Split, Whole};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::meta::Meta;
-use crate::model::objects::node::Node;
-use crate::model::objects::object::Object;
-use crate::model::objects::pool_object::{Deployment, Set};
-use crate::model::pods::index::Pods;
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::objects::{Deployment, Kind, Machine, Meta, Node, Object, Set};
+use crate::model::pods::Pods;
+use crate::model::values::{Selector, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {

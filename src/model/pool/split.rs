@@ -11,9 +11,7 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::members::Members;
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::pool_object::Set;
+use crate::model::objects::{Machine, Set, keys};
 use crate::model::stored::record::Replacing;
 
 /// One of the two. Its JSON is the real set's, and its `replicas` and its machines are its share.

@@ -4,11 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::format;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::Set;
-use crate::model::objects::template::Template;
+use crate::model::objects::{Set, Template, keys};
 use crate::model::problem::Problem;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 const VERSION: u64 = 1;
 const KEPT: usize = 10;

@@ -4,10 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::format;
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::meta::Meta;
 use crate::model::objects::template::stable_hash;
+use crate::model::objects::{Machine, Meta, keys};
 
 const VERSION: u64 = 1;
 /// A machine has two names, so this is the last 500 machines, in 11 KB at most.

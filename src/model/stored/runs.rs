@@ -6,7 +6,7 @@ use serde_with::skip_serializing_none;
 
 use super::format::Unreadable;
 use crate::model::stored::format::{self, is_default};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 const VERSION: u64 = 1;
 const KEPT: usize = 10;

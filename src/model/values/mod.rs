@@ -9,3 +9,8 @@ pub mod selector;
 pub mod text;
 pub mod time;
 pub mod wording;
+
+pub use self::approval::{Approval, Target};
+pub use self::bound::{Amount, Bounds};
+pub use self::selector::Selector;
+pub use self::time::Time;

@@ -1,11 +1,11 @@
 //! One command on one pool, and the answers that any command can get.
 
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::template::Template;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Template;
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Side};
-use crate::model::values::bound::Amount;
+use crate::model::values::Amount;
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::{Pool, Unfinished};
 

@@ -3,7 +3,7 @@
 use super::case::{Case, Ruling, hold, settled};
 use super::refusals::check_is_given;
 use crate::model::event::Verdict;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::stored::record::{Options, Park, Purpose, Record, Stop};
 use crate::plan::guard::work;
 

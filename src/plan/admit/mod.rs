@@ -14,11 +14,10 @@ use super::goal::{Goal, Intent};
 use super::run::rules::Rules;
 use super::run::storage;
 use super::{pools, strategy};
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Stop, StopCause, StopStage};
-use crate::model::values::bound::Amount;
-use crate::model::values::time::Time;
+use crate::model::values::{Amount, Time};
 use crate::plan::gates;
 
 pub use self::case::Admission;

@@ -2,9 +2,8 @@
 
 use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting};
 use super::refusals::refuse_if_managed;
-use crate::model::event::Outcome;
-use crate::model::event::Verdict;
-use crate::model::objects::template::Template;
+use crate::model::event::{Outcome, Verdict};
+use crate::model::objects::Template;
 use crate::model::problem::{Problem, machines};
 use crate::model::stored::history;
 use crate::model::stored::record::{Purpose, Record, Side, StopCause};

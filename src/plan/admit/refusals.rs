@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::model::objects::machine::Machine;
-use crate::model::objects::pool_object::StrategySpec;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Machine, StrategySpec};
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Record};
-use crate::model::values::bound::{Amount, Bounds, MAX_REPLICAS};
-use crate::model::values::duration;
+use crate::model::values::bound::MAX_REPLICAS;
+use crate::model::values::{Amount, Bounds, duration};
 use crate::plan::gardener::surge;
 use crate::plan::goal::{Goal, Intent, Resize};
-use crate::plan::run::rules::{BARE_SURGE, Rules};
+use crate::plan::run::Rules;
+use crate::plan::run::rules::BARE_SURGE;
 use crate::plan::{approval, gates, pools, strategy};
 
 pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {

@@ -1,12 +1,11 @@
 //! `replace`: chooses the machines, or goes on with those that an earlier run has chosen.
 
 use super::case::{Case, Ruling, hold, imply_canary};
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::{Machine, keys};
+use crate::model::pool::SetView;
 use crate::model::problem::{Problem, list_some};
 use crate::model::stored::record::{Options, Purpose, Record, Replacing};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::goal::Selection;
 use crate::plan::pools::interface::Unfinished;
 

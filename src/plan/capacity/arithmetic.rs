@@ -2,7 +2,7 @@
 //!
 //! A machine is *serving* when it is Running and not on its way out. It is *proven* when it has also passed the gates.
 
-use crate::model::values::bound::Bounds;
+use crate::model::values::Bounds;
 
 /// Which serving machines a cut may take. It may always take those that are not serving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

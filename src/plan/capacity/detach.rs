@@ -9,12 +9,9 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::priority::{annotations_to_go_before, put_before};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine, Withdrawal};
-use crate::model::objects::meta::Owner;
-use crate::model::objects::pool_object::Set;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::machine::DEFAULT_PRIORITY;
+use crate::model::objects::{Kind, Machine, Owner, Set, Withdrawal, keys};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::plan::step::Step;
 

@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Kind, Machine, keys};
+use crate::model::pool::PoolView;
 use crate::model::request::Request;
 use crate::plan::step::Step;
 

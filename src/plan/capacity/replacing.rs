@@ -10,13 +10,13 @@ use super::detach::{attach, detach, lowest_priority};
 use super::size::{self, write_size};
 use super::victims::{self, Cut};
 use crate::model::event::Event;
-use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::objects::machine::DEFAULT_PRIORITY;
+use crate::model::pool::SetView;
 use crate::model::problem::list_some;
 use crate::model::request::Request;
 use crate::plan::gates::{self, check};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::{Action, Step};
 
 /// The API rounds times down to the second, and a new machine is told by being younger than all the others.

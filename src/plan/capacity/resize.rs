@@ -6,13 +6,12 @@ use super::size::{self, write_size};
 use super::victims::{self, Choice, Cut};
 use super::{priority, replacing};
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::machine::{DEFAULT_PRIORITY, Machine};
-use crate::model::pool::view::SetView;
+use crate::model::objects::machine::DEFAULT_PRIORITY;
+use crate::model::objects::{Machine, keys};
+use crate::model::pool::SetView;
 use crate::plan::gardener::exposure;
 use crate::plan::gates;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 /// How many machines may be added before the ceiling is reached.

@@ -5,13 +5,11 @@ use std::time::Duration;
 use super::priority;
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Scaled};
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
-use crate::model::values::bound::Bounds;
+use crate::model::objects::{Machine, keys};
+use crate::model::pool::SetView;
+use crate::model::values::Bounds;
 use crate::plan::gardener::exposure;
-use crate::plan::run::memory::{Memory, Timer};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout, Timer};
 use crate::plan::step::{Action, Step};
 
 const NEW_ORDER: Timer = Timer("the controller's cache of priorities");

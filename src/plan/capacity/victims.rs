@@ -4,11 +4,10 @@
 //! is either a number of machines from the front of that order, or the machines that have to be moved to the front.
 
 use super::arithmetic::{Allowance, MayTake, Serving};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::plan::gates;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 
 /// Whether a cut may change the order in which MCM deletes a set's machines.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,18 +1,16 @@
 //! What a rollout that drains is waiting for: Pods that have yet to leave, and workloads that have yet to recover.
 
 use super::cause::{Cause, Reason};
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::objects::{Machine, Withdrawal};
+use crate::model::pods::{Pod, Pods};
+use crate::model::pool::{PoolView, State};
 use crate::model::problem::{counted, list_some};
 use crate::model::stored::record::{PodTrouble, Record, TroubleWith};
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::plan::drain::dead_pods;
 use crate::plan::ledger::{Account, Ledger};
 use crate::plan::pod_rules::{Effect, Occupants};
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::Surroundings;
 
 const WORKLOADS_SHOWN: usize = 5;
 const NAMES_SHOWN: usize = 2;

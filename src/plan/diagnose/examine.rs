@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use super::silence::{LONGEST_SILENCE, PATIENCE, has_lost_its_controller, last_sign_of_life, quick_step_due};
 use super::symptom::Symptom;
-use crate::model::objects::keys;
-use crate::model::objects::machine::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
-use crate::model::pool::view::PoolView;
-use crate::model::values::time::Time;
+use crate::model::objects::{Machine, keys};
+use crate::model::pool::PoolView;
+use crate::model::values::Time;
 use crate::plan::pod_rules::{Obstacle, obstacles};
-use crate::plan::run::surroundings::{ClassFault, Surroundings};
+use crate::plan::run::{ClassFault, Surroundings};
 
 const LONGEST_QUOTE: usize = 400;
 

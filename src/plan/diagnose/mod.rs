@@ -14,9 +14,9 @@ use super::gates::node_template;
 use super::guard::work;
 use super::run::rules::Rules;
 use super::run::surroundings::Surroundings;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView, State};
-use crate::model::values::time::Time;
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, SetView, State};
+use crate::model::values::Time;
 
 pub use self::cause::{Cause, Reason};
 pub use self::silence::{LONGEST_SILENCE, PATIENCE, excused_until};

@@ -5,11 +5,11 @@
 
 use std::time::Duration;
 
-use crate::model::objects::machine::Machine;
+use crate::model::objects::Machine;
 use crate::model::objects::machine::deletion::DeletionStep;
-use crate::model::pool::view::PoolView;
-use crate::model::values::time::Time;
-use crate::plan::run::surroundings::Surroundings;
+use crate::model::pool::PoolView;
+use crate::model::values::Time;
+use crate::plan::run::Surroundings;
 
 /// How long the controller may take to act on a set before it is said not to be running.
 pub const PATIENCE: Duration = Duration::from_secs(10);

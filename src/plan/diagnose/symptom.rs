@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::cause::{Cause, Reason};
+use crate::model::objects::Machine;
 use crate::model::objects::keys::CRITICAL_COMPONENTS;
-use crate::model::objects::machine::Machine;
 use crate::model::problem::list_some;
+use crate::model::values::Time;
 use crate::model::values::duration::age;
-use crate::model::values::time::Time;
 use crate::plan::gates::node_template::Lag;
 
 const NAMES_SHOWN: usize = 3;

@@ -2,16 +2,14 @@
 
 use super::context::Context;
 use super::{cordon, dead_pods};
-use crate::model::objects::machine::Machine;
-use crate::model::pods::owner::WorkloadName;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pods::{Pod, WorkloadName};
+use crate::model::pool::SetView;
 use crate::model::problem::{Problem, list_some};
 use crate::model::stored::record::StopCause;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle};
-use crate::plan::run::drain_memory::Blocked;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::{Blocked, Memory};
 use crate::plan::step::{Step, Wait};
 
 /// A Pod that tolerates the cordon may land on its Node again by chance. So many do not.

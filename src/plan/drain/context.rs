@@ -3,18 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::room::Room;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::{Pod, Role};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::SetView;
-use crate::model::values::time::Time;
+use crate::model::objects::Machine;
+use crate::model::pods::{Pod, Pods, Role};
+use crate::model::pool::{SetView, Snapshot};
+use crate::model::values::Time;
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::{Occupants, gravest_obstacle};
-use crate::plan::run::drain_memory::{Drain, DrainMemory};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::DrainRules;
+use crate::plan::run::{Drain, DrainMemory, DrainRules, Memory, Rollout};
 
 pub struct Context<'a> {
     pub rollout: &'a Rollout<'a>,

@@ -3,16 +3,12 @@
 use serde_json::json;
 
 use crate::model::event::{DrainStage, Event};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::objects::node::Node;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Kind, Machine, Node, Withdrawal, keys};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::request::Request;
 use crate::plan::marks;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::{Rollout, Surroundings};
 use crate::plan::step::{Action, Step};
 
 const NAMES_SHOWN: usize = 3;

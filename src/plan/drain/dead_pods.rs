@@ -3,26 +3,20 @@
 //! A budget that is already broken refuses to evict even the Pods that broke it. They serve nobody, so they need not wait
 //! for their machine's turn, and one that its ReplicaSet makes again and that has no claim is deleted.
 
-use serde_json::json;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::context::Context;
 use super::evict;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::budget::DisruptionBudget;
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::Pod;
-use crate::model::pods::pod::PodPhase;
-use crate::model::pool::view::SetView;
-use crate::model::request::Request;
-use crate::model::request::Verb;
-use crate::model::values::time::Time;
-use crate::plan::run::memory::Memory;
-use crate::plan::step::Action;
-use crate::plan::step::Eviction;
-use crate::plan::step::Step;
+use crate::model::objects::{Kind, Machine};
+use crate::model::pods::{DisruptionBudget, Pod, PodPhase, Pods};
+use crate::model::pool::SetView;
+use crate::model::request::{Request, Verb};
+use crate::model::values::Time;
+use crate::plan::run::Memory;
+use crate::plan::step::{Action, Eviction, Step};
 
 /// A Pod that has not been Ready for this long counts as dead.
 const DEAD_AFTER: Duration = Duration::from_secs(30);

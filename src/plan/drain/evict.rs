@@ -7,19 +7,16 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::noting;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::Pod;
+use crate::model::objects::{Kind, Machine};
+use crate::model::pods::{Pod, WorkloadId};
 use crate::model::request::{Request, Verb};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::forecast::{NewNode, Question, Refusal};
 use crate::plan::gates::{moved_pods, node_template};
 use crate::plan::ledger::Account;
 use crate::plan::marks;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle, obstacles};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::{Action, Eviction, Step, Wait};
 
 /// A budget's own change lets a refused eviction be tried again at once. This is for a refusal with any other cause.

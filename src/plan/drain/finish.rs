@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::context::Context;
 use super::cordon;
 use crate::model::event::DrainStage;
-use crate::model::objects::machine::{Machine, Withdrawal};
+use crate::model::objects::{Machine, Withdrawal};
 use crate::plan::capacity::{resize, victims};
 use crate::plan::ledger::Account;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::Memory;
 use crate::plan::step::{Action, Look, Step, Wait};
 
 /// A machine that served has been lost since the drains began, and a withdrawn one can take its place.

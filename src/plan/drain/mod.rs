@@ -20,9 +20,7 @@ mod room;
 mod start;
 
 use self::context::Context;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::DrainRules;
+use crate::plan::run::{DrainRules, Memory, Rollout};
 use crate::plan::step::Step;
 
 pub use self::start::with_nothing_to_drain;

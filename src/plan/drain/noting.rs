@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::context::Context;
-use crate::model::objects::machine::Machine;
-use crate::model::pods::index::Replicas;
-use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::Pod;
+use crate::model::objects::Machine;
+use crate::model::pods::{Pod, Replicas, WorkloadId};
 use crate::model::stored::record::{Displacement, Record};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::pod_rules::{Obstacle, gravest_obstacle};
 use crate::plan::run::storage;
 use crate::plan::step::Step;

@@ -3,7 +3,7 @@
 use crate::plan::capacity::{resize, victims};
 use crate::plan::ledger::{Account, Ledger, MovedPod};
 use crate::plan::pod_rules::Occupants;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::Rollout;
 
 #[derive(Clone, Copy)]
 pub struct Room {

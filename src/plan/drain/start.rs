@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::context::Context;
 use super::cordon;
 use crate::model::event::DrainStage;
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pool::view::SetView;
+use crate::model::objects::{Machine, Withdrawal};
+use crate::model::pool::SetView;
 use crate::model::problem::{Problem, counted, list_some, machines};
 use crate::model::stored::record::StopCause;
 use crate::plan::capacity::arithmetic::MayTake;
@@ -14,9 +14,7 @@ use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
 use crate::plan::conditions::{self, Holds};
 use crate::plan::pod_rules::Occupants;
-use crate::plan::run::drain_memory::Drain;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Drain, Memory, Rollout};
 use crate::plan::step::{Action, Step};
 
 /// Ranking looks at every Pod of a machine, so in a large pool it ends once it has found this many easy ones.

@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::new_node::NewNode;
 use super::{Move, OldMachine, Question};
 use crate::model::forecast::CapacitySource;
+use crate::model::objects::Node;
 use crate::model::objects::meta::text;
-use crate::model::objects::node::Node;
 use crate::model::objects::node_labels::NodeLabels;
-use crate::model::pods::pod::{Pod, PodPhase, Role, Shape};
+use crate::model::pods::{Pod, PodPhase, Role, Shape};
 use crate::model::values::resources::{PODS, Resources};
 
 /// Why a Pod may find no place.

@@ -13,15 +13,11 @@ use serde_json::Value;
 
 use self::fit::Misfit;
 use crate::model::forecast::Forecast;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::node::Node;
-use crate::model::objects::template::Template;
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Machine, Node, Template};
+use crate::model::pods::{Pod, Pods};
+use crate::model::pool::{PoolView, SetView, Snapshot};
 use crate::model::stored::record::Record;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::pod_rules::Occupants;
 
 /// The rollout to foresee.

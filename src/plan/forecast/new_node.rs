@@ -5,13 +5,12 @@ use serde_json::Value;
 
 use super::Question;
 use crate::model::forecast::CapacitySource;
-use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::{items, text};
-use crate::model::objects::node::Node;
 use crate::model::objects::node_labels::NodeLabels;
+use crate::model::objects::{Machine, Node};
 use crate::model::pods::needs::{HOSTNAME, Needs};
-use crate::model::pods::pod::{PodPhase, Role};
-use crate::model::pool::view::SetView;
+use crate::model::pods::{PodPhase, Role};
+use crate::model::pool::SetView;
 use crate::model::values::resources::{PODS, Resources};
 
 /// The labels that depend on the class, each with the field of the class's `nodeTemplate` that gives its value.

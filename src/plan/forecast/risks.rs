@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::Misfit;
 use super::{Move, Question};
 use crate::model::forecast::{Risk, RiskKind};
-use crate::model::pods::pod::{Pod, PodPhase};
+use crate::model::pods::{Pod, PodPhase};
 use crate::model::problem::{counted, list_some};
 use crate::plan::forecast::OldMachine;
 use crate::plan::pod_rules::{Obstacle, obstacles};

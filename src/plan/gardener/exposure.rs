@@ -7,11 +7,10 @@
 use super::surge::own_bounds;
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
-use crate::model::pool::view::SetView;
-use crate::model::values::bound::Bounds;
+use crate::model::pool::SetView;
+use crate::model::values::Bounds;
 use crate::plan::gates;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 /// The zone's own bounds, if a reconcile would cut the rollout back to them.

@@ -2,12 +2,12 @@
 
 use super::surge::{own_bounds, with_loan};
 use crate::model::event::Finding;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
-use crate::model::values::bound::Bounds;
+use crate::model::values::Bounds;
 use crate::plan::goal::Goal;
-use crate::plan::run::rules::Rules;
+use crate::plan::run::Rules;
 
 const APPLY_THE_POLICY: &str = "the fence policy prevents that: `mcmctl manifest fence-policy | kubectl apply -f -`";
 

@@ -3,11 +3,10 @@
 //! Gardener spreads a worker pool's bounds over its zones. Its default of 1 and 0 leaves every zone but the first with 0
 //! and 0, where a machine has to go before its replacement can come. Zones that roll one at a time can share that 1.
 
-use crate::model::objects::pool_object::StrategySpec;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::StrategySpec;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::stored::record::Options;
-use crate::model::values::bound::{Amount, Bounds};
+use crate::model::values::{Amount, Bounds};
 use crate::plan::goal::{Goal, Intent};
 
 /// The bounds that Gardener gives the zone, whatever mcmctl has put in their place for now.

@@ -2,10 +2,9 @@
 
 use super::gate::{Gate, Judgement, Proof};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::model::stored::record::StopCause;
-use crate::plan::run::memory::{Halt, Memory};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Halt, Memory, Rollout};
 
 pub struct Approval;
 

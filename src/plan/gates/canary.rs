@@ -5,13 +5,11 @@ use std::time::Duration;
 use super::gate::{Gate, Judgement, Proof};
 use super::moved_pods;
 use crate::model::event::Event;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
 use crate::model::values::duration;
-use crate::plan::run::memory::{Memory, Timer};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, Timer, storage};
 use crate::plan::step::{Action, Step, Wait};
 
 const SOAK: Timer = Timer("soak");

@@ -9,13 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::gate::{Gate, HeldBack, Judgement, Proof};
 use super::needs::{Needs, OwnFlags};
 use super::node_template;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::stored::record::{Options, Record};
 use crate::model::values::duration::{self, as_millis};
-use crate::plan::run::memory::{Memory, fingerprint};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::memory::fingerprint;
+use crate::plan::run::{Memory, Rollout, storage};
 use crate::plan::step::{Action, Batch, Step, Wait};
 
 /// This keeps the check's environment variables under the system's limit on one string.

@@ -4,12 +4,10 @@
 
 use super::gate::{Gate, Judgement, Proof};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, StopCause};
-use crate::plan::run::memory::{Halt, Memory};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Halt, Memory, Rollout, storage};
 use crate::plan::step::Step;
 
 pub struct EmptyPool;

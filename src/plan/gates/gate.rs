@@ -1,11 +1,10 @@
 //! What all gates have in common.
 
 use super::needs::{Needs, OwnFlags};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::stored::record::Options;
-use crate::plan::run::memory::{Halt, Memory};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Halt, Memory, Rollout};
 use crate::plan::step::{Action, Step, Wait};
 
 pub trait Gate {

@@ -1,11 +1,10 @@
 //! `--min-ready`: a new machine has to stay healthy for a while.
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::values::duration;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Wait;
 
 pub struct MinReady;

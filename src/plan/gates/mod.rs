@@ -14,11 +14,10 @@ pub mod node_template;
 
 use self::gate::{Gate, Judgement, Proof};
 use self::needs::{Needs, OwnFlags};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::{Options, Record, Stop};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 /// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.

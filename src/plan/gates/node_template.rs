@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::objects::machine::Machine;
+use crate::model::objects::Machine;
 use crate::model::objects::meta::items;
-use crate::model::pool::view::PoolView;
-use crate::model::values::time::Time;
+use crate::model::pool::PoolView;
+use crate::model::values::Time;
+use crate::plan::run::Surroundings;
 use crate::plan::run::memory::fingerprint;
-use crate::plan::run::surroundings::Surroundings;
 
 /// How long the controller gets when the Node cannot be seen: three of its steps.
 const BLIND_WAIT: Duration = Duration::from_secs(15);

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::PoolObject;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{PoolObject, keys};
+use crate::model::pool::PoolView;
 use crate::model::request::Request;
 
 fn is_marked(object: &PoolObject) -> bool {

@@ -1,11 +1,11 @@
 //! Which of the pools that a guard holds may replace machines now.
 
-use super::work;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, State};
-use crate::model::stored::record::{Record, StopCause};
-use crate::model::values::time::Time;
 use std::time::Duration;
+
+use super::work;
+use crate::model::pool::{PoolId, PoolView, State};
+use crate::model::stored::record::{Record, StopCause};
+use crate::model::values::Time;
 
 /// Gardener updates the zones of a worker pool one after another, within this time.
 const SPREAD_OF_AN_UPDATE: Duration = Duration::from_secs(30);

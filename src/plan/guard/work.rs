@@ -1,9 +1,8 @@
 //! Whether a pool has work for a guard, and how a person gives it back a rollout that has stopped.
 
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::pool::{PoolView, SetView, State};
 use crate::model::request::Request;
-use crate::model::stored::record::Options;
-use crate::model::stored::record::{Record, StopCause};
+use crate::model::stored::record::{Options, Record, StopCause};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
 

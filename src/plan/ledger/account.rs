@@ -1,11 +1,9 @@
 //! One workload's entry in the ledger.
 
 use super::Sources;
-use crate::model::pods::index::Replicas;
-use crate::model::pods::owner::{WorkloadId, WorkloadName};
-use crate::model::pods::pod::Pod;
+use crate::model::pods::{Pod, Replicas, WorkloadId, WorkloadName};
 use crate::model::stored::record::Displacement;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::forecast::Question;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

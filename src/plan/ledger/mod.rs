@@ -10,16 +10,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use crate::model::objects::machine::Machine;
-use crate::model::pods::index::Pods;
-use crate::model::pods::owner::WorkloadId;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Machine;
+use crate::model::pods::{Pod, Pods, WorkloadId};
+use crate::model::pool::{PoolView, Snapshot};
 use crate::model::stored::record::{Displacement, Record};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::forecast::{NewNode, Question, Refusal};
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::Surroundings;
 
 pub use self::account::{Account, MovedPod, Whereabouts};
 

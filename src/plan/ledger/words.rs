@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::account::{Account, MovedPod};
-use crate::model::pods::owner::WorkloadName;
-use crate::model::pods::pod::{Pod, PodPhase, STEADY_AFTER};
+use crate::model::pods::pod::STEADY_AFTER;
+use crate::model::pods::{Pod, PodPhase, WorkloadName};
 use crate::model::problem::counted;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 
 /// A Pod that has not become ready in this time is worth a line of its own.
 const LONGEST_START: Duration = Duration::from_secs(2 * 60);

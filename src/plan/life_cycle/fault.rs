@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::out_of_sight;
-use crate::model::objects::machine::Machine;
+use crate::model::objects::Machine;
 use crate::plan::diagnose::{Cause, Reason};
 use crate::plan::ledger::Ledger;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::Rollout;
 
 pub fn lies_with_class(rollout: &Rollout, causes: &[Cause]) -> bool {
     if rollout.ledger.is_some_and(Ledger::speaks_against_class) {

@@ -7,12 +7,10 @@
 use serde_json::json;
 
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::Set;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Set, keys};
+use crate::model::pool::PoolView;
 use crate::model::request::Request;
-use crate::plan::run::memory::{FenceBySet, Memory};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{FenceBySet, Memory, Rollout};
 use crate::plan::step::{Action, Step};
 
 fn fence_of(set: &Set) -> Option<&str> {

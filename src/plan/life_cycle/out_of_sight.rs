@@ -1,13 +1,11 @@
 //! What a rollout does while it cannot see the Pods that it has to move. It waits, and charges that time to no class.
 
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Machine;
+use crate::model::pool::PoolView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::sight::Sight;
 use crate::plan::run::sight::WITHOUT_DRAINS;
+use crate::plan::run::{Memory, Rollout, Sight};
 use crate::plan::step::{Step, Wait};
 
 /// Whether the rollout has Pods to move or to wait for. Machines that never got a Node have none.

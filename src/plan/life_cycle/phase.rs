@@ -2,15 +2,14 @@
 
 use super::{fence, stand_by};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::pool_object::Deployment;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::Deployment;
+use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{OnFailure, Record, StopCause};
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::guard::work;
 use crate::plan::pools;
-use crate::plan::run::memory::{Ending, Halt, Memory, Overruled};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Ending, Halt, Memory, Overruled, Rollout};
 
 /// The phases in which the pool does not show this run's record.
 pub enum Outside<'a> {

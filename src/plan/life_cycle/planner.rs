@@ -3,22 +3,19 @@
 use super::phase::{Outside, Phase};
 use super::{fence, roll, stand_by, stop, stopped, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Purpose, Record};
-use crate::model::values::bound::Bounds;
-use crate::model::values::time::Time;
+use crate::model::values::{Bounds, Time};
 use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
 use crate::plan::drain::cordon;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::ledger::Ledger;
 use crate::plan::pools;
-use crate::plan::run::memory::{Ending, Memory, Overruled};
 use crate::plan::run::reversal::reversed;
-use crate::plan::run::rollout::{Rollout, controller_has_caught_up};
-use crate::plan::run::rules::Rules;
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::rollout::controller_has_caught_up;
+use crate::plan::run::{Ending, Memory, Overruled, Rollout, Rules, Surroundings};
 use crate::plan::step::{Action, Step, Wait};
 
 #[derive(Debug)]

@@ -4,16 +4,16 @@
 //! takes the old sets to 0 as soon as the new one is full and briefly Running. `scale` on a stopped rollout takes the
 //! same steps, at the new size.
 
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::stored::record::{OnFailure, Park, StopCause};
-use crate::model::values::bound::Bounds;
+use crate::model::values::Bounds;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::victims::{self, Cut, Order};
 use crate::plan::capacity::{priority, resize};
 use crate::plan::goal::Intent;
-use crate::plan::run::memory::{Memory, Timer};
-use crate::plan::run::rollout::{CATCH_UP, Rollout};
+use crate::plan::run::rollout::CATCH_UP;
+use crate::plan::run::{Memory, Rollout, Timer};
 use crate::plan::step::Step;
 use crate::plan::{gates, pools};
 

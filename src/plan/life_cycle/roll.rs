@@ -2,15 +2,14 @@
 
 use super::out_of_sight;
 use crate::model::event::{Event, Outcome, Verdict};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::problem::{Exit, Problem, machines};
 use crate::model::stored::record::{Cleanup, Purpose, StopCause};
 use crate::plan::capacity::resize;
 use crate::plan::drain::cordon;
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::run::memory::{Ending, Halt, Memory, Start, Timer};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Ending, Halt, Memory, Rollout, Start, Timer};
 use crate::plan::step::{Action, Step, Wait};
 use crate::plan::{gates, pools, strategy};
 

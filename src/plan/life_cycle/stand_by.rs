@@ -6,17 +6,14 @@
 use std::time::Duration;
 
 use super::{out_of_sight, reshape};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::Machine;
+use crate::model::pool::SetView;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
 use crate::plan::guard::{turns, work};
 use crate::plan::pod_rules::Occupants;
 use crate::plan::pools;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::sight::Sight;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, Sight, storage};
 use crate::plan::step::{Closing, Step, Wait};
 use crate::plan::strategy::autoscaler;
 

@@ -2,17 +2,15 @@
 
 use super::{fence, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{SetView, State};
+use crate::model::objects::Machine;
+use crate::model::pool::{SetView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
 use crate::plan::goal::Intent;
 use crate::plan::pod_rules::Occupants;
-use crate::plan::run::memory::{Halt, Memory};
 use crate::plan::run::reversal::given_up;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Halt, Memory, Rollout, storage};
 use crate::plan::step::{Closing, Step};
 use crate::plan::{approval, gates, pools, strategy};
 

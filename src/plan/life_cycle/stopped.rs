@@ -1,7 +1,7 @@
 //! What an operator has to know about a paused rollout: what the controller will do to it, and what it has done.
 
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, SetView, State};
 use crate::model::problem::machines;
 use crate::model::stored::record::{CordonsLeft, Record};
 use crate::plan::run::reversal::is_gardeners_update;

@@ -1,17 +1,15 @@
 //! `--timeout`, the time allowed without progress, and `--deadline`, the time allowed for the whole run.
 
 use super::fault;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::StopCause;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::plan::diagnose::{Cause, Reason, diagnose, excused_until, is_neglected};
 use crate::plan::gates::{self, moved_pods};
 use crate::plan::ledger::Account;
-use crate::plan::run::memory::Memory;
 use crate::plan::run::progress_clock::Standing;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::{Look, Step, Wait};
 
 const PODS_LOOKED_AT: usize = 16;

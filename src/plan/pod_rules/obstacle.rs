@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use crate::model::pods::index::{Pods, Replicas};
-use crate::model::pods::pod::Pod;
-use crate::model::values::time::Time;
+use crate::model::pods::{Pod, Pods, Replicas};
+use crate::model::values::Time;
 
 /// What an obstacle means for a drain. Machines are drained in this order, after those that have no obstacle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,13 +2,11 @@
 
 use super::obstacle::{Effect, Obstacle};
 use super::rules::{gravest_obstacle, obstacles};
-use crate::model::objects::machine::Machine;
-use crate::model::objects::node::Node;
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::Pod;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::{Machine, Node};
+use crate::model::pods::{Pod, Pods};
+use crate::model::pool::Snapshot;
 use crate::model::problem::list_some;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 const NAMES_SHOWN: usize = 3;
 

@@ -1,9 +1,8 @@
 //! The list of rules. Each looks at one Pod, and names what stands in its way.
 
 use super::obstacle::{Effect, Obstacle};
-use crate::model::pods::index::Pods;
-use crate::model::pods::pod::{Pod, PodPhase, Role};
-use crate::model::values::time::Time;
+use crate::model::pods::{Pod, PodPhase, Pods, Role};
+use crate::model::values::Time;
 
 type Rule = for<'a> fn(&'a Pods, &'a Pod, Time) -> Option<Obstacle<'a>>;
 

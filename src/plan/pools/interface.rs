@@ -5,14 +5,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::model::edit::Edit;
-use crate::model::objects::template::Template;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::Template;
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::run::memory::{Memory, Overruled};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::Rules;
+use crate::plan::run::{Memory, Overruled, Rollout, Rules};
 use crate::plan::step::Step;
 
 /// A rollout that has begun and not ended.

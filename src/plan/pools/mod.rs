@@ -8,8 +8,7 @@ mod narrow;
 use self::bare::BareSet;
 use self::deployment::MachineDeployment;
 use self::interface::Pool;
-use crate::model::pool::id::PoolKind;
-use crate::model::pool::view::PoolView;
+use crate::model::pool::{PoolKind, PoolView};
 
 pub fn of(view: &PoolView) -> &'static dyn Pool {
     match view.id.kind {

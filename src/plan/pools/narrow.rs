@@ -3,10 +3,9 @@
 use serde_json::json;
 
 use crate::model::edit::Edit;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::count;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Kind, Machine};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::plan::step::Step;
 

@@ -4,9 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::model::pods::owner::{WorkloadId, WorkloadName};
-use crate::model::pods::pod::Pod;
-use crate::model::values::time::Time;
+use crate::model::pods::{Pod, WorkloadId, WorkloadName};
+use crate::model::values::Time;
 use crate::plan::step::{Action, Eviction, Look, Step};
 
 /// A look at the Pods stands for this long, which covers the writes that it is the basis of.

@@ -10,7 +10,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, StopCause};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::goal::Intent;
 use crate::plan::step::{Action, Batch, CheckFailure, Closing, Eviction, Step};
 

@@ -10,3 +10,10 @@ pub mod rules;
 pub mod sight;
 pub mod storage;
 pub mod surroundings;
+
+pub use self::drain_memory::{Blocked, ControllerReading, Drain, DrainMemory, WorkloadNotes};
+pub use self::memory::{Ending, FenceBySet, Halt, Memory, Overruled, Start, Timer};
+pub use self::rollout::Rollout;
+pub use self::rules::{DrainRules, Rules, StrategyKind};
+pub use self::sight::{BlindCause, Blindness, Sight};
+pub use self::surroundings::{ClassFault, ClassFaults, Surroundings};

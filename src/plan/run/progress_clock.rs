@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// How far a rollout has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

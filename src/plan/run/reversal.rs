@@ -1,6 +1,6 @@
 //! Turns a rollout around.
 
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::{Cleanup, Options, Purpose, Record};
 use crate::plan::goal::Goal;
 

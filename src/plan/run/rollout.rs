@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::rules::Rules;
 use super::surroundings::Surroundings;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::Record;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::goal::Goal;
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::Occupants;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::model::objects::pool_object::StrategySpec;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::StrategySpec;
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Record, ReplaceWhen};
-use crate::model::values::bound::{Amount, Bounds};
+use crate::model::values::{Amount, Bounds};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(15 * 60);

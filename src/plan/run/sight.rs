@@ -1,7 +1,7 @@
 //! What a run can see of the Nodes or of the Pods, and why it cannot if it cannot.
 
 use crate::model::problem::Problem;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// The way on that every refusal for want of sight ends with.
 pub const WITHOUT_DRAINS: &str =

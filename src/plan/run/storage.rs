@@ -3,10 +3,8 @@
 use serde_json::json;
 
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::meta::Meta;
-use crate::model::objects::pool_object::PoolObject;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Meta, PoolObject, keys};
+use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
 use crate::model::stored::replaced;

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::sight::Sight;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::node::Node;
-use crate::model::pods::index::Pods;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::values::time::Time;
+use crate::model::objects::{Machine, Node};
+use crate::model::pods::Pods;
+use crate::model::pool::Snapshot;
+use crate::model::values::Time;
 
 /// By the name of a MachineClass, what keeps the machine controller from using it.
 pub type ClassFaults = BTreeMap<String, ClassFault>;

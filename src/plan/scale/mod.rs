@@ -5,16 +5,15 @@ pub mod shrink;
 use serde_json::json;
 
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::kind::Kind;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::objects::Kind;
+use crate::model::pool::{PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::stored::record::Record;
 use crate::plan::admit::check_stored_data;
 use crate::plan::goal::Resize;
 use crate::plan::life_cycle::stopped::is_stopped;
-use crate::plan::run::rules::Rules;
-use crate::plan::run::storage;
+use crate::plan::run::{Rules, storage};
 use crate::plan::strategy;
 
 /// Whether the pool's rollout has stopped in a shape whose sets `scale` resizes itself.

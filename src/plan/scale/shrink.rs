@@ -2,8 +2,8 @@
 
 use super::is_resized_by_scale;
 use crate::model::forecast::Forecast;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, SetView, State};
 use crate::model::problem::{Problem, list_some};
 use crate::model::request::Request;
 use crate::plan::capacity::priority::requests_to_go_before;

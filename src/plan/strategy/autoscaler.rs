@@ -2,15 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::SetView;
+use crate::model::objects::{Kind, Machine, keys};
+use crate::model::pool::SetView;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::victims::{Cut, Order};
 use crate::plan::capacity::{priority, resize};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 /// The priority that has MCM delete a machine before any other.

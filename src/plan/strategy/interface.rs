@@ -1,8 +1,7 @@
 //! What a strategy decides.
 
-use crate::model::pool::view::SetView;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::model::pool::SetView;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 pub trait Strategy {

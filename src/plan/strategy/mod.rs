@@ -8,7 +8,7 @@ mod rolling;
 use self::interface::Strategy;
 use self::recreate::Recreate;
 use self::rolling::Rolling;
-use crate::plan::run::rules::{Rules, StrategyKind};
+use crate::plan::run::{Rules, StrategyKind};
 
 pub fn of(rules: &Rules) -> &'static dyn Strategy {
     match rules.strategy {

@@ -2,12 +2,11 @@
 
 use super::autoscaler;
 use super::interface::Strategy;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 pub struct Recreate;

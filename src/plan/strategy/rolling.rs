@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::autoscaler;
 use super::interface::Strategy;
 use crate::model::objects::keys;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::plan::capacity::arithmetic::{self, MayTake, Sharer};
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
@@ -13,8 +13,7 @@ use crate::plan::conditions::{self, Holds};
 use crate::plan::drain;
 use crate::plan::gardener::exposure;
 use crate::plan::gates::{self, moved_pods};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 pub struct Rolling;

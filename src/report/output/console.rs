@@ -19,8 +19,8 @@ use super::outlet::Outlet;
 use super::screen::Screen;
 use super::stamps::{Stamps, stamped};
 use crate::manifest::yaml;
+use crate::model::values::Time;
 use crate::model::values::text::{inert, inert_json};
-use crate::model::values::time::Time;
 
 /// How far a reader may fall behind before lines of progress are left out.
 const BACKLOG_LIMIT_BYTES: usize = 4 * 1024 * 1024;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tokio::time::Instant;
 
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// Runs on from its last reading of the cluster's clock, which only the main thread can read. In the sandbox it runs as
 /// fast as the simulation.

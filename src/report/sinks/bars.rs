@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::sink::{About, Sink};
 use crate::driver::session::Progress;
 use crate::model::event::Event;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::values::duration;
 use crate::model::values::text::inert;
 use crate::report::bar_labels::{labels, shorten_names};

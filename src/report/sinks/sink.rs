@@ -2,8 +2,8 @@
 
 use crate::driver::session::Progress;
 use crate::model::event::{Event, Finding};
-use crate::model::pool::id::PoolId;
-use crate::model::values::time::Time;
+use crate::model::pool::PoolId;
+use crate::model::values::Time;
 use crate::report::output::console::{Console, Stream};
 
 /// How events are shown.

@@ -2,7 +2,7 @@
 
 use super::sink::{About, Mode, Sink};
 use crate::model::event::{Event, Finding};
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::report::output::console::Stream;
 use crate::report::output::line::{Line, Tone};
 use crate::report::{findings, lines};

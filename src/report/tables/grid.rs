@@ -1,7 +1,7 @@
 //! What the tables have in common.
 
 use crate::driver::inspect::Summary;
-use crate::model::pool::view::State;
+use crate::model::pool::State;
 use crate::model::values::text::inert;
 use crate::report::output::line::{Line, Tone};
 

@@ -6,10 +6,9 @@ use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
 use super::grid::{or_none, state};
 use crate::driver::inspect::rows::Row;
-use crate::model::pool::id::PoolId;
-use crate::model::values::duration;
+use crate::model::pool::PoolId;
 use crate::model::values::text::inert;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::report::names::Cut;
 use crate::report::output::line::Line;
 

@@ -3,8 +3,7 @@
 use super::grid::table;
 use crate::driver::inspect::{RunSummary, StopSummary};
 use crate::model::problem::counted;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::report::output::line::{Line, Tone};
 
 /// A row for each run. What is too long for a column stands beneath it.

@@ -3,11 +3,9 @@
 use super::grid::{or_none, state, table};
 use super::runs;
 use crate::driver::inspect::{SetStatus, Status};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::State;
+use crate::model::pool::{PoolId, State};
 use crate::model::stored::history::Revision;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
+use crate::model::values::{Time, duration};
 use crate::report::forecast;
 use crate::report::names::{Cut, fitted};
 use crate::report::output::line::Line;

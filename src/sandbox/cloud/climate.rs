@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::likeness::{self, Likenesses};
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::sandbox::server::store::Store;
 
 #[derive(Clone, Debug)]

@@ -7,16 +7,9 @@ use serde_json::Value;
 
 use super::climate::Climate;
 use super::machine_controller::{Cloud, Stage};
-use crate::cluster::Change;
-use crate::cluster::connection::Connection;
-use crate::cluster::error::ApiResult;
-use crate::cluster::mirror::Mirror;
-use crate::cluster::task::Task;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::object::Object;
-use crate::model::objects::pool_object::Set;
-use crate::model::values::selector::Selector;
+use crate::cluster::{ApiResult, Change, Connection, Mirror, Task};
+use crate::model::objects::{Kind, Machine, Object, Set};
+use crate::model::values::Selector;
 
 struct Dispatcher {
     cloud: Rc<Cloud>,

@@ -6,9 +6,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::machine_controller::{Cloud, EVICTION_RETRY};
-use crate::cluster::error::ApiResult;
-use crate::model::objects::kind::Kind;
-use crate::model::pods::pod::Pod;
+use crate::cluster::ApiResult;
+use crate::model::objects::Kind;
+use crate::model::pods::Pod;
 use crate::model::request::{Request, Verb};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);

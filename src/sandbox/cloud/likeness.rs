@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::text;
+use crate::model::objects::{Kind, keys};
 use crate::sandbox::server::store::Store;
 
 /// The labels and the size of a Node, by the `name` label that all the Machines of a pool share.

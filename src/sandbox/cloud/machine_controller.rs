@@ -8,14 +8,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::climate::Climate;
 use super::likeness::POOL_NAME;
-use crate::cluster::connection::Connection;
-use crate::cluster::error::ApiResult;
-use crate::cluster::mirror::Mirror;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
+use crate::cluster::{ApiResult, Connection, Mirror};
 use crate::model::objects::meta::items;
-use crate::model::objects::pool_object::Set;
+use crate::model::objects::{Kind, Machine, Set, keys};
 use crate::model::request::{Request, Verb};
 use crate::sandbox::images::{TAINTED_CLASS, image_of};
 

@@ -2,9 +2,8 @@
 
 use super::{deployment_controller, deployment_status, set_controller};
 use crate::cluster::Cluster;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::{Kind, Object};
+use crate::model::pool::Snapshot;
 use crate::model::request::Verb;
 use crate::sandbox::server::api::Sandbox;
 

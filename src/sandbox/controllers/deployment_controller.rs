@@ -6,12 +6,10 @@ use serde_json::json;
 
 use super::deployment_status::{self, Numbers};
 use super::set_controller::update;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Labels, count};
-use crate::model::objects::pool_object::{Deployment, Set};
+use crate::model::objects::meta::count;
 use crate::model::objects::template::hashed_name;
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::{Deployment, Kind, Labels, Set, keys};
+use crate::model::pool::Snapshot;
 use crate::model::request::Request;
 
 /// Annotations that MCM does not copy to the new set. It knows nothing of mcmctl's.

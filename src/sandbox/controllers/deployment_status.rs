@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::set_controller::update;
+use crate::model::objects::Deployment;
 use crate::model::objects::meta::{count, text};
-use crate::model::objects::pool_object::Deployment;
 use crate::model::request::{Request, Verb};
 
 const PAUSED: &str = "DeploymentPaused";

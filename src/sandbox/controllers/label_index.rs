@@ -6,13 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::cluster::Change;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::meta::Labels;
-use crate::model::objects::object::Object;
-use crate::model::objects::pool_object::Set;
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::values::selector::Selector;
+use crate::model::objects::{Kind, Labels, Machine, Object, Set};
+use crate::model::pool::Snapshot;
+use crate::model::values::Selector;
 
 #[derive(Default)]
 pub struct LabelIndex {

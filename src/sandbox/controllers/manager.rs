@@ -9,16 +9,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::label_index::LabelIndex;
 use super::{deployment_controller, deployment_status, set_controller};
-use crate::cluster::Change;
-use crate::cluster::connection::Connection;
-use crate::cluster::error::{ApiResult, Fault};
-use crate::cluster::mirror::Mirror;
-use crate::cluster::task::Task;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::object::Object;
-use crate::model::pool::snapshot::Snapshot;
+use crate::cluster::{ApiResult, Change, Connection, Fault, Mirror, Task};
+use crate::model::objects::{Kind, Object};
+use crate::model::pool::Snapshot;
 use crate::model::request::Request;
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 
 /// How long the simulated controllers take to react.
 pub const CONTROLLER_DELAY: Duration = Duration::from_millis(100);

@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 
 use super::label_index::has_all;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
 use crate::model::objects::meta::count;
-use crate::model::objects::pool_object::{PoolObject, Set};
-use crate::model::pool::snapshot::Snapshot;
+use crate::model::objects::{Kind, Machine, PoolObject, Set, keys};
+use crate::model::pool::Snapshot;
 use crate::model::request::{Request, Verb};
 
 /// The most Machines that one reconcile creates or deletes.

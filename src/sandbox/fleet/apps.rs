@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::builder::{Builder, DAY, NAMESPACE};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::text;
 use crate::model::objects::template::{hashed_name, stable_hash};
+use crate::model::objects::{Kind, keys};
 
 /// The label by which a Node shows its pool.
 pub const POOL_LABEL: &str = "pool";

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, text};
-use crate::model::objects::template::{Template, hashed_name, stable_hash};
-use crate::model::values::time::Time;
+use crate::model::objects::template::{hashed_name, stable_hash};
+use crate::model::objects::{Kind, Template, keys};
+use crate::model::values::Time;
 use crate::sandbox::cloud::{
     Climate, QUOTA_MESSAGE, apply_node_template, node_conditions, node_provider_id, phase_patch, provider_id,
 };

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::apps::App;
 use super::builder::{Builder, DAY, Stage, rolling};
 use super::worker_pool::WorkerPool;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::sandbox::server::store::Store;
 
 /// The name of the fleet's Gardener worker pool.

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::builder::{Builder, DAY, NAMESPACE, Stage, rolling};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
+use crate::model::objects::{Kind, keys};
 use crate::sandbox::images::gardener_class;
 
 #[derive(Clone, Copy, Debug)]

@@ -9,9 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use super::worker::Gardener;
 use super::zone::{Release, class_of};
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::text;
+use crate::model::objects::{Kind, keys};
 use crate::sandbox::fleet::WORKER_POOL;
 use crate::sandbox::images::{BAD_CLASS, gardener_class, image_of};
 use crate::sandbox::server::api::Sandbox;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::zone::{Release, Zone, class_of, has_failed_machines, is_healthy};
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::text;
 use crate::model::request::{Request, Verb};
 use crate::sandbox::controllers::act_at_once;

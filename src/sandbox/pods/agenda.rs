@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::model::pods::owner::WorkloadId;
+use crate::model::pods::WorkloadId;
 
 /// Pods and budgets are named `NAMESPACE/NAME`.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -9,10 +9,10 @@ use super::Kubernetes;
 use super::agenda::Chore;
 use super::fields::{is_healthy, key_of, selector_of, selects, workload_of};
 use crate::cluster::Cluster;
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
-use crate::model::pods::owner::WorkloadId;
-use crate::model::values::selector::Selector;
+use crate::model::pods::WorkloadId;
+use crate::model::values::Selector;
 use crate::sandbox::server::store::Entry;
 
 /// The budgets, by `NAMESPACE/NAME`.

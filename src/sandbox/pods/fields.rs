@@ -3,11 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Meta, items, text};
-use crate::model::pods::owner::WorkloadName;
+use crate::model::objects::meta::{items, text};
+use crate::model::objects::{Kind, Meta};
+use crate::model::pods::WorkloadName;
 use crate::model::request::{Request, Verb};
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 
 /// `NAMESPACE/NAME`.
 pub fn key_of(object: &Value) -> String {

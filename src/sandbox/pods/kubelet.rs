@@ -8,7 +8,7 @@ use super::Kubernetes;
 use super::agenda::{Act, Chore};
 use super::fields::{is_active, is_node_ready, is_pending, is_terminating, key_of, name_of, node_of, workload_of};
 use crate::cluster::Cluster;
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
 use crate::model::request::{Request, Verb};
 use crate::sandbox::CONTROLLER_DELAY;

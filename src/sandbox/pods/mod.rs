@@ -24,8 +24,8 @@ use self::workloads::PodControllers;
 use super::cloud::Climate;
 use super::server::store::Entry;
 use super::{CONTROLLER_DELAY, Sandbox};
-use crate::cluster::task::Task;
-use crate::model::objects::kind::Kind;
+use crate::cluster::Task;
+use crate::model::objects::Kind;
 use crate::model::request::Verb;
 
 /// In the order in which they are first taken in.

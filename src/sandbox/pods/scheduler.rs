@@ -12,7 +12,7 @@ use super::Kubernetes;
 use super::agenda::Chore;
 use super::census::{Place, Resources, requests_of};
 use super::fields::{condition, is_active, key_of, node_of};
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
 use crate::model::request::Verb;
 use crate::sandbox::server::store::Entry;

@@ -11,9 +11,9 @@ use super::Kubernetes;
 use super::agenda::Chore;
 use super::fields::{is_active, is_healthy, key_of, name_of, workload_of};
 use super::scheduler::is_meant_for;
-use crate::model::objects::kind::Kind;
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, text};
-use crate::model::pods::owner::{WorkloadId, WorkloadName};
+use crate::model::pods::{WorkloadId, WorkloadName};
 use crate::model::request::{Request, Verb};
 use crate::sandbox::server::store::Entry;
 

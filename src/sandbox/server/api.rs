@@ -14,13 +14,12 @@ use super::eviction::evict;
 use super::fence_policy;
 use super::pages::OpenLists;
 use super::store::{Entry, Store};
-use crate::cluster::error::{ApiError, ApiResult, Fault, unreadable};
-use crate::cluster::{Change, Changes, Cluster, Page, Scope};
-use crate::model::objects::kind::Kind;
+use crate::cluster::error::unreadable;
+use crate::cluster::{ApiError, ApiResult, Change, Changes, Cluster, Fault, Page, Scope};
 use crate::model::objects::meta::text;
-use crate::model::objects::object::Object;
+use crate::model::objects::{Kind, Object};
 use crate::model::request::{Request, Verb};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// As many objects as mcmctl asks a real server for at a time.
 const PAGE_SIZE: usize = 500;

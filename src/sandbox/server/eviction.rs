@@ -5,11 +5,11 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::store::Store;
-use crate::cluster::error::{ApiError, ApiResult};
-use crate::model::objects::kind::Kind;
+use crate::cluster::{ApiError, ApiResult};
+use crate::model::objects::Kind;
 use crate::model::objects::meta::count;
 use crate::model::request::{Request, Verb};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::sandbox::pods::fields::{is_active, is_healthy, is_pending, key_of, request, selector_of, selects};
 
 fn refusal(code: u16, message: &str) -> ApiError {

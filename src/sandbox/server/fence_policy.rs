@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::{ApiError, ApiResult, Fault};
 use crate::model::objects::keys;
 use crate::model::objects::meta::{count, text};
 

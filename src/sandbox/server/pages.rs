@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::cluster::error::{ApiError, ApiResult};
+use crate::cluster::{ApiError, ApiResult};
 
 /// A real server compacts its history this often, and a list that began before that cannot be continued.
 pub const TOKEN_LIFE: Duration = Duration::from_secs(5 * 60);

@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::error::{ApiError, ApiResult, Fault};
-use crate::model::objects::kind::Kind;
+use crate::cluster::{ApiError, ApiResult, Fault};
+use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
 use crate::model::objects::template::hashed_name;
 use crate::model::request::{Request, Verb};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::sandbox::pods::fields::{is_finished, node_of};
 
 /// A watch that falls further behind than this gets a 410, as from a real server.

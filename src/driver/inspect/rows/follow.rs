@@ -7,12 +7,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::row::{Doubts, Query, Row, look_at};
-use crate::cluster::error::ApiError;
 use crate::cluster::namespaces::Namespaces;
-use crate::cluster::task::Task;
+use crate::cluster::{ApiError, Task};
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::State;
+use crate::model::pool::{PoolId, State};
 use crate::model::problem::Problem;
 use crate::plan::diagnose::PATIENCE;
 

@@ -5,14 +5,13 @@ use serde_json::json;
 
 use super::waits;
 use crate::driver::inspect::summary::{Leases, Summary};
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolView, State};
 use crate::model::stored::record::{Record, StopCause};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::admit::check_stored_data;
 use crate::plan::diagnose::{Cause, Reason, diagnose};
 use crate::plan::guard::work;
-use crate::plan::run::rules::Rules;
-use crate::plan::run::surroundings::Surroundings;
+use crate::plan::run::{Rules, Surroundings};
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Health {

@@ -14,7 +14,7 @@ use crate::driver::inspect::status::CONTROLLER_WAIT;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
-use crate::model::pool::id::PoolId;
+use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::plan::diagnose::{PATIENCE, Reason};
 

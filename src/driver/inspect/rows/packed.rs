@@ -7,18 +7,12 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::cluster::Scope;
-use crate::cluster::error::ApiResult;
+use crate::cluster::{ApiResult, Scope};
 use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::machine::Machine;
-use crate::model::objects::object::Object;
-use crate::model::objects::pool_object::PoolObject;
-use crate::model::pool::id::{Place, PoolId, PoolKind};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::objects::{Kind, Machine, Object, PoolObject};
+use crate::model::pool::{Place, PoolId, PoolKind, Snapshot};
+use crate::model::values::{Selector, Time};
 
 /// In place of an owner's UID, this files what has no owner, and the sets of a bare rollout even if they have one.
 const NO_OWNER: &str = "";

@@ -13,13 +13,10 @@ use crate::driver::inspect::summary::{Leases, Summary, summarise};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::objects::meta::count;
-use crate::model::pool::id::{PoolId, PoolName};
-use crate::model::pool::snapshot::Snapshot;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolName, PoolView, Snapshot, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
-use crate::model::values::selector::Selector;
-use crate::model::values::time::Time;
+use crate::model::values::{Selector, Time};
 
 /// The reader's role may get a Lease but not list them, so the Leases of this many pools are read side by side.
 const POOLS_AT_ONCE: usize = 16;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::model::objects::machine::Machine;
-use crate::model::pool::view::{PoolView, State};
-use crate::model::values::time::Time;
+use crate::model::objects::Machine;
+use crate::model::pool::{PoolView, State};
+use crate::model::values::Time;
 use crate::plan::diagnose::{Cause, Reason};
-use crate::plan::run::rules::{Rules, StrategyKind};
+use crate::plan::run::{Rules, StrategyKind};
 
 /// Half of the time after which MCM by default gives a machine up, and starts again with another.
 const LONGEST_BOOT: Duration = Duration::from_secs(10 * 60);

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use super::command_line;
 use super::run_list::RunList;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::{ApiError, ApiResult, Fault};
 use crate::driver::rollout::lease::SeenLease;
 use crate::driver::session::Session;
 use crate::model::event::{Outcome, Verdict};
@@ -15,7 +15,7 @@ use crate::model::objects::meta::text;
 use crate::model::problem::Exit;
 use crate::model::stored::record::Record;
 use crate::model::stored::runs::{ABANDONED, DIED, Run, Runs};
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::goal::Goal;
 
 /// Stored times have whole seconds.

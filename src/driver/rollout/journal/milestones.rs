@@ -2,13 +2,11 @@
 
 use crate::driver::rollout::lease::SeenLease;
 use crate::model::event::{Event, Outcome, Verdict};
-use crate::model::pool::view::PoolView;
+use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, list_some};
 use crate::model::stored::record::Record;
-use crate::model::values::duration;
-use crate::model::values::time::Time;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rules::Rules;
+use crate::model::values::{Time, duration};
+use crate::plan::run::{Memory, Rules};
 
 pub struct Milestone {
     pub is_warning: bool,

@@ -6,14 +6,10 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::cluster::connection::Connection;
-use crate::cluster::error::{ApiError, ApiResult, Fault};
+use crate::cluster::{ApiError, ApiResult, Connection, Fault};
 use crate::driver::rollout::lease;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Meta, Owner};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Kind, Meta, Owner, keys};
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::request::Request;
 use crate::model::stored::runs::Runs;
 

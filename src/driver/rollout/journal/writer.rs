@@ -9,19 +9,18 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::entry::Entry;
 use super::milestones::{self, Gates, Milestone};
 use super::run_list::RunList;
-use crate::cluster::task::Task;
+use crate::cluster::Task;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::cluster_events;
 use crate::driver::rollout::lease::LeaseState;
 use crate::driver::user;
 use crate::model::event::{Event, Outcome, Verdict};
-use crate::model::pool::id::PoolId;
-use crate::model::pool::view::{PoolView, State};
+use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::Exit;
 use crate::model::stored::record::Record;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::guard::work;
-use crate::plan::run::memory::Memory;
+use crate::plan::run::Memory;
 
 /// How long the end of a run waits for its entry and its Events, and how much longer if a signal comes meanwhile.
 const LEISURE: Duration = Duration::from_secs(5);

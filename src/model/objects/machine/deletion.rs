@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::Machine;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 /// The pause between two steps of the machine controller.
 const STEP_PAUSE: Duration = Duration::from_secs(5);

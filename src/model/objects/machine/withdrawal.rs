@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Withdrawal {

@@ -2,8 +2,7 @@
 
 use super::pool::PoolView;
 use super::set::{SetView, SplitView};
-use crate::model::objects::pool_object::{Deployment, PoolObject, Set};
-use crate::model::objects::template::Template;
+use crate::model::objects::{Deployment, PoolObject, Set, Template};
 use crate::model::pool::id::{PoolId, PoolKind};
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::pool::split::Split;

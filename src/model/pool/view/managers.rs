@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::pool::PoolView;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::{Deployment, StrategySpec};
+use crate::model::objects::{Deployment, StrategySpec, keys};
 use crate::model::pool::id::{PoolId, PoolKind};
 
 impl<'a> PoolView<'a> {

@@ -6,14 +6,12 @@ use serde::Serialize;
 
 use super::counts::Counts;
 use super::set::{SetView, SplitView};
-use crate::model::objects::machine::{Machine, Withdrawal};
 use crate::model::objects::meta::text;
-use crate::model::objects::pool_object::{Deployment, PoolObject};
-use crate::model::objects::template::Template;
+use crate::model::objects::{Deployment, Machine, PoolObject, Template, Withdrawal};
 use crate::model::pool::id::PoolId;
 use crate::model::pool::snapshot::Snapshot;
 use crate::model::stored::record::{Bare, Record};
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 
 /// Who drives the pool: the controller, mcmctl, or for now nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

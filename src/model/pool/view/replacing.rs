@@ -2,7 +2,7 @@
 
 use super::pool::PoolView;
 use super::set::SetView;
-use crate::model::objects::machine::Machine;
+use crate::model::objects::Machine;
 
 impl<'a> PoolView<'a> {
     /// The pool's sets as the cluster has them, with the set of a `replace` whole.

@@ -1,7 +1,7 @@
 //! The revisions that a pool has had, and the one that it is going to.
 
 use super::pool::PoolView;
-use crate::model::objects::template::Template;
+use crate::model::objects::Template;
 use crate::model::problem::Problem;
 use crate::model::stored::history::{History, Revision};
 use crate::model::stored::record::Record;

@@ -1,7 +1,6 @@
 //! One set with its machines.
 
-use crate::model::objects::machine::Machine;
-use crate::model::objects::pool_object::Set;
+use crate::model::objects::{Machine, Set};
 use crate::model::pool::members::Members;
 use crate::model::pool::snapshot::Snapshot;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::pods::owner::WorkloadId;
-use crate::model::values::time::Time;
+use crate::model::pods::WorkloadId;
+use crate::model::values::Time;
 
 /// It is stored as a list of three numbers, as a record may have thousands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -11,8 +11,8 @@ use super::displacement::Displacement;
 use super::options::Options;
 use super::purpose::Purpose;
 use super::stop::{Stop, StopCause, StopStage};
-use crate::model::pods::owner::WorkloadId;
-use crate::model::values::time::Time;
+use crate::model::pods::WorkloadId;
+use crate::model::values::Time;
 
 /// The fields of the earlier versions that said why a rollout began and why it stopped.
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use serde_with::skip_serializing_none;
 
 use crate::model::stored::format::is_default;
-use crate::model::values::bound::Amount;
+use crate::model::values::Amount;
 use crate::model::values::duration::{self, as_millis};
 use crate::model::values::wording::{Brief, Defaults};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::objects::machine::Machine;
+use crate::model::objects::Machine;
 use crate::model::objects::template::stable_hash;
 use crate::model::stored::format::is_default;
+use crate::model::values::Time;
 use crate::model::values::duration::as_millis;
-use crate::model::values::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -13,9 +13,8 @@ use super::options::{Cleanup, Options};
 use super::purpose::Purpose;
 use super::replacing::Replacing;
 use super::stop::{CordonsLeft, Stop, StopCause, StopStage};
-use crate::model::objects::machine::Machine;
-use crate::model::objects::template::Template;
-use crate::model::pods::owner::WorkloadId;
+use crate::model::objects::{Machine, Template};
+use crate::model::pods::WorkloadId;
 use crate::model::stored::format::{self, Unreadable, is_default};
 
 /// The format version that this release writes, and the latest that it reads.

@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use crate::model::pods::owner::WorkloadName;
+use crate::model::pods::WorkloadName;
 use crate::model::stored::record::Displacement;
 use crate::plan::ledger::{Account, Ledger};
-use crate::plan::run::drain_memory::WorkloadNotes;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, WorkloadNotes, storage};
 use crate::plan::step::{Action, Step, Wait};
 
 const READ_EVERY: Duration = Duration::from_secs(5);

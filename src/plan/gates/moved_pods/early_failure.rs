@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use super::flags::Flags;
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pods::pod::Pod;
-use crate::model::pool::view::SetView;
+use crate::model::objects::{Machine, Withdrawal};
+use crate::model::pods::Pod;
+use crate::model::pool::SetView;
 use crate::model::stored::record::OnFailure;
 use crate::plan::ledger::{Ledger, MovedPod, Whereabouts};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::{Look, Step};
 
 /// How long all of a workload's Pods on the new Nodes may be down, while the old machines stand by empty.

@@ -8,16 +8,15 @@ mod trouble;
 pub use self::flags::Flags;
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
-use crate::model::objects::machine::{Machine, Withdrawal};
-use crate::model::pods::pod::Pod;
-use crate::model::pool::view::SetView;
+use crate::model::objects::{Machine, Withdrawal};
+use crate::model::pods::Pod;
+use crate::model::pool::SetView;
 use crate::model::right::Right;
 use crate::model::stored::record::Options;
-use crate::model::values::time::Time;
+use crate::model::values::Time;
 use crate::plan::gates::needs::{Needs, OwnFlags};
 use crate::plan::ledger::{Account, Ledger};
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::{Look, Step, Wait};
 
 const LOOKS_AT_ONCE: usize = 64;

@@ -5,9 +5,7 @@ use crate::model::event::Event;
 use crate::model::stored::record::{PodTrouble, Record, TroubleWith};
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::Effect;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, storage};
 use crate::plan::step::{Action, Step};
 
 const LONGEST_MESSAGE: usize = 1000;

@@ -3,15 +3,12 @@
 use super::{rename, sets};
 use crate::model::edit::Edit;
 use crate::model::event::{Event, Scaled};
-use crate::model::objects::kind::Kind;
-use crate::model::objects::pool_object::Set;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Kind, Set};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::model::stored::record::{Bare, Cleanup, Record};
 use crate::plan::capacity::priority;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, storage};
 use crate::plan::step::{Action, Closing, Step};
 
 pub fn next(rollout: &Rollout, memory: &mut Memory, bare: &Bare) -> Step {

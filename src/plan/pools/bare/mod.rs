@@ -12,17 +12,13 @@ use serde_json::Value;
 
 use super::interface::{Pool, Unfinished};
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::template::Template;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::{Template, keys};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::{Problem, machines};
 use crate::model::stored::format::Unreadable;
 use crate::model::stored::record::Record;
 use crate::plan::goal::Goal;
-use crate::plan::run::memory::{Memory, Overruled};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::Rules;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Overruled, Rollout, Rules, storage};
 use crate::plan::step::Step;
 
 pub struct BareSet;

@@ -4,16 +4,13 @@ use serde_json::json;
 
 use super::sets;
 use super::successor::labelled;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::set_entry;
+use crate::model::objects::{Kind, keys};
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 use crate::model::stored::record::Bare;
 use crate::plan::pools::narrow::narrow;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Rollout, storage};
 use crate::plan::step::Step;
 
 pub fn next(rollout: &Rollout, memory: &mut Memory, bare: &Bare) -> Step {

@@ -3,13 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::{PoolObject, Set};
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{PoolObject, Set, keys};
+use crate::model::pool::PoolView;
 use crate::model::stored::history::{History, Revision};
 use crate::model::stored::record::Bare;
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::storage;
+use crate::plan::run::{Rollout, storage};
 
 pub fn alive<'a>(view: &PoolView<'a>) -> impl Iterator<Item = &'a Set> {
     view.sets.iter().map(|view| view.set).filter(|set| set.meta.deleted.is_none())

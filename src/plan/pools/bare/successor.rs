@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::Set;
-use crate::model::objects::template::{Template, hashed_name};
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::template::hashed_name;
+use crate::model::objects::{Set, Template, keys};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::Problem;
 use crate::model::stored::history::History;
 use crate::model::stored::record::{Bare, BareSide, Cleanup, Record};
-use crate::model::values::selector::Selector;
+use crate::model::values::Selector;
 use crate::plan::goal::{Goal, Intent, Wanted};
 
 pub fn label_key(goal: &Goal, view: &PoolView) -> String {

@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::{Set, StrategySpec};
-use crate::model::pool::view::{PoolView, SetView, State};
+use crate::model::objects::{Set, StrategySpec, keys};
+use crate::model::pool::{PoolView, SetView, State};
 use crate::model::problem::Problem;
-use crate::model::stored::record::Options;
-use crate::model::stored::record::{Cleanup, Purpose, Record, Side};
+use crate::model::stored::record::{Cleanup, Options, Purpose, Record, Side};
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::Unfinished;
 

@@ -3,20 +3,15 @@
 //! The set loses the labels that the deployment selects by, and its owner reference ceases to be a controller. One patch
 //! does both and notes why, so no crash can leave a set that belongs to no pool. Its machines go on healing.
 
-use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::Owner;
-use crate::model::objects::pool_object::Deployment;
-use crate::model::objects::pool_object::Set;
-use crate::model::pool::view::PoolView;
-use crate::model::pool::view::SetView;
-use crate::model::values::time::Time;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::memory::Timer;
-use crate::plan::step::Step;
 use std::rc::Rc;
 use std::time::Duration;
+
+use crate::model::edit::Edit;
+use crate::model::objects::{Deployment, Kind, Owner, Set, keys};
+use crate::model::pool::{PoolView, SetView};
+use crate::model::values::Time;
+use crate::plan::run::{Memory, Timer};
+use crate::plan::step::Step;
 
 const RETURNED_SETS: Timer = Timer("the controller's cache of returned sets");
 /// The controller watches sets and deployments separately. It must not get the pool before it sees all of its sets.

@@ -4,20 +4,17 @@ use serde_json::{Value, json};
 
 use super::aside;
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::kind::Kind;
-use crate::model::objects::meta::{Labels, Owner, count};
-use crate::model::objects::pool_object::Set;
-use crate::model::objects::template::{Template, hashed_name};
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::meta::count;
+use crate::model::objects::template::hashed_name;
+use crate::model::objects::{Kind, Labels, Owner, Set, Template, keys};
+use crate::model::pool::{PoolView, SetView};
 use crate::model::request::Request;
 use crate::model::stored::record::{Cleanup, Record};
 use crate::plan::capacity::detach;
 use crate::plan::drain::cordon;
 use crate::plan::marks;
 use crate::plan::pools::narrow::narrow;
-use crate::plan::run::memory::Memory;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
 /// The fields of a deployment's spec that its target set mirrors.

@@ -3,17 +3,13 @@
 use serde_json::json;
 
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::{Deployment, StrategySpec};
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Deployment, StrategySpec, keys};
+use crate::model::pool::PoolView;
 use crate::model::stored::record::Record;
 use crate::model::stored::replaced::Replaced;
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent};
-use crate::plan::run::memory::{Memory, Overruled};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::Rules;
-use crate::plan::run::storage;
+use crate::plan::run::{Memory, Overruled, Rollout, Rules, storage};
 use crate::plan::step::Step;
 
 /// One patch sets the strategy type that MCM ignores, the target's template and the record.

@@ -15,14 +15,12 @@ use serde_json::Value;
 
 use super::interface::{Pool, Unfinished};
 use crate::model::edit::Edit;
-use crate::model::objects::template::Template;
-use crate::model::pool::view::{PoolView, SetView};
+use crate::model::objects::Template;
+use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::{Problem, machines};
 use crate::model::stored::record::Record;
 use crate::plan::goal::Goal;
-use crate::plan::run::memory::{Memory, Overruled};
-use crate::plan::run::rollout::Rollout;
-use crate::plan::run::rules::Rules;
+use crate::plan::run::{Memory, Overruled, Rollout, Rules};
 use crate::plan::step::Step;
 
 pub struct MachineDeployment;

@@ -4,9 +4,9 @@
 //! every other to 0.
 
 use super::aside;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::model::stored::record::Record;
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::Rollout;
 use crate::plan::{gates, strategy};
 
 #[derive(Clone, Copy, Default)]

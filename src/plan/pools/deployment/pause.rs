@@ -2,18 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::aside;
-use super::chores;
-use super::parking;
-use super::parking::Parking;
+use super::parking::{self, Parking};
+use super::{aside, chores};
 use crate::model::edit::Edit;
 use crate::model::objects::keys;
 use crate::model::objects::meta::count;
-use crate::model::pool::view::SetView;
+use crate::model::pool::SetView;
 use crate::model::stored::record::Record;
-use crate::plan::run::memory::{Memory, Timer};
-use crate::plan::run::rollout::{CATCH_UP, Rollout};
-use crate::plan::run::storage;
+use crate::plan::run::rollout::CATCH_UP;
+use crate::plan::run::{Memory, Rollout, Timer, storage};
 use crate::plan::step::Step;
 
 const HAND_OVER: Timer = Timer("the controller, before it has the pool again");

@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use super::aside;
-use super::chores;
 use super::pause::let_controller_catch_up;
+use super::{aside, chores};
 use crate::model::edit::Edit;
-use crate::model::objects::keys;
-use crate::model::objects::pool_object::{Deployment, Set, StrategySpec};
-use crate::model::pool::view::{PoolView, SetView};
-use crate::model::values::bound::{Amount, Bounds};
+use crate::model::objects::{Deployment, Set, StrategySpec, keys};
+use crate::model::pool::{PoolView, SetView};
+use crate::model::values::{Amount, Bounds};
 use crate::plan::capacity::size::with_sizes;
 use crate::plan::capacity::{detach, priority};
-use crate::plan::run::memory::{Memory, Overruled, Timer};
-use crate::plan::run::rollout::Rollout;
+use crate::plan::run::{Memory, Overruled, Rollout, Timer};
 use crate::plan::step::{Closing, Step};
 use crate::plan::{marks, strategy};
 

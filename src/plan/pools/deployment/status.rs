@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::model::objects::kind::Kind;
 use crate::model::objects::meta::{count, items};
-use crate::model::objects::pool_object::Deployment;
-use crate::model::pool::view::PoolView;
+use crate::model::objects::{Deployment, Kind};
+use crate::model::pool::PoolView;
 use crate::model::request::Request;
-use crate::model::values::time::Time;
-use crate::plan::run::rules::Rules;
+use crate::model::values::Time;
+use crate::plan::run::Rules;
 use crate::plan::step::Closing;
 use crate::plan::strategy;
 
