@@ -24,6 +24,7 @@ const CONDITIONS: &[(Holds, Condition)] = &[
     (Holds::EveryMachine, update_period_is_over),
     (Holds::ServingMachines, workloads_have_recovered),
     (Holds::ServingMachines, first_machine_is_proven),
+    (Holds::ServingMachines, daemon_sets_work),
 ];
 
 /// Waits for the first condition of this kind that is not met.
@@ -58,6 +59,13 @@ fn first_machine_is_proven(rollout: &Rollout, _: &Memory) -> Step {
     let is_awaited = |target: SetView| target.set.replicas > 0 && gates::proof(rollout).count(target) == 0;
     match rollout.rules.drain.is_some() && rollout.view.target.is_some_and(is_awaited) {
         true => Step::wait("the Pods wait for the first new machine, so that they need not move twice"),
+        false => Step::Done,
+    }
+}
+
+fn daemon_sets_work(_: &Rollout, memory: &Memory) -> Step {
+    match memory.course.gates.daemons.are_awaited {
+        true => Step::wait("no Pod moves until the DaemonSets work on the new Nodes"),
         false => Step::Done,
     }
 }

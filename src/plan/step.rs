@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::model::edit::Edit;
 use crate::model::event::Event;
-use crate::model::pods::WorkloadId;
+use crate::model::pods::{Pod, WorkloadId};
 use crate::model::request::Request;
 use crate::model::values::{Time, duration};
 
@@ -55,6 +55,12 @@ pub struct Look {
     pub pods: BTreeSet<String>,
     /// Each with all of its Pods.
     pub nodes: BTreeSet<String>,
+}
+
+impl Look {
+    pub fn at_pods<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        Self { pods: pods.into_iter().map(|pod| pod.name().to_owned()).collect(), ..Self::default() }
+    }
 }
 
 /// Newly ready machines, for `--check`.

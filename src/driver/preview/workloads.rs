@@ -137,8 +137,7 @@ fn pod_json(pod: &Pod, spec: Value) -> Value {
         let owner = json!({"apiVersion": group, "kind": workload.kind, "name": workload.name, "controller": true});
         json["metadata"]["ownerReferences"] = json!([owner]);
     }
-    let is_of_daemon_set = shape.workload.as_ref().is_some_and(|workload| workload.kind == "DaemonSet");
-    if shape.role == Role::NodeBound && !is_of_daemon_set {
+    if shape.role == Role::NodeBound && pod.daemon_of().is_none() {
         json["metadata"]["annotations"][MIRROR] = json!("");
     }
     if shape.asks_to_stay {

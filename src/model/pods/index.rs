@@ -73,7 +73,7 @@ impl Replicas {
         self.ready().chain(members(&self.not_ready))
     }
 
-    pub fn rejected(&self) -> impl Iterator<Item = &Pod> {
+    pub fn rejected(&self) -> impl Iterator<Item = &Pod> + Clone {
         members(&self.rejected)
     }
 
@@ -93,6 +93,7 @@ pub struct Pods {
     all: PodSet,
     by_node: HashMap<Box<str>, PodSet>,
     by_workload: BTreeMap<WorkloadId, Replicas>,
+    faltering_daemons: PodSet,
     shapes: Shared<Shape>,
     needs: Shared<Needs>,
     pub budgets: BTreeMap<String, Rc<DisruptionBudget>>,
@@ -132,6 +133,11 @@ impl Pods {
 
     pub fn has_workloads(&self) -> bool {
         !self.by_workload.is_empty()
+    }
+
+    /// The Pods of DaemonSets that have restarted or turned unready, and have not been steady since.
+    pub fn faltering_daemons(&self) -> impl Iterator<Item = &Pod> {
+        members(&self.faltering_daemons)
     }
 
     pub fn working_count(&self, id: WorkloadId, now: Time) -> u32 {
@@ -180,12 +186,16 @@ impl Pods {
             };
             group.insert(ByName(pod.clone()));
         }
+        if pod.daemon_of().is_some() && pod.has_faltered() && !pod.is_steady() && pod.is_active() {
+            self.faltering_daemons.insert(ByName(pod.clone()));
+        }
         self.by_node.entry(pod.node.clone()).or_default().insert(ByName(pod.clone()));
         self.all.insert(ByName(pod));
     }
 
     pub fn remove(&mut self, name: &str) {
         let Some(ByName(pod)) = self.all.take(name) else { return };
+        self.faltering_daemons.remove(name);
         if let Some(on_node) = self.by_node.get_mut(&pod.node) {
             on_node.remove(name);
             if on_node.is_empty() {

@@ -6,6 +6,9 @@ use crate::model::objects::template::stable_hash;
 use crate::model::objects::{Kind, Meta};
 use crate::model::request::Request;
 
+/// The label by which a Deployment's ReplicaSet knows its Pods.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+
 /// A hash of a workload's name. It is what the record keeps, as thousands of whole names would not fit.
 pub type WorkloadId = u32;
 
@@ -23,7 +26,7 @@ impl WorkloadName {
     /// controller is known without reading any ReplicaSet.
     pub fn of(pod: &Meta) -> Option<Self> {
         let owner = pod.controller()?;
-        let hash = pod.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
+        let hash = pod.labels.get(TEMPLATE_HASH).filter(|_| owner.kind == "ReplicaSet");
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
         let (kind, name) = deployment.map_or((owner.kind.as_str(), owner.name.as_str()), |name| ("Deployment", name));
         let is_built_in = owner.api_version.split_once('/').is_none_or(|(group, _)| matches!(group, "apps" | "batch"));

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::needs::{Needs, Spec, Volume};
-use super::owner::{WorkloadId, WorkloadName};
+use super::owner::{TEMPLATE_HASH, WorkloadId, WorkloadName};
 use crate::model::objects::condition::Condition;
 use crate::model::objects::meta::or_default;
+use crate::model::objects::template::stable_hash;
 use crate::model::objects::{Labels, Meta};
 use crate::model::values::Time;
 
@@ -104,6 +105,11 @@ impl Pod {
         self.meta.deleted.is_some()
     }
 
+    /// Whether it is meant to be running.
+    pub fn is_active(&self) -> bool {
+        self.phase != PodPhase::Finished && !self.is_terminating()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.has_ready_condition && self.phase == PodPhase::Running && !self.is_terminating()
     }
@@ -177,6 +183,17 @@ impl Pod {
             Role::Replica(workload) | Role::Operated(workload) => Some(workload),
             _ => None,
         }
+    }
+
+    /// Its DaemonSet, if it has one.
+    pub fn daemon_of(&self) -> Option<&WorkloadName> {
+        self.shape.workload.as_ref().filter(|workload| workload.kind == "DaemonSet")
+    }
+
+    /// Tells the Pods of one version of a workload from those of the next. It is never 0.
+    pub fn template(&self) -> u16 {
+        let revision = [TEMPLATE_HASH, "controller-revision-hash"].iter().find_map(|key| self.shape.labels.get(*key));
+        (stable_hash(&[revision.map_or("", String::as_str)]) as u16).max(1)
     }
 }
 

@@ -100,6 +100,7 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     record.guarded = goal.intent.is_guard() || record.guarded && goal.intent.leaves_it_stopped();
     if !record.options.drains() {
         record.displaced.clear();
+        record.daemon_sets.clear();
     }
     record.trouble = None;
     record.stop = stop_to_keep(goal, view, record);

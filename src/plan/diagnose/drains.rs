@@ -2,12 +2,13 @@
 
 use super::cause::{Cause, Reason};
 use crate::model::objects::{Machine, Withdrawal};
-use crate::model::pods::{Pod, Pods};
+use crate::model::pods::{Pod, Pods, WorkloadName};
 use crate::model::pool::{PoolView, State};
 use crate::model::problem::{counted, list_some};
 use crate::model::stored::record::{PodTrouble, Record, TroubleWith};
 use crate::model::values::{Time, duration};
 use crate::plan::drain::dead_pods;
+use crate::plan::gates::daemon_sets::lag::{self, Lag};
 use crate::plan::ledger::{Account, Ledger};
 use crate::plan::pod_rules::{Effect, Occupants};
 use crate::plan::run::Surroundings;
@@ -31,7 +32,9 @@ pub fn causes(view: &PoolView, around: Surroundings, overdue: bool, now: Time) -
     let workloads = short.iter().take(WORKLOADS_SHOWN).map(|account| about_workload(record, account, overdue, now));
     let of_machine = |(_, machine)| about_machine(machine, Occupants::of(machine, nodes, pods, now), pods, record, now);
     let machines = view.withdrawn().filter_map(of_machine);
-    let mut causes: Vec<Cause> = workloads.chain(machines).chain(about_kept_machines(view, now)).collect();
+    let daemons = about_daemon_sets(view, record, pods, overdue, now);
+    let mut causes: Vec<Cause> =
+        daemons.into_iter().chain(workloads).chain(machines).chain(about_kept_machines(view, now)).collect();
     // The Pods that have yet to move are waiting for that workload, so naming them would only hide the cause.
     if causes.iter().any(|cause| cause.reason == Reason::WorkloadNotReady) {
         causes.retain(|cause| cause.reason != Reason::Evicting);
@@ -57,6 +60,24 @@ fn about_workload(record: &Record, account: &Account, overdue: bool, now: Time) 
     let is_late = overdue && !account.is_only_slow() || account.is_in_trouble(now);
     let reason = if is_late { Reason::WorkloadNotReady } else { Reason::WorkloadStarting };
     Cause { reason, machines: Vec::new(), message: account.describe() }
+}
+
+/// One cause for each DaemonSet that a new machine waits for.
+fn about_daemon_sets(view: &PoolView, record: &Record, pods: &Pods, overdue: bool, now: Time) -> Vec<Cause> {
+    let new_machines = lag::new_machines(view, record).filter(|_| !record.daemon_sets.is_empty());
+    let mut lags: Vec<Lag> = new_machines.flat_map(|machine| lag::on(record, pods, machine, false)).collect();
+    lags.sort_by_key(|lag| (lag.pod.daemon_of().map(WorkloadName::id), !lag.is_trouble(now)));
+    lags.dedup_by_key(|lag| lag.pod.daemon_of());
+    let as_cause = |lag: &Lag| {
+        let is_late = overdue || lag.is_trouble(now);
+        let blames_machine = is_late && lag.lies_with_class(view, record, pods);
+        Cause {
+            reason: if is_late { Reason::WorkloadNotReady } else { Reason::WorkloadStarting },
+            machines: blames_machine.then(|| lag.machine.name().to_owned()).into_iter().collect(),
+            message: lag.describe(),
+        }
+    };
+    lags.iter().take(WORKLOADS_SHOWN).map(as_cause).collect()
 }
 
 fn about_machine(machine: &Machine, occupants: Occupants, pods: &Pods, record: &Record, now: Time) -> Option<Cause> {

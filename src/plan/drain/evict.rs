@@ -12,7 +12,8 @@ use crate::model::pods::{Pod, WorkloadId};
 use crate::model::request::{Request, Verb};
 use crate::model::values::Time;
 use crate::plan::forecast::{NewNode, Question, Refusal};
-use crate::plan::gates::{moved_pods, node_template};
+use crate::plan::gates::moved_pods;
+use crate::plan::gates::node_template::{self, NODE_FINISHES_WITHIN};
 use crate::plan::ledger::Account;
 use crate::plan::marks;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle, obstacles};
@@ -23,8 +24,6 @@ use crate::plan::step::{Action, Eviction, Step, Wait};
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// The Pods of a Node that is Ready again get this long to follow, before they count as down.
 const PODS_FOLLOW_NODE_WITHIN: Duration = Duration::from_secs(15);
-/// How long a new Node gets for the labels and devices that come late, and to lose the taints that it starts with.
-const NODE_FINISHES_WITHIN: Duration = Duration::from_secs(2 * 60);
 const MARKS_AT_ONCE: usize = 256;
 
 pub fn next(context: &Context, memory: &mut Memory) -> Step {

@@ -34,6 +34,9 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
             .then(|| Step::wait("the Pods cannot be read"));
     };
     context.note_drains(&mut memory.course.drains);
+    if memory.course.gates.daemons.trouble.is_some() {
+        memory.course.drains.restart_clocks();
+    }
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
     finish::put_back_for_the_floor(&context)
         .then(|| blocked::next(&context, memory))
@@ -41,6 +44,8 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
         .meanwhile(|| noting::note_protected_workloads(&context))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))
         .meanwhile(|| dead_pods::next(&context, memory))
-        .meanwhile(|| finish::next(&context, memory))
-        .meanwhile(|| evict::next(&context, memory))
+        .meanwhile(|| match memory.course.gates.daemons.trouble {
+            Some(_) => Step::wait("a DaemonSet does not work on a new Node, so the drains stand still"),
+            None => finish::next(&context, memory).meanwhile(|| evict::next(&context, memory)),
+        })
 }

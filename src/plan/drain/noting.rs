@@ -66,6 +66,12 @@ fn as_it_stands(context: &Context, workload: WorkloadId) -> Displacement {
     let pods = context.pods.workload(workload).into_iter().flat_map(Replicas::unfinished);
     // Times are in whole seconds, and a replacement that is made within this one has to count as younger.
     let last_second = Time::default() + Duration::from_secs(now.since(Time::default()).as_secs().saturating_sub(1));
+    let steady_template = pods.clone().find(|pod| pod.is_steady()).map_or(0, Pod::template);
     let youngest = pods.map(|pod| pod.meta.created).max().unwrap_or_default().min(last_second);
-    Displacement { ready: context.pods.working_count(workload, now), youngest, moved_a_down_pod: false }
+    Displacement {
+        ready: context.pods.working_count(workload, now),
+        youngest,
+        moved_a_down_pod: false,
+        steady_template,
+    }
 }

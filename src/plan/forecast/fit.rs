@@ -14,7 +14,7 @@ use crate::model::forecast::CapacitySource;
 use crate::model::objects::Node;
 use crate::model::objects::meta::text;
 use crate::model::objects::node_labels::NodeLabels;
-use crate::model::pods::{Pod, PodPhase, Role, Shape};
+use crate::model::pods::{Pod, Role, Shape};
 use crate::model::values::resources::{PODS, Resources};
 
 /// Why a Pod may find no place.
@@ -69,8 +69,7 @@ impl<'a> Host<'a> {
             taints: &node.other_taints,
             pods: Vec::new(),
         };
-        let stays = |pod: &&Pod| pod.phase != PodPhase::Finished && !pod.is_terminating();
-        question.pods.on(&node.meta.name).filter(stays).for_each(|pod| host.take(pod));
+        question.pods.on(&node.meta.name).filter(|pod| pod.is_active()).for_each(|pod| host.take(pod));
         host
     }
 

@@ -30,7 +30,7 @@ impl Gate for Canary {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
         }
-        if !moved_pods::canary_is_loaded(rollout, size) {
+        if memory.course.gates.daemons.are_awaited || !moved_pods::canary_is_loaded(rollout, size) {
             memory.course.timers.cancel(SOAK);
             return Judgement::Wait(Wait::because("the canary does not carry its Pods yet"));
         }

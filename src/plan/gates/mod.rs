@@ -5,12 +5,15 @@
 mod approval;
 pub mod canary;
 pub mod check;
+pub mod daemon_sets;
 pub mod empty_pool;
+mod fail_fast;
 pub mod gate;
 mod min_ready;
 pub mod moved_pods;
 pub mod needs;
 pub mod node_template;
+pub mod steadiness;
 
 use self::gate::{Gate, Judgement, Proof};
 use self::needs::{Needs, OwnFlags};
@@ -25,6 +28,7 @@ const GATES: &[&dyn Gate] = &[
     &empty_pool::EmptyPool,
     &min_ready::MinReady,
     &check::Check,
+    &daemon_sets::DaemonSets,
     &moved_pods::MovedPods,
     &canary::Canary,
     &approval::Approval,
@@ -91,6 +95,10 @@ pub fn target_has_passed(rollout: &Rollout, stop: &Stop) -> bool {
     if stop.cause.condemns_class() || record.at_canary() {
         return false;
     }
-    let is_proven = |target| proof(rollout).count(target) > 0 && moved_pods::have_run_on(rollout, target);
+    let is_proven = |target| {
+        proof(rollout).count(target) > 0
+            && daemon_sets::have_run_on(rollout)
+            && moved_pods::have_run_on(rollout, target)
+    };
     stop.target_has_passed || record.canary_passed || rollout.view.target.is_some_and(is_proven)
 }

@@ -17,6 +17,9 @@ use crate::plan::run::memory::fingerprint;
 
 /// How long the controller gets when the Node cannot be seen: three of its steps.
 const BLIND_WAIT: Duration = Duration::from_secs(15);
+
+/// How long a new Node gets for the labels and devices that come late, and to lose the taints that it starts with.
+pub const NODE_FINISHES_WITHIN: Duration = Duration::from_secs(2 * 60);
 /// A change to a Node wakes no plan, so a plan that waits for one looks again this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 

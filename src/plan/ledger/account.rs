@@ -37,6 +37,8 @@ pub struct Account<'a> {
     pub is_proven: bool,
     /// The newest moved Pod that a kubelet has rejected.
     pub rejected: Option<MovedPod<'a>>,
+    /// How many the new Nodes' kubelets have rejected.
+    pub rejections: usize,
     /// Why the model is sure that an empty new Node would not take its Pods, if none has come to one.
     pub turned_away: Option<String>,
     /// How many Pods it has that are not terminating.
@@ -109,6 +111,7 @@ impl<'a> Account<'a> {
             up: (unmoved_and_up + moved.iter().filter(|moved| moved.is_up).count()) as u32,
             has_steady_pod_on_new_node,
             is_proven,
+            rejections: rejected.clone().filter(is_on_new_node).count(),
             rejected: rejected.max_by_key(|pod| pod.meta.created).map(as_moved),
             turned_away: tried_in_vain.and_then(|moved| sources.refusal_of(moved.pod)),
             moved,

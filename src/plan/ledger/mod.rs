@@ -3,7 +3,7 @@
 //! It is worked out for each plan from the record and the Pods as they are, so no evidence lives in memory alone.
 
 mod account;
-mod words;
+pub mod words;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};

@@ -9,7 +9,7 @@ use crate::model::problem::counted;
 use crate::model::values::{Time, duration};
 
 /// A Pod that has not become ready in this time is worth a line of its own.
-const LONGEST_START: Duration = Duration::from_secs(2 * 60);
+pub const LONGEST_START: Duration = Duration::from_secs(2 * 60);
 
 impl Account<'_> {
     /// Whether it is short for more than a Pod's ordinary start.
@@ -48,7 +48,7 @@ impl Account<'_> {
     }
 }
 
-fn describe_pod(pod: &Pod) -> String {
+pub fn describe_pod(pod: &Pod) -> String {
     let (name, node, trouble) = (pod.name(), &pod.node, &pod.trouble);
     if node.is_empty() {
         return format!("{name} has no Node: {trouble}");

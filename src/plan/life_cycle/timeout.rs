@@ -29,7 +29,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
     let drains_end = drains_end(rollout).filter(|_| overdue.iter().all(|account| account.lacks_room()));
     let is_by_choice = wait.is_by_choice && overdue.is_empty();
     let awaited_pods = overdue.iter().flat_map(|account| account.awaited()).take(PODS_LOOKED_AT);
-    let look = Look { pods: awaited_pods.map(|moved| moved.pod.name().to_owned()).collect(), ..Look::default() };
+    let look = Look::at_pods(awaited_pods.map(|moved| moved.pod));
     let clock_runs = !is_by_choice && drains_end.is_none() && !sits_out_controller(rollout);
     memory.course.clock.set_running(clock_runs, now);
 

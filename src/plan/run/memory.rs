@@ -8,6 +8,7 @@ use super::freshness::Freshness;
 use super::progress_clock::ProgressClock;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
+use crate::model::pods::{WorkloadId, WorkloadName};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::Time;
@@ -74,6 +75,21 @@ pub struct GateMemory {
     pub checked: BTreeSet<u32>,
     /// The machines that have been healthy as canaries.
     pub canaries: BTreeSet<String>,
+    pub daemons: DaemonMemory,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DaemonMemory {
+    /// Those that the old Nodes have, once they have been looked for.
+    pub names: Option<BTreeMap<WorkloadId, WorkloadName>>,
+    /// The fingerprints of the new machines on which all of them have been Ready.
+    pub passed: BTreeSet<u32>,
+    /// Those that a new Node has been waited for in vain.
+    pub absent: BTreeSet<WorkloadId>,
+    /// As of this plan: a new machine still waits for one.
+    pub are_awaited: bool,
+    /// As of this plan: one that has broken on a new machine, or does not start there, and the words for that.
+    pub trouble: Option<(WorkloadId, String)>,
 }
 
 /// Whether the operator has been told that the rollout is under way.

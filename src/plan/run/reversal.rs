@@ -19,6 +19,7 @@ pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     reversal.stop = None;
     reversal.trouble = None;
     reversal.checked.clear();
+    reversal.daemon_sets.clear();
     // Going back holds the workloads to what they have now, and keeps none of the machines that it gives up.
     reversal.displaced.clear();
     reversal.options.keep_drained = None;

@@ -18,7 +18,7 @@ const BYTES_PER_CHECKED_MACHINE: usize = 11;
 
 /// About this many displaced workloads fit the room that a rollout that drains reserves for them.
 pub const MOST_WORKLOADS: usize = 4000;
-const BYTES_PER_WORKLOAD: usize = 31;
+const BYTES_PER_WORKLOAD: usize = 37;
 
 /// Puts the record on the object that speaks for the pool.
 pub fn with_record<'a>(view: &PoolView<'a>, record: &Record) -> Edit<'a> {

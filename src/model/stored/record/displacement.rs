@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::pods::WorkloadId;
 use crate::model::values::Time;
 
-/// It is stored as a list of three numbers, as a record may have thousands.
+/// It is stored as a list of four numbers, as a record may have thousands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "(u32, u64, u8)", into = "(u32, u64, u8)")]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Displacement {
     /// How many Pods it had ready before a drain took one, or its size if that has become less.
     pub ready: u32,
@@ -17,17 +17,26 @@ pub struct Displacement {
     pub youngest: Time,
     /// A Pod of it was down already when it was evicted, so a moved Pod that is down proves nothing by itself.
     pub moved_a_down_pod: bool,
+    /// The fingerprint of the template whose Pods were steady on the old Nodes, or 0 if none was.
+    pub steady_template: u16,
 }
 
-impl From<(u32, u64, u8)> for Displacement {
-    fn from((ready, seconds, moved_a_down_pod): (u32, u64, u8)) -> Self {
-        Self { ready, youngest: Time::default() + Duration::from_secs(seconds), moved_a_down_pod: moved_a_down_pod > 0 }
+type Stored = (u32, u64, u8, u16);
+
+impl From<Stored> for Displacement {
+    fn from((ready, seconds, moved_a_down_pod, steady_template): Stored) -> Self {
+        Self {
+            ready,
+            youngest: Time::default() + Duration::from_secs(seconds),
+            moved_a_down_pod: moved_a_down_pod > 0,
+            steady_template,
+        }
     }
 }
 
-impl From<Displacement> for (u32, u64, u8) {
-    fn from(Displacement { ready, youngest, moved_a_down_pod }: Displacement) -> Self {
-        (ready, youngest.since(Time::default()).as_secs(), moved_a_down_pod.into())
+impl From<Displacement> for Stored {
+    fn from(Displacement { ready, youngest, moved_a_down_pod, steady_template }: Displacement) -> Self {
+        (ready, youngest.since(Time::default()).as_secs(), moved_a_down_pod.into(), steady_template)
     }
 }
 

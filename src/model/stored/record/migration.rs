@@ -69,7 +69,8 @@ fn as_they_were_meant(options: Options) -> Options {
 impl Earlier {
     /// When the Pods were moved is not known, so all of them count as moved.
     fn displaced(&self) -> BTreeMap<WorkloadId, Displacement> {
-        let displacement = |ready| Displacement { ready, youngest: Time::default(), moved_a_down_pod: true };
+        let displacement =
+            |ready| Displacement { ready, youngest: Time::default(), moved_a_down_pod: true, steady_template: 0 };
         self.ready_before.iter().map(|(workload, ready)| (*workload, displacement(*ready))).collect()
     }
 

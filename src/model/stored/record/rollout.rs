@@ -49,6 +49,9 @@ pub struct Record {
     /// The workloads that the drains have taken Pods from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: BTreeMap<WorkloadId, Displacement>,
+    /// The DaemonSets that were Ready on the old Nodes when the rollout began, and so have to be on the new ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub daemon_sets: BTreeSet<WorkloadId>,
     pub trouble: Option<PodTrouble>,
     /// A guard drives the rollout, and takes it up again after any stop but a person's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -92,6 +95,7 @@ impl Record {
             stop: None,
             began_empty: false,
             displaced: BTreeMap::new(),
+            daemon_sets: BTreeSet::new(),
             trouble: None,
             guarded: false,
             holds_paused: false,

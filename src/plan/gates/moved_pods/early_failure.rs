@@ -7,9 +7,10 @@ use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pods::Pod;
 use crate::model::pool::SetView;
 use crate::model::stored::record::OnFailure;
-use crate::plan::ledger::{Ledger, MovedPod, Whereabouts};
+use crate::plan::gates::fail_fast;
+use crate::plan::ledger::{Account, Ledger, MovedPod, Whereabouts};
 use crate::plan::run::{Memory, Rollout};
-use crate::plan::step::{Look, Step};
+use crate::plan::step::Step;
 
 /// How long all of a workload's Pods on the new Nodes may be down, while the old machines stand by empty.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
@@ -53,13 +54,28 @@ pub fn broken_beside_kept_machines(rollout: &Rollout, memory: &mut Memory, ledge
             return Step::Done;
         }
         let due = on_new_nodes.iter().map(|pod| pod.readiness_changed + LONGEST_OUTAGE).max();
-        let look =
-            Look { pods: on_new_nodes.iter().take(1).map(|pod| pod.name().to_owned()).collect(), ..Look::default() };
-        Step::wait_until(due.filter(|due| *due > rollout.now), "the Pods that have broken may yet recover")
-            .then(|| memory.course.drains.require_look(look, rollout.now, "a silent watch would hide their recovery"))
-            .then(|| {
-                memory.fail(format!("a workload has broken on the new Nodes: {}", account.describe()));
-                Step::wait("a gate has failed")
-            })
+
+        Step::wait_until(due.filter(|due| *due > rollout.now), "the Pods that have broken may yet recover").then(|| {
+            let words = format!("a workload has broken on the new Nodes: {}", account.describe());
+            fail_fast::for_pod(rollout, memory, on_new_nodes[0], words)
+        })
+    })
+}
+
+/// Fails the class if a workload that ran well on the old Nodes keeps crashing on the new ones, or is rejected there.
+pub fn crashing_or_rejected(rollout: &Rollout, memory: &mut Memory, ledger: &Ledger) -> Step {
+    let has_only_failed_there =
+        |account: &&Account| !account.has_steady_pod_on_new_node && !account.has_relapsed_elsewhere;
+    Step::for_any(ledger.short_accounts().filter(has_only_failed_there), |account| {
+        let ran_well =
+            |moved: &MovedPod| moved.is_on_new_node() && moved.pod.template() == account.noted.steady_template;
+        let crashing = account.awaited().find(|moved| ran_well(moved) && fail_fast::is_crash_looping(moved.pod));
+        let rejected = account.rejected.filter(|moved| ran_well(moved) && account.rejections >= fail_fast::REJECTIONS);
+        let (moved, what) = match (crashing, &rejected) {
+            (Some(moved), _) => (moved, "a workload keeps crashing on the new class"),
+            (None, Some(moved)) => (moved, "the new Nodes keep rejecting a workload"),
+            (None, None) => return Step::Done,
+        };
+        fail_fast::for_pod(rollout, memory, moved.pod, format!("{what}: {}", account.describe()))
     })
 }

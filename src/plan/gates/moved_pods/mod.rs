@@ -13,13 +13,11 @@ use crate::model::pods::Pod;
 use crate::model::pool::SetView;
 use crate::model::right::Right;
 use crate::model::stored::record::Options;
-use crate::model::values::Time;
 use crate::plan::gates::needs::{Needs, OwnFlags};
+use crate::plan::gates::steadiness;
 use crate::plan::ledger::{Account, Ledger};
 use crate::plan::run::{Memory, Rollout};
-use crate::plan::step::{Look, Step, Wait};
-
-const LOOKS_AT_ONCE: usize = 64;
+use crate::plan::step::{Step, Wait};
 
 pub struct MovedPods;
 
@@ -58,7 +56,11 @@ impl Gate for MovedPods {
         if let Some(reason) = early_failure::turned_away(rollout, ledger) {
             return Judgement::Fail(reason);
         }
-        let broken = early_failure::broken_beside_kept_machines(rollout, memory, ledger);
+        let broken = match rollout.record.is_abort() {
+            true => Step::Done,
+            false => early_failure::broken_beside_kept_machines(rollout, memory, ledger)
+                .meanwhile(|| early_failure::crashing_or_rejected(rollout, memory, ledger)),
+        };
         let step = trouble::note(rollout, memory, ledger)
             .meanwhile(|| broken)
             .meanwhile(|| see_pods_stay_ready(rollout, memory, ledger))
@@ -76,18 +78,10 @@ fn await_recovery(ledger: &Ledger) -> Step {
     Step::Wait(Wait { is_by_choice, until: owed_time, ..Wait::because("waiting for the moved Pods to be ready") })
 }
 
-/// A silent watch would show a crashing Pod as Ready for ever, so a Pod is steady only when the server has said so anew.
 fn see_pods_stay_ready(rollout: &Rollout, memory: &Memory, ledger: &Ledger) -> Step {
-    let awaited = ledger.accounts().flat_map(Account::awaited);
-    let settling: Vec<(&Pod, Time)> = awaited.filter_map(|moved| Some((moved.pod, moved.pod.steady_from()?))).collect();
-    let due = settling.iter().filter(|(_, steady_from)| *steady_from <= rollout.now).take(LOOKS_AT_ONCE);
-    let look = Look { pods: due.map(|(pod, _)| pod.name().to_owned()).collect(), ..Look::default() };
-    let drains = &memory.course.drains;
-    drains.require_look(look, rollout.now, "these Pods should be steady by now").then(|| {
-        let next_due = settling.iter().map(|(_, steady_from)| *steady_from).min();
-        let next_look = next_due.map(|due| if due > rollout.now { due } else { drains.look_expires().unwrap_or(due) });
-        Step::wait_until(next_look.filter(|_| !ledger.is_complete()), "a moved Pod has yet to stay ready")
-    })
+    let awaited = ledger.accounts().flat_map(Account::awaited).map(|moved| moved.pod);
+    let step = steadiness::confirm(awaited, memory, rollout.now);
+    if ledger.is_complete() { step.unless_blocked() } else { step }
 }
 
 /// How many old machines a canary of this size drains, so that it carries real Pods.

@@ -12,7 +12,10 @@ const LONGEST_MESSAGE: usize = 1000;
 
 pub fn note(rollout: &Rollout, memory: &Memory, ledger: &Ledger) -> Step {
     let noted = rollout.record.trouble.as_ref();
-    let mut troubles = with_workloads(rollout, memory, ledger).chain(with_machines(rollout)).peekable();
+    let with_daemons =
+        memory.course.gates.daemons.trouble.clone().map(|(id, words)| (TroubleWith::Workload(id), words));
+    let with_pods = with_daemons.into_iter().chain(with_workloads(rollout, memory, ledger));
+    let mut troubles = with_pods.chain(with_machines(rollout)).peekable();
     let first = troubles.peek().cloned();
     let is_still_short = |noted: &PodTrouble| matches!(noted.subject, TroubleWith::Workload(id) if ledger.is_short(id));
     let still_holds =
