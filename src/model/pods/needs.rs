@@ -9,6 +9,7 @@ use crate::model::values::Selector;
 use crate::model::values::resources::Resources;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+const OWN_SCHEDULER: &str = "another scheduler";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,6 +51,10 @@ impl Needs {
 
     pub fn selects_by(&self, label: &str) -> bool {
         self.node_affinity.iter().chain([&self.node_selector]).any(|selector| selector.mentions(label))
+    }
+
+    pub fn has_own_scheduler(&self) -> bool {
+        self.not_modelled == Some(OWN_SCHEDULER)
     }
 }
 
@@ -190,7 +195,7 @@ impl Spec {
         let mut spread = items(&self.topology_spread_constraints).iter();
         let mut ports = self.containers.iter().flat_map(|container| &container.ports);
         let constraints = [
-            (self.scheduler_name.as_deref().is_some_and(|name| name != "default-scheduler"), "another scheduler"),
+            (self.scheduler_name.as_deref().is_some_and(|name| name != "default-scheduler"), OWN_SCHEDULER),
             (!self.node_terms().iter().all(is_by_label), "node affinity by field or by number"),
             (!items(&self.affinity["podAffinity"][REQUIRED]).is_empty(), "Pod affinity"),
             (!self.anti_affinity_terms().iter().all(is_per_node), "anti-affinity across Nodes or namespaces"),

@@ -1,7 +1,7 @@
 //! Puts back a machine whose drain does not move, so that the others can go on.
 
 use super::context::Context;
-use super::{cordon, dead_pods};
+use super::{cordon, dead_pods, fit};
 use crate::model::objects::Machine;
 use crate::model::pods::{Pod, WorkloadName};
 use crate::model::pool::SetView;
@@ -9,7 +9,7 @@ use crate::model::problem::{Problem, list_some};
 use crate::model::stored::record::StopCause;
 use crate::model::values::Time;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle};
-use crate::plan::run::{Blocked, Memory};
+use crate::plan::run::{Blocked, BlockedBy, Memory};
 use crate::plan::step::{Step, Wait};
 
 /// A Pod that tolerates the cordon may land on its Node again by chance. So many do not.
@@ -32,7 +32,7 @@ fn give_up_on_returning_pods(context: &Context, memory: &mut Memory, machine: &M
     let Some(pod) = latecomer.filter(|_| drain.latecomers.len() >= MOST_LATECOMERS) else { return Step::Done };
     let subject = pod.shape.workload.as_ref().map_or_else(|| pod.name().to_owned(), WorkloadName::to_string);
     let reason = format!("{subject} tolerates the cordon, and its Pods keep coming back to this Node");
-    put_back(context, memory, machine, Blocked { reason, is_visible: false })
+    put_back(context, memory, machine, Blocked { reason, by: BlockedBy::Other })
 }
 
 /// A Pod that is stuck Terminating holds up only its own machine, which comes last and is then given its time.
@@ -90,12 +90,15 @@ fn time_to_give_up(context: &Context, memory: &Memory, machine: &Machine) -> Opt
 
 fn why_blocked(context: &Context, memory: &Memory, machine: &Machine) -> Blocked {
     if let Some(reason) = context.occupants(machine).obstacle_in_words() {
-        return Blocked { reason, is_visible: true };
+        return Blocked { reason, by: BlockedBy::Obstacle };
+    }
+    if let Some(reason) = fit::why_stuck(context, machine) {
+        return Blocked { reason, by: BlockedBy::Misfit };
     }
     let (pods, refusals) = (context.pods_left(memory, machine), &memory.course.drains.refusals);
     let reason = match pods.iter().find_map(|pod| refusals.get(pod.name()).map(|(_, words)| (pod, words))) {
         Some((pod, words)) => format!("the eviction of {} was refused: {words}", pod.name()),
         None => format!("{} yet to leave", list_some(pods.iter().map(|pod| pod.name()), 3)),
     };
-    Blocked { reason, is_visible: false }
+    Blocked { reason, by: BlockedBy::Other }
 }

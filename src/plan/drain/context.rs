@@ -1,12 +1,16 @@
 //! What every step of the drains looks at.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 use super::room::Room;
 use crate::model::objects::Machine;
 use crate::model::pods::{Pod, Pods, Role};
 use crate::model::pool::{SetView, Snapshot};
 use crate::model::values::Time;
+use crate::plan::forecast::{NewNode, Question};
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::{Occupants, gravest_obstacle};
 use crate::plan::run::{Drain, DrainMemory, DrainRules, Memory, Rollout};
@@ -20,6 +24,7 @@ pub struct Context<'a> {
     /// The old machines that are being drained or kept, each with its set.
     pub withdrawn: Vec<(SetView<'a>, &'a Machine)>,
     pub room: Room,
+    new_node: OnceCell<NewNode>,
 }
 
 impl<'a> Context<'a> {
@@ -27,7 +32,17 @@ impl<'a> Context<'a> {
         let (nodes, pods) = rollout.surroundings.current()?;
         let ledger = rollout.ledger?;
         let (withdrawn, room) = (rollout.view.withdrawn().collect(), Room::of(rollout, ledger));
-        Some(Self { rollout, rules, nodes, pods, ledger, withdrawn, room })
+        Some(Self { rollout, rules, nodes, pods, ledger, withdrawn, room, new_node: OnceCell::new() })
+    }
+
+    pub fn question(&self) -> Question<'a> {
+        let Rollout { view, record, now, .. } = *self.rollout;
+        Question { view, record: Some(record), class: &Value::Null, nodes: self.nodes, pods: self.pods, now }
+    }
+
+    /// What an empty Node of the target is like.
+    pub fn new_node(&self) -> &NewNode {
+        self.new_node.get_or_init(|| NewNode::of(&self.question()))
     }
 
     pub fn occupants(&self, machine: &Machine) -> Occupants<'a> {

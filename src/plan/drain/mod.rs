@@ -15,8 +15,11 @@ pub mod cordon;
 pub mod dead_pods;
 mod evict;
 mod finish;
+mod fit;
 mod noting;
 mod room;
+mod round;
+mod scout;
 mod start;
 
 use self::context::Context;
@@ -34,8 +37,9 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
             .then(|| Step::wait("the Pods cannot be read"));
     };
     context.note_drains(&mut memory.course.drains);
-    if memory.course.gates.daemons.trouble.is_some() {
-        memory.course.drains.restart_clocks();
+    // No drain is blocked while it only waits for the class to be tried.
+    if memory.course.gates.daemons.trouble.is_some() || scout::holds_others_up(&context) {
+        memory.course.drains.stop_idling();
     }
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
     finish::put_back_for_the_floor(&context)

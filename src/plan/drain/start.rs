@@ -1,9 +1,10 @@
 //! Begins drains: decides whether it is time for one, and puts the old machines in the order in which they go.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::context::Context;
-use super::cordon;
+use super::{cordon, fit, scout};
 use crate::model::event::DrainStage;
 use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pool::SetView;
@@ -14,7 +15,7 @@ use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
 use crate::plan::conditions::{self, Holds};
 use crate::plan::pod_rules::Occupants;
-use crate::plan::run::{Drain, Memory, Rollout};
+use crate::plan::run::{BlockedBy, Drain, Memory, Rollout};
 use crate::plan::step::{Action, Step};
 
 /// Ranking looks at every Pod of a machine, so in a large pool it ends once it has found this many easy ones.
@@ -78,7 +79,11 @@ fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
     if may_any_go && candidates.is_empty() {
         return stop_if_only_blocked_ones_are_left(context, memory, in_progress);
     }
+    let in_line: Vec<&Machine> = candidates.iter().map(|(_, machine)| *machine).collect();
     let chosen = victims::choose_among(rollout, memory, candidates, at_most, may_take);
+    if chosen.iter().any(|machine| fit::why_stuck(context, machine).is_some()) {
+        return fit::set_aside(context, memory, &in_line);
+    }
     if chosen.is_empty() {
         return conditions.then(|| Step::wait("no machine may be drained until more proven ones make up the floor"));
     }
@@ -96,8 +101,8 @@ fn withdraw(context: &Context, memory: &mut Memory, wanted: u32) -> Step {
     Step::Act(Action::WriteAll(requests, Some(event)), "the proven machines make up the floor without these old ones")
 }
 
-/// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the
-/// source comes last, and the emptiest machine first.
+/// Ill machines come first. Then come those that can drain now, and then the rest by their obstacle. Among equals the source comes last.
+/// The machine with the best scout comes first while one is needed, and otherwise the emptiest.
 fn in_order<'a>(context: &Context<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a Machine)> {
     let needs_evidence = context.needs_evidence();
     let mut ranked = Vec::new();
@@ -113,11 +118,12 @@ fn in_order<'a>(context: &Context<'a>, memory: &Memory) -> Vec<(SetView<'a>, &'a
             let occupants = context.occupants(machine);
             let effect = occupants.effect();
             let blocked = memory.course.drains.blocked.get(machine.name());
-            if blocked.is_some_and(|blocked| !blocked.is_visible || effect.is_some()) {
+            if blocked.is_some_and(|blocked| blocked.by != BlockedBy::Obstacle || effect.is_some()) {
                 continue;
             }
-            let proves_nothing = needs_evidence && !context.could_give_evidence(machine);
-            let rank = (machine.is_healthy(), effect, is_source, proves_nothing, occupants.to_move().count());
+            let best_scout = if needs_evidence { scout::best_on(context, machine) } else { None };
+            let proves_nothing = needs_evidence && best_scout.is_none();
+            let rank = (machine.is_healthy(), effect, is_source, Reverse(best_scout), occupants.to_move().count());
             ranked.push((rank, set, machine));
             easy_ones += usize::from(effect.is_none() && !proves_nothing && machine.is_healthy());
             if easy_ones == ENOUGH_TO_CHOOSE_FROM {
@@ -141,6 +147,11 @@ fn stop_if_only_blocked_ones_are_left(context: &Context, memory: &mut Memory, in
     }
     let (id, count) = (view.id, machines(reasons.len()));
     let message = format!("{count} could not be drained ({})", list_some(reasons.iter(), 5));
+    let are_all_misfits = memory.course.drains.blocked.values().all(|blocked| blocked.by == BlockedBy::Misfit);
+    if are_all_misfits && context.needs_evidence() && fit::expects_new_nodes_to_take_pods(context) {
+        memory.fail(format!("the new Nodes turn the Pods away, so {message}"));
+        return Step::wait("no machine's Pods would find a Node");
+    }
     let problem = Problem::new(message)
         .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
     memory.stop_unjudged(StopCause::DrainBlocked, problem);

@@ -104,6 +104,16 @@ fn avoids(pod: &Pod, other: &Pod) -> bool {
     matches && pod.namespace_and_name().0 == other.namespace_and_name().0
 }
 
+/// Whether a Node that is there now, other than its own, may take the Pod.
+pub fn has_room_now(question: &Question, pod: &Pod) -> bool {
+    // The newest machines are the likeliest to have room, and a large cluster is not searched further.
+    let newest = question.view.target.into_iter().flat_map(|target| target.members.healthy().rev());
+    let newest_nodes = newest.filter_map(|machine| question.nodes.node_of(machine));
+    let nodes = newest_nodes.chain(question.nodes.nodes.values().map(Rc::as_ref));
+    let mut open_nodes = nodes.filter(|node| node.is_ready && !node.cordoned && *node.meta.name != *pod.node);
+    open_nodes.any(|node| Host::existing(question, node).refusal(pod).is_none())
+}
+
 impl NewNode {
     /// Why it would surely not take the Pod, even with no other Pod on it.
     pub fn refusal<'a>(&'a self, pod: &'a Pod) -> Option<Refusal<'a>> {

@@ -4,7 +4,7 @@ mod fit;
 mod new_node;
 mod risks;
 
-pub use self::fit::Refusal;
+pub use self::fit::{Refusal, has_room_now};
 pub use self::new_node::NewNode;
 
 use std::collections::BTreeMap;

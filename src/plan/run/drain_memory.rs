@@ -52,8 +52,16 @@ pub struct Drain {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Blocked {
     pub reason: String,
-    /// The cause shows in the Pods and the budgets, so its end would show too.
-    pub is_visible: bool,
+    pub by: BlockedBy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BlockedBy {
+    /// It shows in the Pods and the budgets, so its end would show too.
+    Obstacle,
+    /// A Pod would find no Node.
+    Misfit,
+    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -111,8 +119,12 @@ impl DrainMemory {
 
     /// Time out of sight counts against no drain and no controller.
     pub fn restart_clocks(&mut self) {
-        self.drains.values_mut().for_each(|drain| drain.idle_since = None);
+        self.stop_idling();
         self.workloads.values_mut().for_each(|notes| notes.unreplaced_since = None);
+    }
+
+    pub fn stop_idling(&mut self) {
+        self.drains.values_mut().for_each(|drain| drain.idle_since = None);
     }
 
     /// Comes before a decision about Pods that must not rest on a watch.

@@ -11,7 +11,7 @@ pub mod sight;
 pub mod storage;
 pub mod surroundings;
 
-pub use self::drain_memory::{Blocked, ControllerReading, Drain, DrainMemory, WorkloadNotes};
+pub use self::drain_memory::{Blocked, BlockedBy, ControllerReading, Drain, DrainMemory, WorkloadNotes};
 pub use self::memory::{Ending, FenceBySet, Halt, Memory, Overruled, Start, Timer};
 pub use self::rollout::Rollout;
 pub use self::rules::{DrainRules, Rules, StrategyKind};
