@@ -1,4 +1,4 @@
-//! Runs the operator's `--check` command.
+//! Runs the operator's `--check` or `--verify` command.
 
 use std::collections::VecDeque;
 use std::process::{ExitStatus, Stdio};
@@ -7,11 +7,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use crate::model::event::name_of_command;
+use crate::model::objects::meta::text;
 use crate::model::pool::PoolId;
 use crate::model::problem::list_some;
 use crate::model::values::duration;
@@ -54,7 +57,7 @@ impl Checker for Shell {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked {
         let mut output = VecDeque::new();
         let limit = batch.timeout.unwrap_or(Duration::MAX);
-        let check = format!("the check of {}", list_some(batch.machines.iter(), 3));
+        let check = format!("the {} of {}", name_of_command(batch.flag), list_some(batch.machines.iter(), 3));
         let result = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
             Ok(Ok(status)) if status.success() => Ok(()),
             Ok(Ok(status)) if status.code().is_some_and(|code| NOT_RUN.contains(&code)) => {
@@ -81,6 +84,8 @@ async fn execute(
         .args(["-c", command])
         .env("MCMCTL_NAMESPACE", namespace)
         .env("MCMCTL_POOL", pool.to_string())
+        .env("MCMCTL_CLASS", &batch.class)
+        .env("MCMCTL_STAGE", text(&json!(batch.stage)))
         .env("MCMCTL_MACHINES", batch.machines.join(" "))
         .env("MCMCTL_NODES", batch.nodes.join(" "))
         .stdin(Stdio::null())

@@ -60,6 +60,9 @@ pub enum Event {
         lasted: Option<Duration>,
     },
     Check {
+        /// `check` or `verify`.
+        command: &'static str,
+        stage: CheckStage,
         machines: Vec<String>,
         passed: bool,
         output: String,
@@ -83,6 +86,25 @@ pub enum DrainStage {
     Evicted,
     Kept,
     PutBack,
+}
+
+/// When an operator's command runs. It gets this as `MCMCTL_STAGE`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckStage {
+    #[default]
+    Canary,
+    /// The canary's soak has ended.
+    Soak,
+    /// Drained machines are about to go.
+    Kept,
+    /// Further machines have come, after the canary.
+    Rollout,
+}
+
+/// What the command of this flag is called in a sentence.
+pub fn name_of_command(flag: &str) -> &'static str {
+    if flag == "verify" { "verification" } else { "check" }
 }
 
 impl Event {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::edit::Edit;
-use crate::model::event::Event;
+use crate::model::event::{CheckStage, Event};
 use crate::model::pods::{Pod, WorkloadId};
 use crate::model::request::Request;
 use crate::model::values::{Time, duration};
@@ -63,13 +63,16 @@ impl Look {
     }
 }
 
-/// Newly ready machines, for `--check`.
+/// New machines, for `--check` or `--verify`.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// The flag that gives the command.
     pub flag: &'static str,
+    pub stage: CheckStage,
+    pub class: String,
     pub machines: Vec<String>,
     pub nodes: Vec<String>,
+    /// The machines that a pass counts for: the new ones for `--check`, and those about to go for `--verify`.
     pub uids: Vec<String>,
     pub timeout: Option<Duration>,
 }

@@ -4,7 +4,7 @@ use super::output::line::{Line, Tone, clauses};
 use super::sinks::sink::About;
 use super::tables::summary;
 use super::{findings, forecast, preview, steps};
-use crate::model::event::{Event, Finding, Report, Verdict};
+use crate::model::event::{Event, Finding, Report, Verdict, name_of_command};
 use crate::model::problem::list_some;
 use crate::model::values::{Bounds, duration};
 
@@ -42,14 +42,18 @@ pub fn render(event: &Event, about: &About) -> Vec<Line> {
         Event::Waiting { message, counts, lasted: None } => {
             one(Tone::Plain, format!("{}; {message}", counts.describe()))
         }
-        Event::Check { machines, passed, output } => {
+        Event::Check { command, machines, passed, output, .. } => {
+            let check = name_of_command(command);
             let names = list_some(machines.iter(), 5);
             if *passed {
-                return one(Tone::Plain, format!("the check passed for {names}"));
+                return one(Tone::Plain, format!("the {check} passed for {names}"));
             }
             let ending = if output.trim().is_empty() { " with no output" } else { ":" };
             let quoted = output.lines().map(|line| Line::new(Tone::Aside, format!("  | {line}")));
-            [line(Tone::Warning, &format!("the check failed for {names}{ending}"))].into_iter().chain(quoted).collect()
+            [line(Tone::Warning, &format!("the {check} failed for {names}{ending}"))]
+                .into_iter()
+                .chain(quoted)
+                .collect()
         }
         Event::Retry { message, attempt, delay_seconds } => {
             one(Tone::Warning, format!("{message}; retry {attempt} in {delay_seconds:.1}s"))

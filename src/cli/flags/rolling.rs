@@ -11,7 +11,7 @@ use crate::model::stored::record::Options;
 use crate::model::values::duration;
 use crate::model::values::text::check_storable;
 use crate::model::values::wording::Brief;
-use crate::plan::gates::{self, check};
+use crate::plan::gates::{self, check, verify};
 use crate::plan::goal::{Goal, Intent};
 
 const LONGEST_CAUSE: usize = 4096;
@@ -26,11 +26,18 @@ pub struct Rolling {
     #[command(flatten)]
     options: Options,
     /// A shell command that must succeed for each batch of newly ready machines. It gets MCMCTL_NAMESPACE,
-    /// MCMCTL_POOL, MCMCTL_MACHINES and MCMCTL_NODES, and is never stored
+    /// MCMCTL_POOL,
+    /// MCMCTL_CLASS, MCMCTL_STAGE, MCMCTL_MACHINES and MCMCTL_NODES, and is never stored
     #[arg(long, value_name = "CMD", value_parser = shell_command, value_hint = ValueHint::AnyPath)]
     #[arg(help_heading = "Gates", add = Brief("A shell command that tests new machines"))]
     check: Option<String>,
-    /// Continue a checked rollout without its check
+    /// A shell command that must succeed with the moved Pods on the new Nodes: on the canary, after its soak, and before
+    /// kept machines go. It is run as --check is
+    #[arg(long, value_name = "CMD", value_parser = shell_command, value_hint = ValueHint::AnyPath)]
+    #[arg(conflicts_with = "no_drain", help_heading = "Gates", add = Brief("A shell command that tests the moved Pods"))]
+    verify: Option<String>,
+
+    /// Continue a rollout without its --check, and without its --verify unless that is given again
     #[arg(long, conflicts_with = "check", help_heading = "Gates")]
     skip_check: bool,
     /// Move each old machine's Pods first, and delete the machine only when they are ready elsewhere. This is the
@@ -66,11 +73,13 @@ impl Rolling {
         let drains = self.drain || self.options.keep_drained.is_some();
         let options = Options {
             check: self.check.is_some(),
+            verify: self.verify.is_some(),
             drain: (drains || self.no_drain).then_some(drains),
             of_gates: self.of_gates.0.clone(),
             ..self.options.clone()
         };
-        let commands = self.check.iter().map(|command| (check::FLAG, command.clone())).collect();
+        let commands = [(check::FLAG, &self.check), (verify::FLAG, &self.verify)];
+        let commands = commands.into_iter().filter_map(|(flag, command)| Some((flag, command.clone()?))).collect();
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
         Goal { options, commands, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }
     }

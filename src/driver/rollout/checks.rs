@@ -25,7 +25,7 @@ impl<'a> Checks<'a> {
     /// A check that cannot be run ends at once: it passes in a simulation, and stops the run for want of its command.
     pub fn start(&mut self, pool: &PoolId, batch: Batch, memory: &mut Memory) {
         let Some(checker) = self.session.checker.clone() else {
-            let message = format!("would check {}", list_some(batch.machines.iter(), 5));
+            let message = format!("would {} {}", batch.flag, list_some(batch.machines.iter(), 5));
             memory.check_ended(&batch, Ok(()));
             return self.session.say(Some(pool), message);
         };

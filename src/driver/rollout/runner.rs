@@ -395,7 +395,8 @@ impl<'a> Runner<'a> {
             () = sleep_until(due.map_or(self.heartbeat, |due| due.min(self.heartbeat))) => None,
         };
         if let Some((batch, Checked { result, output })) = ended {
-            self.report(Event::Check { machines: batch.machines.clone(), passed: result.is_ok(), output });
+            let (command, stage, machines) = (batch.flag, batch.stage, batch.machines.clone());
+            self.report(Event::Check { command, stage, machines, passed: result.is_ok(), output });
             self.memory.check_ended(&batch, result);
         }
     }

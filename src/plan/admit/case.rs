@@ -66,9 +66,9 @@ impl Case<'_> {
     }
 }
 
-/// A soak, a check and a stop all need a canary to apply to.
+/// A soak, a command and a stop all need a canary to apply to.
 pub fn imply_canary(options: &mut Options) {
-    if options.soak.is_some() || options.check || options.stop_after_canary {
+    if options.soak.is_some() || options.check || options.verify || options.stop_after_canary {
         options.canary.get_or_insert(Amount::Count(1));
     }
 }

@@ -60,11 +60,12 @@ impl Case<'_> {
         record.options = given.over(&record.options);
         if goal.skip_check {
             record.options.check = false;
+            record.options.verify = given.verify;
             record.checked.clear();
         }
         // A check works without a canary; a soak or a stop would be ignored.
         let taken_over = self.current.as_ref().is_some_and(|current| current.by_controller);
-        if taken_over || record.options.soak.is_some() || record.options.stop_after_canary {
+        if taken_over || record.options.soak.is_some() || record.options.verify || record.options.stop_after_canary {
             imply_canary(&mut record.options);
         }
 
@@ -202,8 +203,8 @@ impl Case<'_> {
     }
 }
 
-/// Whether the flags ask for another canary or another soak than the one that may have passed.
+/// Whether the flags ask for another canary, soak or verification than the one that may have passed.
 fn changes_canary(given: &Options, remembered: &Options) -> bool {
     let other_size = given.canary.is_some() && given.canary != remembered.canary;
-    other_size || given.soak.is_some() && given.soak != remembered.soak
+    other_size || given.verify && !remembered.verify || given.soak.is_some() && given.soak != remembered.soak
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::model::event::name_of_command;
 use crate::model::objects::{Machine, StrategySpec};
 use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
@@ -57,11 +58,12 @@ pub fn check_options(goal: &Goal, view: &PoolView, record: &Record) -> Result<()
             view.id
         )));
     }
-    if goal.options.drain_timeout.is_some() && !record.options.drains() {
-        return Err(Problem::new(format!(
-            "--drain-timeout is for a rollout that drains, and that of {} does not",
-            view.id
-        )));
+    let needing_drains = [
+        ("--drain-timeout", goal.options.drain_timeout.is_some()),
+        ("--verify", record.options.verify && goal.intent.rolls()),
+    ];
+    if let Some((flag, _)) = needing_drains.iter().find(|(_, is_given)| *is_given && !record.options.drains()) {
+        return Err(Problem::new(format!("{flag} is for a rollout that drains, and that of {} does not", view.id)));
     }
     if bounded && rules.surge.is_zero() && rules.unavailable.is_zero() && rules.bounds.desired > 0 {
         return Err(Problem::new("with a surge of 0 and 0 unavailable, no machine could be replaced")
@@ -140,7 +142,8 @@ pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
 pub fn check_is_given(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
     let lacking = gates::commands(&record.options).find(|flag| !goal.commands.contains_key(flag) && !goal.skip_check);
     let Some(flag) = lacking else { return Ok(()) };
-    let problem = Problem::new(format!("the rollout of {} has a check, and its command is never stored", view.id));
+    let check = name_of_command(flag);
+    let problem = Problem::new(format!("the rollout of {} has a {check}, and its command is never stored", view.id));
     Err(problem.hint(format!("pass it again with --{flag}, or go on without it with --skip-check")))
 }
 

@@ -7,6 +7,7 @@ use super::cordon;
 use crate::model::event::DrainStage;
 use crate::model::objects::{Machine, Withdrawal};
 use crate::plan::capacity::{resize, victims};
+use crate::plan::gates::verify;
 use crate::plan::ledger::Account;
 use crate::plan::run::Memory;
 use crate::plan::step::{Action, Look, Step, Wait};
@@ -23,18 +24,22 @@ pub fn put_back_for_the_floor(context: &Context) -> Step {
 /// What is to be done with a withdrawn machine.
 enum Fate {
     Delete,
+    /// It may go once `--verify` has passed.
+    Verify,
     /// It is drained, and has to stay for now. The time is noted so that `--keep-drained` survives a crash.
     NoteDrained,
     Stay(Wait),
 }
 
-pub fn next(context: &Context, memory: &mut Memory) -> Step {
+/// `evict` is the step that moves more Pods, which a verification holds back.
+pub fn next(context: &Context, memory: &mut Memory, evict: impl FnOnce(&mut Memory) -> Step) -> Step {
     let rollout = context.rollout;
-    let (mut to_delete, mut to_note, mut waits) = (Vec::new(), Vec::new(), Step::Done);
+    let (mut to_delete, mut to_verify, mut to_note, mut waits) = (Vec::new(), Vec::new(), Vec::new(), Step::Done);
 
     for &(set, machine) in &context.withdrawn {
         match fate(context, memory, machine) {
             Fate::Delete => to_delete.push((set, machine)),
+            Fate::Verify => to_verify.push(machine),
             Fate::NoteDrained => to_note.push(machine),
             Fate::Stay(wait) => waits = waits.meanwhile(|| Step::Wait(wait)),
         }
@@ -63,7 +68,16 @@ pub fn next(context: &Context, memory: &mut Memory) -> Step {
             .require_look(Look { nodes, ..Look::default() }, rollout.now, because)
             .then(|| deletions);
     }
-    deletions.meanwhile(|| waits)
+    if !to_verify.is_empty() {
+        // No further Pod moves meanwhile, as one that is on its way could fail the command by itself.
+        memory.course.drains.stop_idling();
+        let verification = match context.ledger.short_accounts().all(|account| context.room.depends_on_a_deletion(account)) {
+ true => verify::before(&to_verify, rollout, memory),
+ false => Step::wait("the moved Pods have to be ready before they are verified"),
+ };
+ return verification.meanwhile(|| deletions).meanwhile(|| waits);
+    }
+    deletions.meanwhile(|| waits).meanwhile(|| evict(memory))
 }
 
 fn fate(context: &Context, memory: &Memory, machine: &Machine) -> Fate {
@@ -93,9 +107,10 @@ fn fate(context: &Context, memory: &Memory, machine: &Machine) -> Fate {
             false => Fate::Stay(Wait::because("the Pods that were moved have yet to become ready")),
         };
     }
+    let last_step = if verify::is_due_before(machine, rollout, memory) { Fate::Verify } else { Fate::Delete };
     let is_kept = rollout.rules.canary.is_some() || !context.rules.keep.is_zero();
     if !is_kept || context.room.is_lacking() || context.room.is_lacking_for_canary(rollout) {
-        return Fate::Delete;
+        return last_step;
     }
     let Some(Withdrawal::Drained(since)) = machine.withdrawal else { return Fate::NoteDrained };
     let kept_until = since + context.rules.keep;
@@ -104,6 +119,6 @@ fn fate(context: &Context, memory: &Memory, machine: &Machine) -> Fate {
     } else if kept_until > rollout.now {
         Fate::Stay(Wait::by_choice(&format!("--keep-drained to end for {}", machine.name()), kept_until))
     } else {
-        Fate::Delete
+        last_step
     }
 }

@@ -50,6 +50,6 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
         .meanwhile(|| dead_pods::next(&context, memory))
         .meanwhile(|| match memory.course.gates.daemons.trouble {
             Some(_) => Step::wait("a DaemonSet does not work on a new Node, so the drains stand still"),
-            None => finish::next(&context, memory).meanwhile(|| evict::next(&context, memory)),
+            None => finish::next(&context, memory, |memory| evict::next(&context, memory)),
         })
 }

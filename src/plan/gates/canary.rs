@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::gate::{Gate, Judgement, Proof};
-use super::moved_pods;
-use crate::model::event::Event;
+use super::{moved_pods, verify};
+use crate::model::event::{CheckStage, Event};
 use crate::model::pool::SetView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
@@ -27,16 +27,25 @@ impl Gate for Canary {
             note_canaries(rollout, memory, target);
         }
         if before.count(target) + rollout.view.count_ill_bystanders() < size {
-            memory.course.timers.cancel(SOAK);
+            begin_again(memory);
             return Judgement::Wait(Wait::because("the canary's machines are not all proven yet"));
         }
         if memory.course.gates.daemons.are_awaited || !moved_pods::canary_is_loaded(rollout, size) {
-            memory.course.timers.cancel(SOAK);
+            begin_again(memory);
             return Judgement::Wait(Wait::because("the canary does not carry its Pods yet"));
         }
-        let soaked = soak.map_or(Step::Done, |span| sit_out_soak(rollout, memory, span));
+        let soaked = verify::at(CheckStage::Canary, rollout, memory).then(|| match soak {
+            Some(span) => sit_out_soak(rollout, memory, span).then(|| verify::at(CheckStage::Soak, rollout, memory)),
+            None => Step::Done,
+        });
         soaked.then(|| warn_if_idle(rollout, memory)).then(|| store_pass(rollout, size, soak)).into()
     }
+}
+
+/// What was seen of a canary that has since been incomplete does not count.
+fn begin_again(memory: &mut Memory) {
+    memory.course.timers.cancel(SOAK);
+    memory.course.gates.verified.stages.clear();
 }
 
 fn fallen_canary(rollout: &Rollout, memory: &Memory) -> Option<String> {

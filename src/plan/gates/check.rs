@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::gate::{Gate, HeldBack, Judgement, Proof};
 use super::needs::{Needs, OwnFlags};
 use super::node_template;
+use crate::model::event::CheckStage;
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
 use crate::model::stored::record::{Options, Record};
@@ -32,7 +33,7 @@ pub struct Check;
 #[group(skip)]
 #[serde(default)]
 struct Flags {
-    /// The time allowed for one check; 0 is no limit [default: 10m]
+    /// The time allowed for one run of --check or --verify; 0 is no limit [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Gates")]
     #[serde(rename = "checkTimeoutMs", with = "as_millis")]
     check_timeout: Option<Duration>,
@@ -106,18 +107,32 @@ fn check_next_batch(rollout: &Rollout, memory: &mut Memory, target: SetView, bef
             && !has_passed(rollout.record, machine)
             && node_template::lag(view, surroundings, machine, now).is_none()
     };
-    let timeout = rollout.record.options.of_gate::<Flags>().check_timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let mut batch =
-        Batch { flag: FLAG, timeout: Some(timeout).filter(|timeout| !timeout.is_zero()), ..Batch::default() };
-    for machine in target.survivors().filter(is_due).take(LARGEST_BATCH) {
-        batch.machines.push(machine.name().to_owned());
-        batch.nodes.extend(machine.node().map(str::to_owned));
-        batch.uids.push(machine.meta.uid.clone());
-    }
+    let stage = if rollout.rules.canary.is_some() { CheckStage::Canary } else { CheckStage::Rollout };
+    let batch = batch(FLAG, stage, rollout, target.survivors().filter(is_due));
     if batch.machines.is_empty() {
         let next_look = node_template::next_look(view, surroundings, now);
         return Step::wait_until(next_look, "a new Node has yet to get what its nodeTemplate gives it");
     }
     memory.course.gates.is_checking = true;
     Step::Act(Action::Check(batch), "these machines are ready, and have not been checked")
+}
+
+/// What the command of this flag is told about as many of these machines as it can take at once.
+pub fn batch<'a>(
+    flag: &'static str,
+    stage: CheckStage,
+    rollout: &Rollout,
+    machines: impl Iterator<Item = &'a Machine>,
+) -> Batch {
+    let machines: Vec<&Machine> = machines.take(LARGEST_BATCH).collect();
+    let timeout = rollout.record.options.of_gate::<Flags>().check_timeout.unwrap_or(DEFAULT_TIMEOUT);
+    Batch {
+        flag,
+        stage,
+        class: rollout.record.target.template.class().to_owned(),
+        machines: machines.iter().map(|machine| machine.name().to_owned()).collect(),
+        nodes: machines.iter().filter_map(|machine| machine.node()).map(str::to_owned).collect(),
+        uids: machines.iter().map(|machine| machine.meta.uid.clone()).collect(),
+        timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),
+    }
 }

@@ -14,6 +14,7 @@ pub mod moved_pods;
 pub mod needs;
 pub mod node_template;
 pub mod steadiness;
+pub mod verify;
 
 use self::gate::{Gate, Judgement, Proof};
 use self::needs::{Needs, OwnFlags};
@@ -30,6 +31,7 @@ const GATES: &[&dyn Gate] = &[
     &check::Check,
     &daemon_sets::DaemonSets,
     &moved_pods::MovedPods,
+    &verify::Verify,
     &canary::Canary,
     &approval::Approval,
 ];

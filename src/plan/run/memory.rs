@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::drain_memory::DrainMemory;
 use super::freshness::Freshness;
 use super::progress_clock::ProgressClock;
-use crate::model::event::{Outcome, Verdict};
+use crate::model::event::{CheckStage, Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
 use crate::model::pods::{WorkloadId, WorkloadName};
 use crate::model::problem::{Exit, Problem};
@@ -76,6 +76,17 @@ pub struct GateMemory {
     /// The machines that have been healthy as canaries.
     pub canaries: BTreeSet<String>,
     pub daemons: DaemonMemory,
+    pub verified: Verified,
+}
+
+/// What `--verify` has passed for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Verified {
+    pub stages: BTreeSet<CheckStage>,
+    /// The fingerprints of the drained machines that may go.
+    pub before_machines: BTreeSet<u32>,
+    /// Whether a moved Pod was steady on a new Node when it last ran.
+    pub has_seen_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -224,8 +235,13 @@ impl Memory {
 
     pub fn check_ended(&mut self, batch: &Batch, result: Result<(), CheckFailure>) {
         self.course.gates.is_checking = false;
+        let (gates, fingerprints) = (&mut self.course.gates, batch.uids.iter().map(|uid| fingerprint(uid)));
         match result {
-            Ok(()) => self.course.gates.checked.extend(batch.uids.iter().map(|uid| fingerprint(uid))),
+            Ok(()) if batch.flag == "verify" => {
+                gates.verified.stages.insert(batch.stage);
+                gates.verified.before_machines.extend(fingerprints);
+            }
+            Ok(()) => gates.checked.extend(fingerprints),
             // An abort has no gates, so a check that outlives the way forwards no longer counts.
             Err(_) if self.course.is_abort => {}
             Err(CheckFailure::Verdict(reason)) => self.fail(reason),

@@ -1,7 +1,7 @@
 //! The Kubernetes Events that tell how a run goes: its start, its gates, a take-over and its end.
 
 use crate::driver::rollout::lease::SeenLease;
-use crate::model::event::{Event, Outcome, Verdict};
+use crate::model::event::{Event, Outcome, Verdict, name_of_command};
 use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, list_some};
 use crate::model::stored::record::Record;
@@ -72,13 +72,14 @@ fn raise(flag: &mut bool) -> bool {
 
 impl Gates {
     pub fn hear(&mut self, event: &Event) -> Option<Milestone> {
-        let Event::Check { machines, passed, .. } = event else { return None };
+        let Event::Check { command, machines, passed, .. } = event else { return None };
+        let check = name_of_command(command);
         let names = list_some(machines.iter(), 3);
         match passed {
             true => raise(&mut self.has_passed_a_check)
-                .then(|| normal("CheckPassed", format!("The check passed for {names}"))),
+                .then(|| normal("CheckPassed", format!("The {check} passed for {names}"))),
             false => {
-                raise(&mut self.has_failed).then(|| warning("CheckFailed", format!("The check failed for {names}")))
+                raise(&mut self.has_failed).then(|| warning("CheckFailed", format!("The {check} failed for {names}")))
             }
         }
     }

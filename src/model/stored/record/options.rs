@@ -56,8 +56,7 @@ pub struct Options {
     /// When an old machine's place is free for a new one [default: terminated]
     #[arg(long, value_name = "WHEN", help_heading = "Pace")]
     pub replace_when: Option<ReplaceWhen>,
-    /// Bring up this many new machines first, and go on only when they have passed the gates [default: 1 with --soak,
-    /// --check or --stop-after-canary, or else none]
+    /// Bring up this many new machines first, and go on only when they have passed the gates [default: 1 with --soak, --check, --verify or --stop-after-canary, or else none]
     #[arg(long, value_name = "N|PCT", allow_hyphen_values = true, value_parser = canary, help_heading = "Gates")]
     #[arg(add = Brief("Prove this many new machines first"), add = Defaults(&[("guard", "1")]))]
     pub canary: Option<Amount>,
@@ -70,6 +69,11 @@ pub struct Options {
     #[arg(skip)]
     #[serde(skip_serializing_if = "is_default")]
     pub check: bool,
+
+    /// Whether `--verify` was given.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub verify: bool,
     /// Pause when the canary has passed, until `mcmctl resume`
     #[arg(long, help_heading = "Gates")]
     #[serde(skip_serializing_if = "is_default")]
@@ -143,13 +147,23 @@ impl Options {
         self.canary.is_some()
             || self.soak.is_some()
             || self.check
+            || self.verify
             || self.stop_after_canary
             || !self.of_gates.is_empty()
     }
 
     pub fn without_gates(self) -> Self {
         let of_gates = Map::new();
-        Self { canary: None, soak: None, check: false, stop_after_canary: false, on_failure: None, of_gates, ..self }
+        Self {
+            canary: None,
+            soak: None,
+            check: false,
+            verify: false,
+            stop_after_canary: false,
+            on_failure: None,
+            of_gates,
+            ..self
+        }
     }
 }
 
