@@ -23,8 +23,9 @@ use crate::model::problem::{Exit, Problem};
 use crate::model::values::Time;
 use crate::report::{Line, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
+use crate::sandbox::fleet::{self, node_of};
 use crate::sandbox::server::store::Store;
-use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, fleet, gardener, pods};
+use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, gardener, pods};
 
 /// How much faster than life the sandbox runs on a terminal.
 const SANDBOX_SPEED: u32 = 70;
@@ -189,6 +190,14 @@ fn load_dump(path: &Path, default_namespace: &str, now: Time) -> Result<(Store, 
             path.display()
         ))
         .hint(HOW_TO_DUMP));
+    }
+    // A dump of a seed has no Nodes, and without them no rollout would be admitted.
+    if !kinds.contains(&Kind::Node) {
+        let running =
+            store.shared(Kind::Machine).filter(|machine| machine["status"]["currentStatus"]["phase"] == "Running");
+        for node in Vec::from_iter(running.map(|machine| node_of(machine))) {
+            store.load(Kind::Node, node, now);
+        }
     }
     Ok((store, namespaces))
 }

@@ -103,7 +103,7 @@ fn a_patch_night_passes_over_a_shoot_that_is_down(shared: &Server) {
 
 fn the_cron_job_pauses_an_abandoned_rollout(home: &Site, site: &Site, operator: &Path) {
     let zone = format!("{}-z1", site.namespace);
-    let rollout = site.start(&format!("rolling-update {zone} --class never-ready"));
+    let rollout = site.start(&format!("rolling-update {zone} --class never-ready --no-drain"));
     until("the rollout has a machine", || machines(site).len() == 3);
     drop(rollout);
     // That saves waiting for the Lease to run out.

@@ -11,7 +11,7 @@ pub mod watch;
 use std::time::{Duration, Instant};
 
 /// How long a test waits for anything before it fails.
-pub const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls. The limit only keeps a broken test from hanging; nothing is timed by it.
 #[track_caller]

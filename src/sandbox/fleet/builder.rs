@@ -121,12 +121,21 @@ impl Builder {
             if healthy > 0 {
                 machine["status"]["conditions"] = node_conditions(true);
             }
+            let mut node = node_of(&machine);
+            node["spec"]["providerID"] = json!(node_provider_id(&name));
             self.add(Kind::Machine, machine, age);
             if healthy > 0 {
-                let mut node = json!({"metadata": {"name": name}, "spec": {"providerID": node_provider_id(&name)}});
-                apply_node_template(&mut node, &template.json()["spec"]["nodeTemplate"]);
                 self.add(Kind::Node, node, age);
             }
         }
     }
+}
+
+/// The Node that a Running machine would have.
+pub fn node_of(machine: &Value) -> Value {
+    let (metadata, spec) = (&machine["metadata"], &machine["spec"]);
+    let name = metadata["labels"][keys::NODE].as_str().unwrap_or(text(&metadata["name"]));
+    let mut node = json!({"metadata": {"name": name}, "spec": {"providerID": spec["providerID"]}});
+    apply_node_template(&mut node, &spec["nodeTemplate"]);
+    node
 }

@@ -15,3 +15,5 @@ pub use self::{
     builder::NAMESPACE,
     built_in::{WORKER_POOL, built_in},
 };
+
+pub use self::builder::node_of;
