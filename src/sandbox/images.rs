@@ -2,16 +2,30 @@
 
 use crate::model::objects::template::stable_hash;
 
-/// The Nodes of this image are Ready, and no Pod starts on them.
+/// The Nodes of this image are Ready, and no Pod but a DaemonSet's starts on them.
 pub const BAD_CLASS: &str = "pods-never-ready";
 
-/// On this image a Pod runs for a few seconds, crashes, and is started again.
+/// On this image such a Pod runs for a few seconds, crashes, and is started again.
 pub const CRASHING_CLASS: &str = "pods-crash";
+/// On this image the Pods of DaemonSets crash in the same way, and all others run.
+pub const DAEMON_CRASHING_CLASS: &str = "daemons-crash";
 /// Its kubelet registers a taint that no template shows.
 pub const TAINTED_CLASS: &str = "tainted";
 /// Each has a class of its name in every cluster that the sandbox builds.
-pub const IMAGES: [&str; 11] =
-    ["v0", "v1", "v2", "v3", "never-ready", "quota", "flaps", "stuck-drain", BAD_CLASS, CRASHING_CLASS, TAINTED_CLASS];
+pub const IMAGES: [&str; 12] = [
+    "v0",
+    "v1",
+    "v2",
+    "v3",
+    "never-ready",
+    "quota",
+    "flaps",
+    "stuck-drain",
+    BAD_CLASS,
+    CRASHING_CLASS,
+    DAEMON_CRASHING_CLASS,
+    TAINTED_CLASS,
+];
 
 /// Gardener names a class after its deployment, and five hexadecimal digits of a hash of the worker pool's settings.
 pub fn gardener_class(deployment: &str, image: &str) -> String {

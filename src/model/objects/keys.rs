@@ -52,6 +52,12 @@ pub const GIVEN_UP_REVISION: &str = "mcmctl/given-up-revision";
 pub const DRAIN: &str = "mcmctl/drain";
 /// On a Node that mcmctl has cordoned, as opposed to a person: the pool that is being rolled.
 pub const CORDON: &str = "mcmctl/cordon";
+/// A label on a Pod that `--surge-pods` has taken out of its ReplicaSet: the `pod-template-hash` to put back.
+pub const SURGED: &str = "mcmctl/surged";
+/// On the same Pod: which run did that, and when.
+pub const SURGE: &str = "mcmctl/surge";
+/// On a Pod whose deletion cost mcmctl has lowered: the cost to put back.
+pub const COST_BEFORE: &str = "mcmctl/cost-before";
 /// On a Machine that `replace` has taken out of its set, so that the set builds another: the name of that set.
 pub const DETACHED: &str = "mcmctl/detached";
 /// On a set that a stop has taken out of its deployment, so that the paused controller leaves it alone.

@@ -94,6 +94,7 @@ pub struct Pods {
     by_node: HashMap<Box<str>, PodSet>,
     by_workload: BTreeMap<WorkloadId, Replicas>,
     faltering_daemons: PodSet,
+    marked: PodSet,
     shapes: Shared<Shape>,
     needs: Shared<Needs>,
     pub budgets: BTreeMap<String, Rc<DisruptionBudget>>,
@@ -138,6 +139,11 @@ impl Pods {
     /// The Pods of DaemonSets that have restarted or turned unready, and have not been steady since.
     pub fn faltering_daemons(&self) -> impl Iterator<Item = &Pod> {
         members(&self.faltering_daemons)
+    }
+
+    /// The active Pods that have a mark of `--surge-pods`.
+    pub fn marked(&self) -> impl Iterator<Item = &Pod> + Clone {
+        members(&self.marked)
     }
 
     pub fn working_count(&self, id: WorkloadId, now: Time) -> u32 {
@@ -189,6 +195,9 @@ impl Pods {
         if pod.daemon_of().is_some() && pod.has_faltered() && !pod.is_steady() && pod.is_active() {
             self.faltering_daemons.insert(ByName(pod.clone()));
         }
+        if (pod.taken_out().is_some() || pod.lowered_cost().is_some()) && pod.is_active() {
+            self.marked.insert(ByName(pod.clone()));
+        }
         self.by_node.entry(pod.node.clone()).or_default().insert(ByName(pod.clone()));
         self.all.insert(ByName(pod));
     }
@@ -196,6 +205,7 @@ impl Pods {
     pub fn remove(&mut self, name: &str) {
         let Some(ByName(pod)) = self.all.take(name) else { return };
         self.faltering_daemons.remove(name);
+        self.marked.remove(name);
         if let Some(on_node) = self.by_node.get_mut(&pod.node) {
             on_node.remove(name);
             if on_node.is_empty() {

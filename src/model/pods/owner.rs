@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::objects::template::stable_hash;
-use crate::model::objects::{Kind, Meta};
+use crate::model::objects::{Kind, Meta, keys};
 use crate::model::request::Request;
 
 /// The label by which a Deployment's ReplicaSet knows its Pods.
@@ -12,7 +12,7 @@ pub const TEMPLATE_HASH: &str = "pod-template-hash";
 /// A hash of a workload's name. It is what the record keeps, as thousands of whole names would not fit.
 pub type WorkloadId = u32;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkloadName {
     pub namespace: String,
     /// Whether the kind is one of Kubernetes' own. Kruise has a StatefulSet too, in another API group.
@@ -25,8 +25,11 @@ impl WorkloadName {
     /// A Deployment names each of its ReplicaSets `NAME-HASH`, and gives the Pods that hash as a label. So the top
     /// controller is known without reading any ReplicaSet.
     pub fn of(pod: &Meta) -> Option<Self> {
-        let owner = pod.controller()?;
-        let hash = pod.labels.get(TEMPLATE_HASH).filter(|_| owner.kind == "ReplicaSet");
+        let hash = pod.labels.get(TEMPLATE_HASH).or(pod.labels.get(keys::SURGED));
+        // A Pod that has been taken out of its ReplicaSet, or has yet to be adopted again, still is its Deployment's.
+        let former_controller = || pod.owners.iter().find(|owner| owner.kind == "ReplicaSet" && hash.is_some());
+        let owner = pod.controller().or_else(former_controller)?;
+        let hash = hash.filter(|_| owner.kind == "ReplicaSet");
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
         let (kind, name) = deployment.map_or((owner.kind.as_str(), owner.name.as_str()), |name| ("Deployment", name));
         let is_built_in = owner.api_version.split_once('/').is_none_or(|(group, _)| matches!(group, "apps" | "batch"));

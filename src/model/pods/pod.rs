@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::needs::{Needs, Spec, Volume};
 use super::owner::{TEMPLATE_HASH, WorkloadId, WorkloadName};
+use super::surge::{LoweredCost, SurgeMarks, TakenOut};
 use crate::model::objects::condition::Condition;
-use crate::model::objects::meta::or_default;
+use crate::model::objects::meta::{Owner, or_default};
 use crate::model::objects::template::stable_hash;
-use crate::model::objects::{Labels, Meta};
+use crate::model::objects::{Labels, Meta, keys};
 use crate::model::values::Time;
 
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
@@ -45,6 +46,7 @@ pub struct Pod {
     pub was_rejected: bool,
     /// Why it is not ready, in the cluster's words.
     pub trouble: Box<str>,
+    pub marks: Option<Box<SurgeMarks>>,
     pub shape: Rc<Shape>,
 }
 
@@ -70,6 +72,8 @@ pub struct Shape {
     pub lacks_probe: bool,
     /// It has an owner, even if that is no controller.
     pub has_owner: bool,
+    /// The ReplicaSet of its Deployment, if that is its controller and its only owner.
+    pub replica_set: Option<Box<Owner>>,
     /// It is marked `safe-to-evict: "false"`.
     pub asks_to_stay: bool,
     /// The Pods of a StatefulSet differ in their labels, and still share this.
@@ -185,6 +189,19 @@ impl Pod {
         }
     }
 
+    pub fn taken_out(&self) -> Option<&TakenOut> {
+        self.marks.as_ref()?.taken_out.as_ref()
+    }
+
+    /// Whether it is outside its ReplicaSet, which has been left to start another.
+    pub fn is_out(&self) -> bool {
+        self.taken_out().is_some_and(|taken_out| !taken_out.is_back)
+    }
+
+    pub fn lowered_cost(&self) -> Option<&LoweredCost> {
+        self.marks.as_ref()?.lowered_cost.as_ref()
+    }
+
     /// Its DaemonSet, if it has one.
     pub fn daemon_of(&self) -> Option<&WorkloadName> {
         self.shape.workload.as_ref().filter(|workload| workload.kind == "DaemonSet")
@@ -192,7 +209,9 @@ impl Pod {
 
     /// Tells the Pods of one version of a workload from those of the next. It is never 0.
     pub fn template(&self) -> u16 {
-        let revision = [TEMPLATE_HASH, "controller-revision-hash"].iter().find_map(|key| self.shape.labels.get(*key));
+        let revision = [TEMPLATE_HASH, keys::SURGED, "controller-revision-hash"]
+            .iter()
+            .find_map(|key| self.shape.labels.get(*key));
         (stable_hash(&[revision.map_or("", String::as_str)]) as u16).max(1)
     }
 }
@@ -292,7 +311,14 @@ impl From<PodJson> for Pod {
             None => Role::Unmanaged,
         };
         let (node, created) = (spec.node_name.as_str().into(), metadata.created);
+        let is_of_deployment =
+            workload.as_ref().is_some_and(|workload| workload.is_built_in && workload.kind == "Deployment");
+        let replica_set = metadata
+            .controller()
+            .filter(|owner| is_of_deployment && owner.kind == "ReplicaSet" && metadata.owners.len() == 1);
+        let marks = SurgeMarks::of(&metadata);
         let shape = Shape {
+            replica_set: replica_set.cloned().map(Box::new),
             workload,
             role,
             has_volumes: spec.volumes.iter().any(Volume::is_attached),
@@ -328,6 +354,7 @@ impl From<PodJson> for Pod {
             has_stayed_ready: false,
             is_unschedulable: status.unscheduled().is_some_and(|condition| condition.reason == "Unschedulable"),
             was_rejected: status.is_rejection(),
+            marks,
             shape: Rc::new(shape),
         }
     }

@@ -12,7 +12,7 @@ use crate::model::objects::Kind;
 use crate::model::objects::meta::{count, items, text};
 use crate::model::request::{Request, Verb};
 use crate::sandbox::CONTROLLER_DELAY;
-use crate::sandbox::images::{BAD_CLASS, CRASHING_CLASS, image_of};
+use crate::sandbox::images::{BAD_CLASS, CRASHING_CLASS, DAEMON_CRASHING_CLASS, image_of};
 use crate::sandbox::server::store::Entry;
 
 /// A container of this image starts nowhere.
@@ -113,11 +113,12 @@ impl Kubernetes {
         let machine =
             self.sandbox.apply(&Request::get(Kind::Machine, &self.namespace, node_of(pod))).unwrap_or_default();
         let image = if has_faults { image_of(text(&machine["spec"]["class"]["name"])) } else { "" };
-        if image == BAD_CLASS || has_faults && container["image"] == BAD_IMAGE {
+        let is_daemon = workload_of(pod).is_some_and(|owner| owner.kind == "DaemonSet");
+        if image == BAD_CLASS && !is_daemon || has_faults && container["image"] == BAD_IMAGE {
             return self.report(pod, false, back_off_status(pod));
         }
         let node = self.census.places.get(node_of(pod)).and_then(|place| place.node.as_deref());
-        let crashes = image == CRASHING_CLASS;
+        let crashes = image == if is_daemon { DAEMON_CRASHING_CLASS } else { CRASHING_CLASS };
         // A container without a probe is ready whenever it runs.
         let is_ready = !node.is_some_and(breaks_pods) && (!crashes || container["readinessProbe"].is_null());
         let is_worth_telling = restarts > 0 || !is_ready;

@@ -79,7 +79,8 @@ impl Kubernetes {
 
     fn siblings_on(&self, pod: &Value, node: &str) -> usize {
         let is_sibling = |other: &Value| {
-            is_active(other) && other["metadata"]["ownerReferences"] == pod["metadata"]["ownerReferences"]
+            is_active(other)
+                && other["metadata"]["ownerReferences"][0]["name"] == pod["metadata"]["ownerReferences"][0]["name"]
         };
         self.census.pods_on(node).iter().filter(|other| is_sibling(other)).count()
     }
