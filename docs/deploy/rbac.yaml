@@ -131,6 +131,18 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-d
 subjects:
 - {kind: ServiceAccount, name: mcmctl, namespace: machines}
 ---
+# mcmctl-surge-pods, in the cluster that the Nodes are in: what --surge-pods needs on top of mcmctl-drain. It allows
+# any change to any Pod's labels and image, so it is bound to nobody. To bind it:
+#   kubectl create clusterrolebinding mcmctl-surge-pods --clusterrole mcmctl-surge-pods --serviceaccount NAMESPACE:mcmctl
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-surge-pods
+rules:
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+---
 # mcmctl-node-reader, in the cluster that the Nodes are in: what status and --dry-run need in order to see the Pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

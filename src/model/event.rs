@@ -43,7 +43,7 @@ pub enum Event {
     Drain {
         stage: DrainStage,
         machines: Vec<String>,
-        /// The Pods that were evicted, as `NAMESPACE/NAME`.
+        /// The Pods that were evicted, surged or returned, as `NAMESPACE/NAME`.
         pods: Vec<String>,
         message: String,
     },
@@ -79,10 +79,14 @@ pub enum Event {
     Summary(Box<Summary>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, PartialOrd, Ord)]
 #[serde(rename_all = "kebab-case")]
 pub enum DrainStage {
     Started,
+    /// Pods have been taken out of their ReplicaSets, which start others.
+    Surged,
+    /// They have been put back.
+    Returned,
     Evicted,
     Kept,
     PutBack,

@@ -15,6 +15,9 @@ pub struct Forecast {
     pub capacity_from: CapacitySource,
     /// In the order of their kinds, and within a kind those with the most Pods first.
     pub risks: Vec<Risk>,
+    /// The Deployments whose new Pods `--surge-pods` starts before their old ones go.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<String>,
 }
 
 /// What shows how much a new Node can hold.

@@ -32,6 +32,9 @@ impl Right {
         Self::needed(Kind::ReplicaSet, "", &["get"]),
     ];
 
+    /// What `--surge-pods` takes besides. It is the role `mcmctl-surge-pods`.
+    pub const TO_SURGE: Self = Self::needed(Kind::Pod, "", &["patch"]);
+
     const fn needed(kind: Kind, subresource: &'static str, verbs: &'static [&'static str]) -> Self {
         Self { kind, subresource, verbs, without: None }
     }

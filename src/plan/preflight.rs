@@ -8,12 +8,12 @@ use super::pools::deployment::chores::history_limit;
 use super::run::rules::Rules;
 use crate::model::event::Finding;
 use crate::model::objects::Machine;
-use crate::model::pods::Pods;
+use crate::model::pods::{Pod, Pods};
 use crate::model::pool::{PoolView, SetView};
 use crate::model::problem::list_some;
 use crate::model::stored::record::Record;
 use crate::model::values::Time;
-use crate::plan::pod_rules::{Occupants, obstacles};
+use crate::plan::pod_rules::{Occupants, may_be_surged, obstacles};
 use crate::plan::run::Surroundings;
 
 const NAMES_SHOWN: usize = 5;
@@ -92,7 +92,8 @@ fn local_data(record: &Record, old: &[Occupants]) -> Option<Finding> {
 
 fn blocking_budgets(record: &Record, old: &[Occupants], pods: &Pods, now: Time) -> Vec<Finding> {
     let mut nodes_by_budget: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for pod in old.iter().flat_map(|occupants| occupants.to_move()) {
+    let is_spared = |pod: &Pod| record.options.surges_pods() && may_be_surged(pods, pod, now);
+    for pod in old.iter().flat_map(|occupants| occupants.to_move()).filter(|pod| !is_spared(pod)) {
         for budget in obstacles(pods, pod, now).flat_map(|obstacle| obstacle.blocking_budgets(pods, pod, now)) {
             nodes_by_budget.entry(budget).or_default().insert(&pod.node);
         }

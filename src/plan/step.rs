@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::edit::Edit;
-use crate::model::event::{CheckStage, Event};
+use crate::model::event::{CheckStage, DrainStage, Event};
 use crate::model::pods::{Pod, WorkloadId};
 use crate::model::request::Request;
 use crate::model::values::{Time, duration};
@@ -21,8 +21,10 @@ pub enum Action {
     Evict(Vec<Eviction>),
     /// Send these patches of Nodes' marks. One that is refused holds up nothing.
     Mark(Vec<Request>),
-    /// Read a workload's controller, and tell the memory what it says.
-    ReadWorkload(WorkloadId, Request),
+    /// Send these patches of `--surge-pods`, and tell the memory how each has ended.
+    PatchPods(Vec<PodPatch>),
+    /// Read these workloads' controllers, and tell the memory what they say.
+    ReadWorkloads(Vec<(WorkloadId, Request)>),
     /// List the pool afresh, and then tell the memory that this has happened.
     List,
     /// Read some Pods afresh, and then tell the memory that this has happened.
@@ -46,6 +48,26 @@ pub struct Eviction {
     pub machine: String,
     pub workload: Option<WorkloadId>,
     pub request: Request,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodPatch {
+    /// `NAMESPACE/NAME`.
+    pub pod: String,
+    pub workload: Option<WorkloadId>,
+    /// What the patch does and on which machine, if the operator is to be told.
+    pub news: Option<(DrainStage, String)>,
+    pub request: Request,
+}
+
+/// How the server has answered a patch of a Pod.
+pub enum PatchResult {
+    Landed,
+    /// The Pod has changed, and has been read again.
+    Stale,
+    /// The same patch may land later.
+    Failed(String),
+    Refused(String),
 }
 
 /// What a decision must not take from a watch, which may have gone silent.

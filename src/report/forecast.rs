@@ -2,7 +2,7 @@
 
 use super::output::line::{Line, Tone};
 use crate::model::forecast::{Forecast, RiskKind};
-use crate::model::problem::{counted, machines};
+use crate::model::problem::{counted, list_some, machines};
 
 /// Of each kind. A large cluster can have hundreds.
 const RISKS_SHOWN: usize = 3;
@@ -19,6 +19,13 @@ pub fn render(forecast: &Forecast) -> Vec<Line> {
         counted(forecast.pods_to_move, "Pod"),
     );
     let mut lines = vec![Line::new(Tone::Heading, heading)];
+    if !forecast.spared.is_empty() {
+        lines.push(Line::plain(format!(
+            "  {:<10}no Pod would be missing of {}",
+            "spared",
+            list_some(forecast.spared.iter(), RISKS_SHOWN)
+        )));
+    }
     if forecast.risks.is_empty() {
         lines.push(Line::plain(
             "  no budget blocks a drain, no workload goes down, nothing is lost, and every Pod fits",

@@ -8,7 +8,7 @@ use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::pool::{PoolId, PoolView, Snapshot, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{CordonsLeft, Park, Record};
+use crate::model::stored::record::{Park, Record};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
 
@@ -77,7 +77,7 @@ impl Args {
 
 /// A run that stopped and left the pool held meant to, unless it could not reach the Nodes. A hold with no record is not ours.
 fn may_be_stale(view: &PoolView) -> bool {
-    let is_untidy = |record: &Record| !record.has_stopped() || record.cordons_left() == Some(CordonsLeft::OutOfReach);
+    let is_untidy = |record: &Record| !record.has_stopped() || record.is_untidy();
     let is_held = view.state() == State::Held || view.bare().is_some();
     is_held && view.head.record.is_some() && view.record.is_none_or(is_untidy)
 }

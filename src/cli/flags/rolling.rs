@@ -48,6 +48,15 @@ pub struct Rolling {
     #[arg(long, conflicts_with_all = ["drain", "drain_timeout", "keep_drained"], help_heading = "Pods")]
     #[arg(add = Brief("Do not move or check the Pods first"))]
     no_drain: bool,
+    /// Start each Deployment's new Pod before its old one is evicted, so that none is ever missing. It changes labels of
+    /// the applications' Pods, and needs the role mcmctl-surge-pods
+    #[arg(long, conflicts_with = "no_drain", help_heading = "Pods", add = Brief("Start each new Pod before the old one goes"))]
+    surge_pods: bool,
+
+    /// Evict each Pod before its replacement starts. This is the default, unless the rollout began with --surge-pods
+    #[arg(long, conflicts_with = "surge_pods", help_heading = "Pods")]
+    no_surge_pods: bool,
+
     #[command(flatten)]
     of_gates: GateFlags,
     /// kubectl's. mcmctl watches, and never polls
@@ -70,11 +79,12 @@ fn change_cause(text: &str) -> Result<String, String> {
 
 impl Rolling {
     pub fn goal(&self, intent: Intent) -> Goal {
-        let drains = self.drain || self.options.keep_drained.is_some();
+        let drains = self.drain || self.surge_pods || self.options.keep_drained.is_some();
         let options = Options {
             check: self.check.is_some(),
             verify: self.verify.is_some(),
             drain: (drains || self.no_drain).then_some(drains),
+            surge_pods: (self.surge_pods || self.no_surge_pods).then_some(self.surge_pods),
             of_gates: self.of_gates.0.clone(),
             ..self.options.clone()
         };

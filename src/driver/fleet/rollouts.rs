@@ -159,7 +159,8 @@ impl Rollouts<'_> {
                 return Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit));
             }
             Admission::Hold(record) => {
-                let needs_pods = job.goal.intent.rolls() && gates::needs(&record.options).any(|needs| needs.pods);
+                let needs_pods =
+                    record.pods_out || job.goal.intent.rolls() && gates::needs(&record.options).any(|needs| needs.pods);
                 observer.follow(observer.marks_nodes.get() || needs_pods);
                 let lease = take(vacancy).await?;
                 let runner = Runner::new(observer, &job.id, &job.goal, Some(lease.state.clone()));

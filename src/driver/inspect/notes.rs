@@ -74,8 +74,8 @@ fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<S
             "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"
         ));
     }
-    if let Some(cordons) = stopped::about_cordons(view) {
-        notes.push(format!("{cordons}; {}", stopped::how_to_lift_cordons(view)));
+    if let Some(leftovers) = stopped::about_leftovers(view) {
+        notes.push(format!("{leftovers}; {}", stopped::how_to_tidy_up(view)));
     } else if summary.abandoned && record.is_some_and(Record::has_stopped) {
         notes.push("its run left it held on purpose, so it does not follow its replicas".to_owned());
     } else if summary.abandoned {

@@ -14,9 +14,10 @@ use crate::driver::observer::Observer;
 use crate::model::forecast::Forecast;
 use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pool::{PoolId, PoolView, SetView, State};
-use crate::model::problem::Problem;
+use crate::model::problem::{Problem, list_some};
 use crate::model::values::Time;
 use crate::plan::diagnose::{Cause, Reason};
+use crate::plan::drain::surge::undo::Marked;
 use crate::plan::guard::work;
 
 /// How long `status` gives the controller to act on a change before it doubts that it is running.
@@ -86,6 +87,7 @@ pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>
     observer.load_nodes(ids).await.ok();
     for (id, status) in ids.iter().zip(&mut statuses) {
         status.forecast = forecast(observer, id).await;
+        status.notes.extend(about_pods_that_are_out(observer, id));
         let has_nodes = observer.pools.view(id, |view| view.machines().any(Machine::has_node)) == Some(true);
         if let Some(blindness) = observer.node_cluster.blindness().filter(|_| has_nodes) {
             let Problem { message, hints, .. } = blindness.problem();
@@ -94,6 +96,14 @@ pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>
         }
     }
     Ok(statuses)
+}
+
+/// The Pods themselves say so, even if the record has been overwritten.
+fn about_pods_that_are_out(observer: &Observer, id: &PoolId) -> Option<String> {
+    let names = observer.look(id, |view, around| Some(list_some(Marked::of(view?, around.pods.last_seen()?).out(), 5)));
+    names
+        .filter(|names| !names.is_empty())
+        .map(|names| format!("serving outside a ReplicaSet, until replaced or put back: {names}"))
 }
 
 async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {

@@ -135,7 +135,7 @@ fn pod_json(pod: &Pod, spec: Value) -> Value {
     if let Some(workload) = &shape.workload {
         let group = if workload.is_built_in { "apps/v1" } else { "operator/v1" };
         let owner = json!({"apiVersion": group, "kind": workload.kind, "name": workload.name, "controller": true});
-        json["metadata"]["ownerReferences"] = json!([owner]);
+        json["metadata"]["ownerReferences"] = json!([shape.replica_set.as_ref().map_or(owner, |set| json!(set))]);
     }
     if shape.role == Role::NodeBound && pod.daemon_of().is_none() {
         json["metadata"]["annotations"][MIRROR] = json!("");

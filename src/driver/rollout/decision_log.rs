@@ -64,7 +64,12 @@ fn describe(action: &Action) -> String {
         Action::Evict(evictions) => {
             format!("evict {}", list_some(evictions.iter().map(|eviction| eviction.pod.as_str()), NAMES_SHOWN))
         }
-        Action::ReadWorkload(_, request) => request.to_string(),
+        Action::PatchPods(patches) => {
+            format!("patch {}", list_some(patches.iter().map(|patch| patch.pod.as_str()), NAMES_SHOWN))
+        }
+        Action::ReadWorkloads(requests) => {
+            list_some(requests.iter().map(|(_, request)| request.to_string()), NAMES_SHOWN)
+        }
         Action::Mark(requests) => format!("mark {}", counted(requests.len(), "Node")),
         Action::Look(look) => {
             format!("read {} afresh", list_some(look.nodes.iter().chain(&look.pods).map(String::as_str), NAMES_SHOWN))

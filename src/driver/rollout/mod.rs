@@ -4,7 +4,7 @@ pub mod background;
 mod checks;
 pub mod cluster_events;
 mod decision_log;
-mod evictions;
+pub mod evictions;
 pub mod journal;
 pub mod lease;
 mod node_writer;

@@ -276,9 +276,14 @@ impl<'a> Runner<'a> {
                     Err(error) => self.go_blind_for(error)?,
                 }
             }
-            Action::ReadWorkload(workload, request) => {
-                let reading = evictions::read_controller(nodes, &request).await;
-                self.memory.course.drains.workload_was_read(workload, reading, self.observer.session.control.now());
+            Action::PatchPods(patches) => match evictions::patch(nodes, &patches, &mut self.memory).await {
+                Ok(events) => events.into_iter().for_each(|event| self.report(event)),
+                Err(error) => self.go_blind_for(error)?,
+            },
+            Action::ReadWorkloads(requests) => {
+                for (workload, reading) in evictions::read_controllers(&nodes.connection, &requests).await {
+                    self.memory.course.drains.workload_was_read(workload, reading, self.observer.session.control.now());
+                }
             }
             Action::Look(look) => match evictions::look(nodes, &look).await {
                 Ok(()) => self.memory.course.drains.look_ended(look, self.observer.session.control.now()),

@@ -103,6 +103,7 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
         record.daemon_sets.clear();
     }
     record.trouble = None;
+    record.pods_out |= view.record.is_some_and(|earlier| earlier.pods_out);
     record.stop = stop_to_keep(goal, view, record);
 }
 

@@ -7,7 +7,7 @@ use super::refusals::{check_expected_target, check_is_given, check_resize};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::{SetView, State};
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Cleanup, CordonsLeft, Options, Park, Record, StopCause};
+use crate::model::stored::record::{Cleanup, Options, Park, Record, StopCause};
 use crate::plan::approval;
 use crate::plan::gates::{self, empty_pool};
 use crate::plan::goal::Resize;
@@ -136,7 +136,7 @@ impl Case<'_> {
             && record.stopped_short_of_proof()
             && !self.view.is_parked_on_source()
             && self.view.target.is_some_and(SetView::is_live);
-        is_to_be_held || would_grow_unproven || record.cordons_left() == Some(CordonsLeft::OutOfReach)
+        is_to_be_held || would_grow_unproven || record.is_untidy()
     }
 
     pub fn release(&self, finish: bool) -> Ruling {

@@ -75,6 +75,8 @@ impl<'a> Context<'a> {
             let occupants = self.occupants(machine);
             let drain = memory.drains.entry(machine.name().to_owned()).or_insert_with(|| Drain::beginning(now, None));
             let awaits_recovery = occupants.to_move().filter_map(Pod::replica_of).any(|id| self.ledger.is_short(id));
+            let is_being_replaced = |pod: &Pod| pod.is_out() && !memory.refusals.contains_key(pod.name());
+            let awaits_recovery = awaits_recovery || occupants.to_move().any(is_being_replaced);
             let is_idle = !awaits_recovery && self.owed_time(machine).is_none();
             drain.idle_since = drain.idle_since.or(Some(now)).filter(|_| is_idle);
             let latecomers: Vec<&Pod> = occupants.to_move().filter(|pod| drain.is_latecomer(pod)).collect();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::round::{self, Choice};
-use super::{fit, noting};
+use super::{fit, noting, surge};
 use crate::model::objects::{Kind, Machine};
 use crate::model::pods::Pod;
 use crate::model::request::{Request, Verb};
@@ -16,17 +16,21 @@ use crate::plan::step::{Action, Eviction, Step};
 const MARKS_AT_ONCE: usize = 256;
 
 pub fn next(context: &Context, memory: &mut Memory) -> Step {
-    let Choice { to_evict: chosen, look_again } = round::choose(context, memory);
-    if chosen.is_empty() {
-        return Step::wait_until(look_again, "a Pod is not due to be evicted yet");
-    }
-    let rollout = context.rollout;
-    let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
-    mark_nodes(context, memory)
-        .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
-        .then(|| fit::await_first_node(context, chosen.iter().map(|(_, pod)| *pod)))
-        .then(|| noting::note_workloads(context, &chosen))
-        .then(|| evict(context, memory, &chosen))
+    surge::read_deployments(context, memory).meanwhile(|| {
+        let Choice { to_evict, to_surge, wait } = round::choose(context, memory);
+        let chosen = [to_evict.as_slice(), &to_surge].concat();
+        if chosen.is_empty() {
+            return wait;
+        }
+        let rollout = context.rollout;
+        let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
+        mark_nodes(context, memory)
+            .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
+            .then(|| fit::await_first_node(context, chosen.iter().map(|(_, pod)| *pod)))
+            .then(|| noting::note_workloads(context, &chosen))
+            .then(|| surge::take_out(context, memory, &to_surge))
+            .then(|| evict(context, memory, &to_evict))
+    })
 }
 
 /// The taint on the old Nodes is what sends a moved Pod to a new one, so it cannot be left to the background.
@@ -51,17 +55,7 @@ fn evict(context: &Context, memory: &mut Memory, chosen: &[(&Machine, &Pod)]) ->
         for budget in context.pods.budgets_of(pod) {
             drains.tried_budgets.insert(budget.name().to_owned(), (budget.meta.version, context.rollout.now));
         }
-        if let Some(workload) = workload {
-            drains.workloads.entry(workload).or_default().name.clone_from(&pod.shape.workload);
-        }
-        if let Some(drain) = drains.drains.get_mut(machine.name()) {
-            let uids = || context.occupants(machine).to_move().map(|pod| pod.meta.uid.clone()).collect();
-            drain.first_pods.get_or_insert_with(uids);
-            if pod.is_ready() {
-                drain.displaced.iter_mut().for_each(|displaced| displaced.extend(workload));
-                drain.last_with_volumes = if pod.shape.has_volumes { workload } else { drain.last_with_volumes };
-            }
-        }
+        drains.note_leaving(machine, pod, context.occupants(machine).to_move());
         let (pod_name, machine) = (pod.name().to_owned(), machine.name().to_owned());
         evictions.push(Eviction { pod: pod_name, machine, workload, request: request(pod) });
     }

@@ -71,11 +71,12 @@ pub fn next(context: &Context, memory: &mut Memory, evict: impl FnOnce(&mut Memo
     if !to_verify.is_empty() {
         // No further Pod moves meanwhile, as one that is on its way could fail the command by itself.
         memory.course.drains.stop_idling();
-        let verification = match context.ledger.short_accounts().all(|account| context.room.depends_on_a_deletion(account)) {
- true => verify::before(&to_verify, rollout, memory),
- false => Step::wait("the moved Pods have to be ready before they are verified"),
- };
- return verification.meanwhile(|| deletions).meanwhile(|| waits);
+        let verification =
+            match context.ledger.short_accounts().all(|account| context.room.depends_on_a_deletion(account)) {
+                true => verify::before(&to_verify, rollout, memory),
+                false => Step::wait("the moved Pods have to be ready before they are verified"),
+            };
+        return verification.meanwhile(|| deletions).meanwhile(|| waits);
     }
     deletions.meanwhile(|| waits).meanwhile(|| evict(memory))
 }

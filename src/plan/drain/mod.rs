@@ -21,6 +21,7 @@ mod room;
 mod round;
 mod scout;
 mod start;
+pub mod surge;
 
 use self::context::Context;
 use crate::plan::run::{DrainRules, Memory, Rollout};
@@ -48,6 +49,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
         .meanwhile(|| noting::note_protected_workloads(&context))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))
         .meanwhile(|| dead_pods::next(&context, memory))
+        .meanwhile(|| surge::giving_up::next(&context, memory))
         .meanwhile(|| match memory.course.gates.daemons.trouble {
             Some(_) => Step::wait("a DaemonSet does not work on a new Node, so the drains stand still"),
             None => finish::next(&context, memory, |memory| evict::next(&context, memory)),

@@ -63,15 +63,20 @@ fn as_it_stands(context: &Context, workload: WorkloadId) -> Displacement {
     if let Some(account) = context.ledger.account(workload) {
         return Displacement { ready: account.noted.ready.max(account.up), ..account.noted };
     }
-    let pods = context.pods.workload(workload).into_iter().flat_map(Replicas::unfinished);
-    // Times are in whole seconds, and a replacement that is made within this one has to count as younger.
-    let last_second = Time::default() + Duration::from_secs(now.since(Time::default()).as_secs().saturating_sub(1));
-    let steady_template = pods.clone().find(|pod| pod.is_steady()).map_or(0, Pod::template);
-    let youngest = pods.map(|pod| pod.meta.created).max().unwrap_or_default().min(last_second);
+    let mut ready_pods = context.pods.workload(workload).into_iter().flat_map(Replicas::ready);
     Displacement {
         ready: context.pods.working_count(workload, now),
-        youngest,
+        youngest: youngest_of(context, workload),
         moved_a_down_pod: false,
-        steady_template,
+        steady_template: ready_pods.find(|pod| pod.is_steady()).map_or(0, Pod::template),
     }
+}
+
+/// When the workload's youngest Pod was created.
+pub fn youngest_of(context: &Context, workload: WorkloadId) -> Time {
+    let pods = context.pods.workload(workload).into_iter().flat_map(Replicas::unfinished);
+    // Times are in whole seconds, and a replacement that is made within this one has to count as younger.
+    let last_second =
+        Time::default() + Duration::from_secs(context.rollout.now.since(Time::default()).as_secs().saturating_sub(1));
+    pods.map(|pod| pod.meta.created).max().unwrap_or_default().min(last_second)
 }

@@ -1,9 +1,10 @@
 //! Chooses the Pods that move now. Each workload tries the new class with one Pod before it sends more.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::context::Context;
+use super::surge::{self, Replacements, Way};
 use super::{fit, scout};
 use crate::model::objects::Machine;
 use crate::model::pods::{Pod, WorkloadId};
@@ -11,6 +12,7 @@ use crate::model::values::Time;
 use crate::plan::ledger::Account;
 use crate::plan::pod_rules::{Effect, Obstacle, gravest_obstacle, obstacles};
 use crate::plan::run::Memory;
+use crate::plan::step::Step;
 
 /// A budget's own change lets a refused eviction be tried again at once. This is for a refusal with any other cause.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -20,7 +22,9 @@ const PODS_FOLLOW_NODE_WITHIN: Duration = Duration::from_secs(15);
 /// What one look over the withdrawn machines has chosen.
 pub struct Choice<'a> {
     pub to_evict: Vec<(&'a Machine, &'a Pod)>,
-    pub look_again: Option<Time>,
+    pub to_surge: Vec<(&'a Machine, &'a Pod)>,
+    /// What there is to wait for if nothing was chosen.
+    pub wait: Step,
 }
 
 pub fn choose<'a>(context: &'a Context<'a>, memory: &Memory) -> Choice<'a> {
@@ -31,9 +35,15 @@ pub fn choose<'a>(context: &'a Context<'a>, memory: &Memory) -> Choice<'a> {
     for machine in machines {
         round.choose_from(machine);
     }
-    let Round { chosen: mut to_evict, look_again, .. } = round;
-    scout::keep_to_one(context, &mut to_evict);
-    Choice { to_evict, look_again }
+    let Round { chosen: mut to_evict, mut to_surge, replacements, look_again, .. } = round;
+    if let Some(scout) = scout::only_one_to_go(context, &to_evict, &to_surge) {
+        to_evict.retain(|(_, pod)| scout.allows(pod));
+        to_surge.retain(|(_, pod)| scout.allows(pod));
+    }
+    let settling =
+        Step::for_any(replacements.values().flatten(), |workload| workload.await_settling(memory, context.rollout.now));
+    let wait = settling.meanwhile(|| Step::wait_until(look_again, "a Pod is not due to be evicted yet"));
+    Choice { to_evict, to_surge, wait }
 }
 
 /// One look over the Pods of the withdrawn machines.
@@ -41,6 +51,11 @@ struct Round<'a, 'm> {
     context: &'a Context<'a>,
     memory: &'m Memory,
     chosen: Vec<(&'a Machine, &'a Pod)>,
+    to_surge: Vec<(&'a Machine, &'a Pod)>,
+    /// How many of those each workload has.
+    surging: HashMap<WorkloadId, u32>,
+    /// For each workload with Pods that are out, less what this round takes.
+    replacements: BTreeMap<WorkloadId, Option<Replacements<'a>>>,
     /// How many ready Pods have been chosen of each budget, and of each workload.
     spent: HashMap<&'a str, u32>,
     spared: HashMap<WorkloadId, u32>,
@@ -57,7 +72,18 @@ impl<'a, 'm> Round<'a, 'm> {
         let protected = refused.filter(|pod| pod.is_ready() && is_protected(context, pod));
         let asked_for = protected.filter_map(|pod| Some((pod.replica_of()?, pod.name()))).collect();
         let (spent, spared) = (HashMap::new(), HashMap::new());
-        Self { context, memory, chosen: Vec::new(), spent, spared, asked_for, look_again: None }
+        Self {
+            context,
+            memory,
+            chosen: Vec::new(),
+            to_surge: Vec::new(),
+            surging: HashMap::new(),
+            replacements: BTreeMap::new(),
+            spent,
+            spared,
+            asked_for,
+            look_again: None,
+        }
     }
 
     fn choose_from(&mut self, machine: &'a Machine) {
@@ -68,7 +94,7 @@ impl<'a, 'm> Round<'a, 'm> {
         // Moving the others would disturb them for a machine that may never go.
         pods.retain(|pod| match effect {
             Some(Effect::Pinned) => false,
-            Some(Effect::Protected) => is_protected(context, pod),
+            Some(Effect::Protected) => is_protected(context, pod) || pod.is_out() && !pod.is_terminating(),
             _ => !pod.is_terminating(),
         });
         let mut ready_here: HashMap<WorkloadId, u32> = HashMap::new();
@@ -77,6 +103,19 @@ impl<'a, 'm> Round<'a, 'm> {
         }
         let lone_pods_wait = scout::lone_pods_wait(context, &pods);
         for pod in pods {
+            if pod.is_out() && pod.is_ready() {
+                self.evict_if_replaced(machine, pod);
+                continue;
+            }
+            match surge::way_of(context, self.memory, pod, &self.surging) {
+                Way::Evict => {}
+                Way::Wait => continue,
+                Way::Surge => {
+                    self.to_surge.push((machine, pod));
+                    *self.surging.entry(pod.replica_of().unwrap_or_default()).or_default() += 1;
+                    continue;
+                }
+            }
             let obstacle = gravest_obstacle(context.pods, pod, context.rollout.now);
             let may_move = !obstacles(context.pods, pod, context.rollout.now).any(Obstacle::rules_eviction_out)
                 && (pod.is_ready() || self.has_come(node.readiness_changed + PODS_FOLLOW_NODE_WITHIN))
@@ -89,6 +128,16 @@ impl<'a, 'm> Round<'a, 'm> {
             if may_move {
                 self.choose(machine, pod);
             }
+        }
+    }
+
+    fn evict_if_replaced(&mut self, machine: &'a Machine, pod: &'a Pod) {
+        let Some(workload) = pod.replica_of() else { return };
+        let known =
+            self.replacements.entry(workload).or_insert_with(|| Replacements::of(self.context, self.memory, workload));
+        if known.as_ref().is_some_and(|replacements| replacements.spare > 0) && self.is_worth_asking(pod) {
+            self.replacements.get_mut(&workload).into_iter().flatten().for_each(|replacements| replacements.spare -= 1);
+            self.choose(machine, pod);
         }
     }
 

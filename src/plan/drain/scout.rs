@@ -7,13 +7,14 @@ use crate::model::objects::Machine;
 use crate::model::pods::Pod;
 use crate::plan::gates::moved_pods;
 use crate::plan::ledger::Account;
-use crate::plan::pod_rules::{Effect, gravest_obstacle};
+use crate::plan::pod_rules::{Effect, gravest_obstacle, may_be_surged};
+use crate::plan::run::Rollout;
 
 /// The greater it is, the less the Pod's workload would miss it.
-pub type Fitness = (bool, u32, bool);
+pub type Fitness = (bool, bool, u32, bool);
 
 fn serves(pod: &Pod) -> bool {
-    pod.is_ready() && pod.replica_of().is_some()
+    pod.is_ready() && pod.replica_of().is_some() && !pod.is_out()
 }
 
 /// Whether nothing but its turn keeps the Pod from moving.
@@ -28,7 +29,9 @@ fn size_of_workload(context: &Context, pod: &Pod) -> u32 {
 }
 
 fn fitness(context: &Context, pod: &Pod) -> Fitness {
-    (is_free_to_move(context, pod), size_of_workload(context, pod), !pod.shape.has_volumes)
+    let Rollout { record, now, .. } = *context.rollout;
+    let may_cost_nothing = record.options.surges_pods() && may_be_surged(context.pods, pod, now);
+    (may_cost_nothing, is_free_to_move(context, pod), size_of_workload(context, pod), !pod.shape.has_volumes)
 }
 
 /// How good a scout the machine could send, if any.
@@ -47,18 +50,31 @@ fn is_scouting(context: &Context) -> bool {
     context.needs_evidence() && !options.allow_idle_canary
 }
 
-/// Until a moved Pod is steady on the new class, leaves at most one Pod that serves among the chosen.
-pub fn keep_to_one(context: &Context, chosen: &mut Vec<(&Machine, &Pod)>) {
-    if !is_scouting(context) {
-        return;
+/// The name of the one Pod that may leave while it serves, if any may.
+#[derive(Clone, Copy)]
+pub struct Scout<'a>(Option<&'a str>);
+
+impl Scout<'_> {
+    /// A Pod that is down or has been replaced needs no scout.
+    pub fn allows(self, pod: &Pod) -> bool {
+        !serves(pod) || self.0 == Some(pod.name())
     }
+}
+
+/// Chooses among these Pods until a moved one is steady on the new class. A Pod that is surged costs nothing.
+pub fn only_one_to_go<'a>(
+    context: &Context,
+    to_evict: &[(&Machine, &'a Pod)],
+    to_surge: &[(&Machine, &'a Pod)],
+) -> Option<Scout<'a>> {
     let is_one_away = context.ledger.short_accounts().any(|account| is_on_trial(context, account));
-    if !is_one_away && !context.ledger.is_complete() {
-        return;
+    if !is_scouting(context) || !is_one_away && !context.ledger.is_complete() {
+        return None;
     }
-    let candidates = chosen.iter().map(|(_, pod)| *pod).filter(|pod| serves(pod) && !is_one_away);
-    let scout = candidates.min_by_key(|pod| Reverse(fitness(context, pod))).map(Pod::name);
-    chosen.retain(|(_, pod)| !serves(pod) || Some(pod.name()) == scout);
+    let fittest = |chosen: &[(&Machine, &'a Pod)]| {
+        chosen.iter().map(|(_, pod)| *pod).filter(|pod| serves(pod)).min_by_key(|pod| Reverse(fitness(context, pod)))
+    };
+    Some(Scout(fittest(to_surge).or_else(|| fittest(to_evict)).filter(|_| !is_one_away).map(Pod::name)))
 }
 
 /// Whether the Pod's workload would be down without it.

@@ -7,18 +7,18 @@ mod risks;
 pub use self::fit::{Refusal, has_room_now};
 pub use self::new_node::NewNode;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use self::fit::Misfit;
 use crate::model::forecast::Forecast;
 use crate::model::objects::{Machine, Node, Template};
-use crate::model::pods::{Pod, Pods};
+use crate::model::pods::{Pod, Pods, WorkloadId, WorkloadName};
 use crate::model::pool::{PoolView, SetView, Snapshot};
 use crate::model::stored::record::Record;
 use crate::model::values::Time;
-use crate::plan::pod_rules::Occupants;
+use crate::plan::pod_rules::{Occupants, may_be_surged};
 
 /// The rollout to foresee.
 pub struct Question<'a> {
@@ -73,7 +73,16 @@ impl<'a> Question<'a> {
     }
 }
 
-pub fn forecast(question: &Question) -> Forecast {
+/// The Pods that `--surge-pods` could spare, if their Deployments allow it.
+pub fn surge_candidates<'a>(question: &Question<'a>) -> impl Iterator<Item = &'a Pod> {
+    let record = question.record.filter(|record| record.options.surges_pods());
+    let old = record.into_iter().flat_map(|record| question.view.retired_by(record));
+    let to_move = old.flat_map(|machine| question.occupants(machine).to_move());
+    to_move.filter(|pod| may_be_surged(question.pods, pod, question.now))
+}
+
+/// `never_surged` are the Deployments that are known not to allow a surge.
+pub fn forecast(question: &Question, never_surged: &BTreeSet<WorkloadId>) -> Forecast {
     let sets = || question.view.sets.iter().copied();
     let to_replace = sets().flat_map(|set| set.members.all().filter(move |machine| question.replaces(set, machine)));
     let with_node = |machine| Some(OldMachine { machine, node: question.nodes.node_of(machine)? });
@@ -88,6 +97,13 @@ pub fn forecast(question: &Question) -> Forecast {
     let to_come = (size as usize).saturating_sub(staying.count());
     let new_node = NewNode::of(question);
     let misfits = fit::misfits(question, &old, &new_node, to_come);
+    let is_homeless = |(_, misfit): &&(Move, Misfit)| matches!(misfit, Misfit::NoRoom(_));
+    let homeless: BTreeSet<WorkloadId> =
+        misfits.iter().filter(is_homeless).filter_map(|(moved, _)| moved.pod.replica_of()).collect();
+    let is_spared =
+        |pod: &&Pod| pod.replica_of().is_some_and(|id| !never_surged.contains(&id) && !homeless.contains(&id));
+    let spared: BTreeSet<&WorkloadName> =
+        surge_candidates(question).filter(is_spared).filter_map(|pod| pod.shape.workload.as_ref()).collect();
 
     Forecast {
         is_of_shrink: false,
@@ -95,7 +111,8 @@ pub fn forecast(question: &Question) -> Forecast {
         machines_to_replace: old.len(),
         pods_to_move: moves.len(),
         capacity_from: new_node.capacity_from,
-        risks: risks::all(question, &old, &moves, &misfits),
+        risks: risks::all(question, &old, &moves, &misfits, &spared),
+        spared: spared.iter().map(ToString::to_string).collect(),
     }
 }
 
@@ -123,7 +140,8 @@ pub fn of_shrink<'a>(question: &'a Question, going: &[&'a Machine]) -> (Forecast
         machines_to_replace: going.len(),
         pods_to_move: moves.len(),
         capacity_from: new_node.capacity_from,
-        risks: risks::all(question, &old, &moves, &misfits),
+        risks: risks::all(question, &old, &moves, &misfits, &BTreeSet::new()),
+        spared: Vec::new(),
     };
     (forecast, without_room.collect())
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::fit::Misfit;
 use super::{Move, Question};
 use crate::model::forecast::{Risk, RiskKind};
-use crate::model::pods::{Pod, PodPhase};
+use crate::model::pods::{Pod, PodPhase, WorkloadName};
 use crate::model::problem::{counted, list_some};
 use crate::plan::forecast::OldMachine;
 use crate::plan::pod_rules::{Obstacle, obstacles};
@@ -14,10 +14,18 @@ use crate::plan::pod_rules::{Obstacle, obstacles};
 const PODS_LISTED: usize = 10;
 const NAMES_SHOWN: usize = 2;
 
-pub fn all(question: &Question, old: &[OldMachine], moves: &[Move], misfits: &[(Move, Misfit)]) -> Vec<Risk> {
-    let mut risks = blocked_drains(question, moves);
+pub fn all(
+    question: &Question,
+    old: &[OldMachine],
+    moves: &[Move],
+    misfits: &[(Move, Misfit)],
+    spared: &BTreeSet<&WorkloadName>,
+) -> Vec<Risk> {
+    let is_evicted_first = |moved: &&Move| !moved.pod.shape.workload.as_ref().is_some_and(|name| spared.contains(name));
+    let evicted_first: Vec<Move> = moves.iter().filter(is_evicted_first).copied().collect();
+    let mut risks = blocked_drains(question, &evicted_first);
     risks.extend(local_data(question, old, moves));
-    risks.extend(outages(question, moves));
+    risks.extend(outages(question, &evicted_first));
     risks.extend(losses(question, moves));
     risks.extend(lack_of_room(misfits));
     if !question.pods.knows_budgets && !moves.is_empty() {

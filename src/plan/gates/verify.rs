@@ -59,7 +59,6 @@ pub fn is_due_before(machine: &Machine, rollout: &Rollout, memory: &Memory) -> b
 }
 
 pub fn before(going: &[&Machine], rollout: &Rollout, memory: &mut Memory) -> Step {
-    
     run(CheckStage::Kept, rollout, memory, going.iter().map(|machine| machine.meta.uid.clone()).collect())
 }
 

@@ -43,6 +43,8 @@ pub struct Account<'a> {
     pub turned_away: Option<String>,
     /// How many Pods it has that are not terminating.
     pub living: u32,
+    /// How many more are outside its ReplicaSet, and serve until they are replaced.
+    pub out: u32,
     /// When a Pod that is in its grace period, or on an old Node that has just ceased to be Ready, has had its time.
     pub is_owed_time_until: Option<Time>,
     /// How many Pods are stuck Terminating, and keep their controller from making the next.
@@ -73,7 +75,8 @@ impl<'a> Account<'a> {
         let (Question { nodes, pods, now, .. }, trusts_class) = (&sources.question, sources.trusts_class);
         let replicas = pods.workload(id);
         let all = replicas.into_iter().flat_map(Replicas::unfinished);
-        let living = all.clone().filter(|pod| !pod.is_terminating());
+        // A Pod that is out of its ReplicaSet still serves, and counts as gone: its replacement has to make up for it.
+        let living = all.clone().filter(|pod| !pod.is_terminating() && !pod.is_out());
         let is_moved = |pod: &&Pod| pod.meta.created > noted.youngest;
         let is_on_new_node = |pod: &&Pod| sources.whereabouts(pod) == Whereabouts::NewNode;
 
@@ -116,6 +119,7 @@ impl<'a> Account<'a> {
             turned_away: tried_in_vain.and_then(|moved| sources.refusal_of(moved.pod)),
             moved,
             living: living.count() as u32,
+            out: all.clone().filter(|pod| pod.is_out() && pod.is_ready()).count() as u32,
             is_owed_time_until: owed_time.filter(|until| until > now).min(),
             stuck: all.filter(|pod| pod.overstays(*now) && !is_replaced_at_once).count() as u32,
             has_relapsed_elsewhere: elsewhere.clone().any(|pod| pod.has_relapsed && !pod.is_terminating()),

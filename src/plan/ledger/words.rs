@@ -26,7 +26,10 @@ impl Account<'_> {
 
     pub fn describe_as(&self, name: Option<&WorkloadName>, detail: &str) -> String {
         let name = name.map_or_else(|| "a workload".to_owned(), WorkloadName::to_string);
-        format!("{name} has {} of its {} Pods ready; {detail}", self.up, self.up + self.away())
+        match self.out {
+            0 => format!("{name} has {} of its {} Pods ready; {detail}", self.up, self.up + self.away()),
+            out => format!("{name} keeps {} serving until replaced; {detail}", counted(out as usize, "old Pod")),
+        }
     }
 
     fn detail(&self) -> String {

@@ -10,13 +10,15 @@ use crate::plan::step::{Step, Wait};
 
 /// Whether the rollout has Pods to move or to wait for. Machines that never got a Node have none.
 pub fn needs_pods(view: &PoolView, record: &Record) -> bool {
-    record.options.drains() && (!record.displaced.is_empty() || view.retired_by(record).any(Machine::has_node))
+    record.pods_out
+        || record.options.drains() && (!record.displaced.is_empty() || view.retired_by(record).any(Machine::has_node))
 }
 
 /// What the rollout lacks sight of, if anything, as the words of its wait.
 pub fn reason(rollout: &Rollout) -> Option<String> {
     let Rollout { view, record, surroundings, .. } = *rollout;
-    let of_pods = why_unseen(surroundings.pods).filter(|_| rollout.rules.drain.is_some() && needs_pods(view, record));
+    let of_pods = why_unseen(surroundings.pods)
+        .filter(|_| record.pods_out || rollout.rules.drain.is_some() && needs_pods(view, record));
     let of_cordons = || why_unseen(surroundings.nodes).filter(|_| view.withdrawn().next().is_some());
     of_pods.or_else(of_cordons).map(|why| format!("waiting to see the Pods: {why}"))
 }

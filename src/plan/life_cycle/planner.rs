@@ -10,6 +10,7 @@ use crate::model::values::{Bounds, Time};
 use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
 use crate::plan::drain::cordon;
+use crate::plan::drain::surge::undo;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::ledger::Ledger;
 use crate::plan::pools;
@@ -118,7 +119,7 @@ fn plan_outside(
         Outside::Admitting(view) => {
             refuse_futile_pause(goal, view, surroundings).unwrap_or_else(|| begin(goal, view, memory, now))
         }
-        Outside::GivingWay(view, cause) => give_way(view, surroundings, memory, cause),
+        Outside::GivingWay(view, cause) => give_way(view, surroundings, memory, cause, now),
         Outside::Sweeping(view, outcome) => match pools::deployment::release::sweep(view, memory) {
             Step::Done => Next::End(outcome),
             step => step.into(),
@@ -164,7 +165,7 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
         Phase::Reversing(reason) => reverse(rollout, reason),
         Phase::Stopping(halt) => stop::next(rollout, memory, halt).into(),
         Phase::Stopped => Next::End(stop::outcome(rollout, memory)),
-        Phase::GivingWay(cause) => give_way(rollout.view, rollout.surroundings, memory, cause),
+        Phase::GivingWay(cause) => give_way(rollout.view, rollout.surroundings, memory, cause, rollout.now),
     };
     Decision { phase: name, next }
 }
@@ -173,8 +174,13 @@ fn step_of(phase: Phase, rollout: &Rollout, memory: &mut Memory) -> Decision {
 fn refuse_futile_pause(goal: &Goal, view: &PoolView, surroundings: Surroundings) -> Option<Next> {
     let is_tidying =
         matches!(goal.intent, Intent::Pause { stale: true }) && view.record.is_some_and(Record::has_stopped);
-    let mut problem = surroundings.nodes.blindness().filter(|_| is_tidying)?.problem();
-    problem.message = format!("in {} {}, and {}", view.id, stopped::about_cordons(view)?, problem.message);
+    let mut problem = surroundings
+        .nodes
+        .blindness()
+        .or(surroundings.pods.blindness().filter(|_| view.withdrawn().next().is_none()))
+        .filter(|_| is_tidying)?
+        .problem();
+    problem.message = format!("in {} {}, and {}", view.id, stopped::about_leftovers(view)?, problem.message);
     Some(Next::End(Outcome::of(Verdict::Refused, problem)))
 }
 
@@ -215,10 +221,13 @@ fn take_hold(goal: &Goal, view: &PoolView, record: &Record, because: &'static st
     }
 }
 
-fn give_way(view: &PoolView, surroundings: Surroundings, memory: &mut Memory, cause: Overruled) -> Next {
+fn give_way(view: &PoolView, surroundings: Surroundings, memory: &mut Memory, cause: Overruled, now: Time) -> Next {
     memory.ending = Some(Ending::GiveWay(cause.clone()));
     let put_back = cordon::put_back_all(view, surroundings, |_| true, "someone else has stepped in");
-    match put_back.then(|| pools::of(view).give_way(view, memory, &cause)) {
+    match undo::all(view, surroundings, memory, now)
+        .meanwhile(|| put_back)
+        .then(|| pools::of(view).give_way(view, memory, &cause))
+    {
         Step::Done => Next::End(Outcome::of(Verdict::Superseded, Problem::new(cause.reason).exit(Exit::Overruled))),
         step => step.into(),
     }

@@ -8,6 +8,7 @@ use crate::model::problem::{Exit, Problem, machines};
 use crate::model::stored::record::{Cleanup, Purpose, StopCause};
 use crate::plan::capacity::resize;
 use crate::plan::drain::cordon;
+use crate::plan::drain::surge::undo;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::{Ending, Halt, Memory, Rollout, Start, Timer};
 use crate::plan::step::{Action, Step, Wait};
@@ -30,7 +31,7 @@ fn next_step(rollout: &Rollout, memory: &mut Memory) -> Step {
         put_back_for_overtaken_canary(rollout, memory)
             .then(|| announce(rollout, memory, target))
             .then(|| put_back_what_is_to_stay(rollout))
-            .then(|| replace_machines(rollout, memory, target))
+            .then(|| undo::those_that_stay(rollout, memory).meanwhile(|| replace_machines(rollout, memory, target)))
             .then(|| await_target(rollout, target))
             .then(|| await_old_machines(rollout, memory))
             .then(|| memory.freshness.require("sets are deleted from here on, so the end must not rest on a watch"))
@@ -147,7 +148,11 @@ fn was_asked_back(goal: &Goal) -> bool {
 pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
     memory.ending.get_or_insert_with(|| Ending::Finish(outcome(rollout)));
     let put_back = cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the pool is being released");
-    put_back.then(|| pools::of(rollout.view).finish(rollout, memory))
+    let pods_are_back = match undo::all_and_note(rollout, memory) {
+        Step::Wait(wait) => out_of_sight::wait(rollout, memory, wait),
+        step => step,
+    };
+    pods_are_back.then(|| put_back).then(|| pools::of(rollout.view).finish(rollout, memory))
 }
 
 fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {

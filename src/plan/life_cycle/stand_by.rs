@@ -10,6 +10,7 @@ use crate::model::objects::Machine;
 use crate::model::pool::SetView;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
+use crate::plan::drain::surge::undo;
 use crate::plan::guard::{turns, work};
 use crate::plan::pod_rules::Occupants;
 use crate::plan::pools;
@@ -65,13 +66,17 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
     // Gardener must not be content with an emptied pool, or it would delete the class that the pool is to grow on.
     let closing = if is_stalled { Closing::Failed } else { Closing::Paused };
     let is_at_rest = view.sets_in_use() <= 1;
+    let pods_are_back = undo::all_and_note(rollout, memory);
+    if pods_are_back.acts() {
+        return pods_are_back;
+    }
     let step = cordon::put_back_all(view, rollout.surroundings, |_| true, "the update waits")
         .then(|| pools::of(view).prepare(rollout, memory))
         .then(|| Step::for_any(&view.sets, |set| autoscaler::mark_named_machines(rollout, *set)))
         .then(|| reshape::again_and_again(rollout, memory, stop))
         .then(|| memory.close_background(closing))
         .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done });
-    step.meanwhile(|| Step::Wait(Wait::open_ended(reason)))
+    step.meanwhile(|| pods_are_back).meanwhile(|| Step::Wait(Wait::open_ended(reason)))
 }
 
 /// Each try builds a machine and moves Pods, so there is none while the obstacle is still to be seen.

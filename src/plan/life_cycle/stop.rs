@@ -7,6 +7,7 @@ use crate::model::pool::{SetView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
+use crate::plan::drain::surge::undo;
 use crate::plan::goal::Intent;
 use crate::plan::pod_rules::Occupants;
 use crate::plan::run::reversal::given_up;
@@ -17,7 +18,7 @@ use crate::plan::{approval, gates, pools, strategy};
 /// The record keeps this many characters of a failure's text.
 const LONGEST_FAILURE: usize = 1000;
 
-/// Lifts our cordons, ends the background writes, makes the sets safe to leave, and writes the stop into the record.
+/// Puts Pods back, lifts our cordons, ends the background writes, makes the sets safe to leave, and writes the stop into the record.
 pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     memory.halt = Some(halt.clone());
     let cause = cause_to_go_by(rollout.record, halt.cause);
@@ -30,11 +31,16 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
         .map(|(_, machine)| machine)
         .filter(|machine| !stays_cordoned(rollout, memory, machine))
         .collect();
+    let pods_are_back = undo::all(rollout.view, rollout.surroundings, memory, rollout.now);
+    if pods_are_back.acts() {
+        return pods_are_back;
+    }
     cordon::put_back(rollout.surroundings, &to_put_back, "the rollout stops")
         .then(|| memory.close_background(closing))
         .then(|| {
             if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, cause) } else { Step::Done }
         })
+        .then(|| pods_are_back)
         .then(|| {
             let record = stopped_record(rollout, memory, &halt);
             match why_held(rollout, memory, &record, cause) {
@@ -95,7 +101,7 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     }
 
     let stopped = if memory.course.has_undone_update { given_up(record) } else { record.clone() };
-    Record { stop: Some(stop), trouble: None, ..stopped }
+    Record { stop: Some(stop), trouble: None, pods_out: undo::is_unfinished(rollout), ..stopped }
 }
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
@@ -140,6 +146,9 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
     if rollout.view.withdrawn().next().is_some() {
         return Some("the controller would count a cordoned machine as serving");
     }
+    if record.pods_out {
+        return Some("Pods have yet to be put back into their ReplicaSets");
+    }
     if record.stop.as_ref().is_some_and(|stop| stop.has_blocked_drain) {
         return Some("the controller could delete a machine that cannot be drained");
     }
@@ -152,7 +161,7 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
     let id = view.id;
     let paused_by_someone = || Outcome::of(Verdict::Paused, Problem::paused_by_operator(id));
     let mut outcome = memory.halt.as_ref().map_or_else(paused_by_someone, |halt| halt.outcome.clone());
-    if let Some(cordons) = stopped::about_cordons(view) {
+    if let Some(leftovers) = stopped::about_leftovers(view) {
         outcome.hints.extend(
             rollout
                 .surroundings
@@ -161,11 +170,13 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
                 .map(|blindness| blindness.message.clone())
                 .filter(|cause| !outcome.message.contains(cause)),
         );
-        outcome.message = format!("{}; {cordons}", outcome.message);
+        let refusals = memory.course.drains.surge.failures.iter().take(1);
+        outcome.hints.extend(refusals.map(|(pod, (.., words))| format!("the change to {pod} has failed: {words}")));
+        outcome.message = format!("{}; {leftovers}", outcome.message);
         if outcome.exit == Exit::Done && matches!(rollout.goal.intent, Intent::Pause { .. }) {
             outcome.exit = Exit::Error;
         }
-        outcome.hints.push(stopped::how_to_lift_cordons(view));
+        outcome.hints.push(stopped::how_to_tidy_up(view));
     }
     if record.hindrance().is_some() && record.replaces_machines() && !record.is_abort() {
         outcome.hints.push(stopped::about_unjudged_class(record));

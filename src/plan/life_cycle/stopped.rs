@@ -6,22 +6,32 @@ use crate::model::problem::machines;
 use crate::model::stored::record::{CordonsLeft, Record};
 use crate::plan::run::reversal::is_gardeners_update;
 
+pub const PODS_MAY_BE_OUT: &str = "Pods may be outside their ReplicaSets";
+
 pub fn notes(view: &PoolView) -> Vec<String> {
     [effect_on_shoot(view), about_growth(view), about_detached_machines(view), about_sets_aside(view)].concat()
 }
 
-/// Tells of the cordons that a stop could not lift.
-pub fn about_cordons(view: &PoolView) -> Option<String> {
-    view.record?.cordons_left().filter(|left| *left == CordonsLeft::OutOfReach)?;
-    Some(match view.withdrawn().count() {
-        0 => return None,
-        1 => "1 Node is still cordoned".to_owned(),
-        count => format!("{count} Nodes are still cordoned"),
-    })
+/// Tells of the cordons that a stop could not lift, and of the Pods that it could not put back.
+pub fn about_leftovers(view: &PoolView) -> Option<String> {
+    let record = view.record.filter(|record| record.has_stopped() || record.is_reopened())?;
+    let cordons = match view.withdrawn().count() {
+        _ if record.cordons_left() != Some(CordonsLeft::OutOfReach) => None,
+        0 => None,
+        1 => Some("1 Node is still cordoned".to_owned()),
+        count => Some(format!("{count} Nodes are still cordoned")),
+    };
+    let pods = record.pods_out.then(|| PODS_MAY_BE_OUT.to_owned());
+    cordons.into_iter().chain(pods).reduce(|cordons, pods| format!("{cordons}, and {pods}"))
 }
 
-pub fn how_to_lift_cordons(view: &PoolView) -> String {
-    format!("to lift the cordons that are left, with access to the Nodes' cluster: `mcmctl pause {} --stale`", view.id)
+pub fn how_to_tidy_up(view: &PoolView) -> String {
+    let what = if view.record.is_some_and(|record| record.pods_out) {
+        "put that back"
+    } else {
+        "lift the cordons that are left"
+    };
+    format!("to {what}, with access to the Nodes' cluster: `mcmctl pause {} --stale`", view.id)
 }
 
 fn about_detached_machines(view: &PoolView) -> Vec<String> {

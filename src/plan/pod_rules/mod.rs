@@ -3,7 +3,10 @@
 mod obstacle;
 mod occupants;
 mod rules;
+mod surging;
 
 pub use self::obstacle::{Effect, Obstacle};
 pub use self::occupants::Occupants;
 pub use self::rules::{gravest_obstacle, obstacles};
+
+pub use self::surging::may_be_surged;

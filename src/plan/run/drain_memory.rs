@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::model::pods::{Pod, WorkloadId, WorkloadName};
+use super::surge_memory::SurgeMemory;
+use crate::model::objects::Machine;
+use crate::model::pods::{ControllerReading, Pod, WorkloadId, WorkloadName};
 use crate::model::values::Time;
 use crate::plan::step::{Action, Eviction, Look, Step};
 
@@ -30,6 +32,7 @@ pub struct DrainMemory {
     pub nodes_are_marked: bool,
     /// Whether a workload was short at the last plan, by which a recovery is noticed.
     pub was_short: bool,
+    pub surge: SurgeMemory,
     /// What has been read afresh, and when the first of it was.
     last_look: Option<(Look, Time)>,
 }
@@ -71,16 +74,8 @@ pub struct WorkloadNotes {
     pub last_moved: Option<Time>,
     /// Since when its controller has made no Pod in place of one that has gone.
     pub unreplaced_since: Option<Time>,
-    /// When its controller was last read since then, and what it said if it could be.
+    /// When its controller was last read, and what it said if it could be.
     pub reading: Option<(Time, Option<ControllerReading>)>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct ControllerReading {
-    /// Its `spec.replicas`, which is 0 if it has been deleted.
-    pub size: u32,
-    /// Why it cannot create a Pod, if its status says.
-    pub complaint: Option<String>,
 }
 
 impl Drain {
@@ -113,8 +108,27 @@ impl DrainMemory {
         }
     }
 
+    /// Notes that the Pod is about to be evicted or surged. `on_node` are all that have to leave its machine.
+    pub fn note_leaving<'a>(&mut self, machine: &Machine, pod: &Pod, on_node: impl Iterator<Item = &'a Pod>) {
+        let workload = pod.replica_of();
+        if let Some(workload) = workload {
+            self.workloads.entry(workload).or_default().name.clone_from(&pod.shape.workload);
+        }
+        let Some(drain) = self.drains.get_mut(machine.name()) else { return };
+        drain.first_pods.get_or_insert_with(|| on_node.map(|pod| pod.meta.uid.clone()).collect());
+        if pod.is_ready() {
+            drain.displaced.iter_mut().for_each(|displaced| displaced.extend(workload));
+            drain.last_with_volumes = if pod.shape.has_volumes { workload } else { drain.last_with_volumes };
+        }
+    }
+
     pub fn workload_was_read(&mut self, workload: WorkloadId, reading: Option<ControllerReading>, now: Time) {
         self.workloads.entry(workload).or_default().reading = Some((now, reading));
+    }
+
+    /// What the workload's controller said when it was last read, if it could be.
+    pub fn reading_of(&self, workload: WorkloadId) -> Option<&ControllerReading> {
+        self.workloads.get(&workload)?.reading.as_ref()?.1.as_ref()
     }
 
     /// Time out of sight counts against no drain and no controller.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::drain_memory::DrainMemory;
 use super::freshness::Freshness;
 use super::progress_clock::ProgressClock;
+use super::surge_memory::SurgeMemory;
 use crate::model::event::{CheckStage, Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
 use crate::model::pods::{WorkloadId, WorkloadName};
@@ -307,7 +308,9 @@ impl Memory {
     }
 
     pub fn begin_anew(&mut self, record: &Record) {
+        let SurgeMemory { in_doubt, returned, .. } = std::mem::take(&mut self.course.drains.surge);
         self.course = Course { is_abort: record.is_abort(), ..Course::default() };
+        self.course.drains.surge = SurgeMemory { in_doubt, returned, ..SurgeMemory::default() };
         self.ending = None;
         self.background = Background::Open;
     }

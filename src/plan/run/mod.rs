@@ -9,9 +9,10 @@ pub mod rollout;
 pub mod rules;
 pub mod sight;
 pub mod storage;
+pub mod surge_memory;
 pub mod surroundings;
 
-pub use self::drain_memory::{Blocked, BlockedBy, ControllerReading, Drain, DrainMemory, WorkloadNotes};
+pub use self::drain_memory::{Blocked, BlockedBy, Drain, DrainMemory, WorkloadNotes};
 pub use self::memory::{Ending, FenceBySet, Halt, Memory, Overruled, Start, Timer};
 pub use self::rollout::Rollout;
 pub use self::rules::{DrainRules, Rules, StrategyKind};

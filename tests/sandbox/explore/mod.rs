@@ -164,7 +164,12 @@ impl State {
                     self.ended = true;
                 }
                 Next::Act(
-                    Action::Check(_) | Action::Evict(_) | Action::Mark(_) | Action::Look(_) | Action::ReadWorkload(..),
+                    Action::Check(_)
+                    | Action::Evict(_)
+                    | Action::Mark(_)
+                    | Action::Look(_)
+                    | Action::ReadWorkloads(_)
+                    | Action::PatchPods(_),
                     _,
                 ) => {
                     unreachable!("the rollout has no check, and does not drain")

@@ -113,15 +113,18 @@ impl Cluster {
             });
             serde_json::from_value::<Record>(record).unwrap()
         });
-        forecast(&Question {
-            view: &view,
-            record: record.as_ref(),
-            class: &json!({"nodeTemplate": self.class}),
-            nodes: &self.snapshot,
-            pods: &self.snapshot.pods,
+        forecast(
+            &Question {
+                view: &view,
+                record: record.as_ref(),
+                class: &json!({"nodeTemplate": self.class}),
+                nodes: &self.snapshot,
+                pods: &self.snapshot.pods,
 
-            now: now(),
-        })
+                now: now(),
+            },
+            &Default::default(),
+        )
     }
 
     /// The kind and the number of Pods of each risk of a rollout to `v2`.

@@ -12,6 +12,7 @@ use crate::plan::admit::check_stored_data;
 use crate::plan::diagnose::{Cause, Reason, diagnose};
 use crate::plan::guard::work;
 use crate::plan::run::{Rules, Surroundings};
+use crate::plan::stopped;
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct Health {
@@ -145,7 +146,12 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
     let is_short = summary.abandoned && has < should_have;
     let shortfall =
         is_short.then(|| format!("; it is held, and has {has} of the {should_have} machines that it should have"));
-    Some(Health::problem(course, format!("{message}{}", shortfall.unwrap_or_default()), since))
+    let pods_out = record.filter(|record| record.pods_out).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
+    Some(Health::problem(
+        course,
+        format!("{message}{}{}", pods_out.unwrap_or_default(), shortfall.unwrap_or_default()),
+        since,
+    ))
 }
 
 /// What a rollout is doing while no machine is coming or going.

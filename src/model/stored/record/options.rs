@@ -87,6 +87,10 @@ pub struct Options {
     /// True is `--drain`, and false `--no-drain`. The first run that replaces machines settles it.
     #[arg(skip)]
     pub drain: Option<bool>,
+
+    /// True is `--surge-pods`, and false `--no-surge-pods`.
+    #[arg(skip)]
+    pub surge_pods: Option<bool>,
     /// How long one machine's drain may be blocked before the machine is put back; 0 is no limit [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Pods")]
     #[serde(rename = "drainTimeoutMs", with = "as_millis")]
@@ -141,6 +145,10 @@ impl Options {
 
     pub fn drains(&self) -> bool {
         self.drain == Some(true)
+    }
+
+    pub fn surges_pods(&self) -> bool {
+        self.drains() && self.surge_pods == Some(true)
     }
 
     pub fn has_gates(&self) -> bool {

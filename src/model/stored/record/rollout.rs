@@ -52,6 +52,9 @@ pub struct Record {
     /// The DaemonSets that were Ready on the old Nodes when the rollout began, and so have to be on the new ones.
     #[serde(default, skip_serializing_if = "is_default")]
     pub daemon_sets: BTreeSet<WorkloadId>,
+    /// Pods may be outside their ReplicaSets, or have other marks of `--surge-pods`. It is set before the first is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pods_out: bool,
     pub trouble: Option<PodTrouble>,
     /// A guard drives the rollout, and takes it up again after any stop but a person's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -96,6 +99,7 @@ impl Record {
             began_empty: false,
             displaced: BTreeMap::new(),
             daemon_sets: BTreeSet::new(),
+            pods_out: false,
             trouble: None,
             guarded: false,
             holds_paused: false,
@@ -127,6 +131,11 @@ impl Record {
 
     pub fn cordons_left(&self) -> Option<CordonsLeft> {
         self.stop.as_ref()?.cordons
+    }
+
+    /// Whether a run has left something in the Nodes' cluster that the next has to put back.
+    pub fn is_untidy(&self) -> bool {
+        self.pods_out || self.cordons_left() == Some(CordonsLeft::OutOfReach)
     }
 
     /// Why the rollout's class has failed. For an abort that is the class which it leads away from.

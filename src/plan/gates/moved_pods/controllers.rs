@@ -8,7 +8,7 @@ use crate::plan::ledger::{Account, Ledger};
 use crate::plan::run::{Memory, Rollout, WorkloadNotes, storage};
 use crate::plan::step::{Action, Step, Wait};
 
-const READ_EVERY: Duration = Duration::from_secs(5);
+pub const READ_EVERY: Duration = Duration::from_secs(5);
 /// How long a controller whose size cannot be read gets to make a replacement.
 const REPLACEMENT_WAIT: Duration = Duration::from_secs(30);
 
@@ -16,7 +16,7 @@ const REPLACEMENT_WAIT: Duration = Duration::from_secs(30);
 pub fn follow(rollout: &Rollout, memory: &mut Memory, ledger: &Ledger) -> Step {
     let known = &mut memory.course.drains.workloads;
     for (_, notes) in known.iter_mut().filter(|(id, _)| !ledger.account(**id).is_some_and(Account::lacks_new_pods)) {
-        (notes.unreplaced_since, notes.reading) = (None, None);
+        notes.unreplaced_since = None;
     }
     let lacking = ledger.accounts().filter(|account| account.lacks_new_pods());
     Step::for_any(lacking, |account| follow_one(rollout, known.entry(account.id).or_default(), account))
@@ -24,6 +24,7 @@ pub fn follow(rollout: &Rollout, memory: &mut Memory, ledger: &Ledger) -> Step {
 
 fn follow_one(rollout: &Rollout, notes: &mut WorkloadNotes, account: &Account) -> Step {
     let (now, since) = (rollout.now, *notes.unreplaced_since.get_or_insert(rollout.now));
+    let reading = notes.reading.as_ref().filter(|(read, _)| *read >= since);
     let name = account.name.or(notes.name.as_ref());
     let Some(request) = name.and_then(WorkloadName::read) else {
         let end = since + REPLACEMENT_WAIT;
@@ -33,13 +34,14 @@ fn follow_one(rollout: &Rollout, notes: &mut WorkloadNotes, account: &Account) -
             false => hold_to(rollout, account, account.living),
         };
     };
-    let size = notes.reading.as_ref().and_then(|(_, reading)| reading.as_ref()).map(|reading| reading.size);
+    let size = reading.and_then(|(_, reading)| reading.as_ref()).map(|reading| reading.size);
     if let Some(size) = size.filter(|size| *size < account.noted.ready) {
         return hold_to(rollout, account, size);
     }
-    let due = notes.reading.as_ref().map_or(since, |(read, _)| *read) + READ_EVERY;
-    Step::wait_until(Some(due).filter(|due| *due > now), "a workload has yet to make its new Pods")
-        .then(|| Step::Act(Action::ReadWorkload(account.id, request), "the workload lacks Pods, and is making none"))
+    let due = reading.map_or(since, |(read, _)| *read) + READ_EVERY;
+    Step::wait_until(Some(due).filter(|due| *due > now), "a workload has yet to make its new Pods").then(|| {
+        Step::Act(Action::ReadWorkloads(vec![(account.id, request)]), "the workload lacks Pods, and is making none")
+    })
 }
 
 fn hold_to(rollout: &Rollout, account: &Account, ready: u32) -> Step {
@@ -57,7 +59,7 @@ pub fn may_make_none(memory: &Memory, account: &Account) -> bool {
 /// What the workload's controller says of the Pods that it cannot create, as under a quota.
 pub fn complaint(memory: &Memory, account: &Account) -> Option<String> {
     let notes = memory.course.drains.workloads.get(&account.id).filter(|_| account.lacks_new_pods())?;
-    let (read, reading) = notes.reading.as_ref()?;
+    let (read, reading) = notes.reading.as_ref().filter(|(read, _)| Some(*read) >= notes.unreplaced_since)?;
     let name = account.name.or(notes.name.as_ref());
     let detail = match &reading.as_ref()?.complaint {
         Some(complaint) => format!("its controller cannot create another: {complaint}"),

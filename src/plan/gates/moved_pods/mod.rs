@@ -5,6 +5,7 @@ mod early_failure;
 mod flags;
 mod trouble;
 
+pub use self::controllers::READ_EVERY;
 pub use self::flags::Flags;
 
 use super::gate::{Gate, HeldBack, Judgement, Proof};
