@@ -33,10 +33,13 @@ enum Driver {
     Mcmctl,
     /// The first Pod of each workload then has to stay Ready for a while.
     McmctlWithoutProbes,
+    McmctlSurgingPods,
 }
 
 /// Each has the `maxUnavailable` of the budget of `web`, if there is one, and who drives it.
-const ROLLOUTS: [(Option<u32>, Driver); 5] = [
+const ROLLOUTS: [(Option<u32>, Driver); 7] = [
+    (Some(1), Driver::McmctlSurgingPods),
+    (None, Driver::McmctlSurgingPods),
     (None, Driver::McmctlWithoutProbes),
     (Some(1), Driver::Controller),
     (Some(1), Driver::Mcmctl),
@@ -78,6 +81,9 @@ fn lap(budget: Option<u32>, driver: Driver, clusters_up: &AtomicUsize) -> Lap {
         Driver::Mcmctl | Driver::McmctlWithoutProbes => {
             measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2"]));
         }
+        Driver::McmctlSurgingPods => {
+            measure(site.mcmctl().args(["rolling-update", "pool", "--class", "v2", "--surge-pods"]));
+        }
         Driver::Controller => {
             let new_class = json!({"spec": {"template": {"spec": {"class": {"name": "v2"}}}}});
             site.api.patch(&site.path("machinedeployments/pool"), &new_class);
@@ -95,13 +101,16 @@ pub fn run() {
         panic!("`drains` cannot run: {missing}");
     }
     let clusters_up = &AtomicUsize::new(0);
-    let [without_probes, theirs_with_budget, ours_with_budget, theirs, ours] = std::thread::scope(|scope| {
-        let threads = ROLLOUTS.map(|(budget, driver)| scope.spawn(move || lap(budget, driver, clusters_up)));
-        threads.map(|thread| thread.join().unwrap())
-    });
+    let [surging_with_budget, surging, without_probes, theirs_with_budget, ours_with_budget, theirs, ours] =
+        std::thread::scope(|scope| {
+            let threads = ROLLOUTS.map(|(budget, driver)| scope.spawn(move || lap(budget, driver, clusters_up)));
+            threads.map(|thread| thread.join().unwrap())
+        });
     report("maxUnavailable: 1 on web", &theirs_with_budget, &ours_with_budget);
     report("no budget", &theirs, &ours);
     report("no budget, and no readiness probes", &theirs, &without_probes);
+    report("maxUnavailable: 1 on web, and --surge-pods", &theirs_with_budget, &surging_with_budget);
+    report("no budget, and --surge-pods", &theirs, &surging);
 }
 
 fn report(budget: &str, theirs: &Lap, ours: &Lap) {

@@ -19,11 +19,12 @@ use crate::support::site::{Options, Site, rolling};
 use crate::support::until;
 
 pub const TESTS: &[crate::PodTest] = &crate::tests![
-    a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine,
+    a_bad_image_costs_one_pod_in_all_and_the_pool_no_machine,
     a_pod_whose_budget_allows_nothing_keeps_its_machine,
     a_drained_rollout_keeps_to_a_budget_and_moves_each_pod_once,
     an_interrupted_or_killed_drain_leaves_only_a_persons_cordon,
     the_pods_can_be_in_another_cluster,
+    surged_pods_come_back_from_a_bad_image_and_are_never_missing_on_a_good_one,
     the_older_role_is_enough_only_for_no_drain,
 ];
 
@@ -96,7 +97,7 @@ fn a_drained_rollout_keeps_to_a_budget_and_moves_each_pod_once(cluster: &PodClus
     assert!(writes.len() >= 12 && writes.iter().all(|(subresource, _)| subresource == "eviction"), "{writes:?}");
 }
 
-fn a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine(cluster: &PodCluster) {
+fn a_bad_image_costs_one_pod_in_all_and_the_pool_no_machine(cluster: &PodCluster) {
     let (site, mut workloads) = pool_on(cluster, 3, 2);
     workloads.add("web", 6, Some(3));
     workloads.add("batch", 6, None);
@@ -111,7 +112,7 @@ fn a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine(cluster: &Pod
     site.settled("v1", 3);
     assert_eq!(machines_of(&site, "v1"), old_machines);
     let pods = workloads.recovered();
-    assert_eq!((pods.lowest["web"], pods.lowest["batch"]), (5, 5));
+    assert_eq!(pods.lowest_in_all, 11);
     assert_eq!(cordons(&workloads), (vec![], vec![]));
 }
 
@@ -131,7 +132,7 @@ fn a_pod_whose_budget_allows_nothing_keeps_its_machine(cluster: &PodCluster) {
     std::thread::sleep(Duration::from_secs(3));
     assert_eq!(machines_of(&site, "v1"), [its_machine].into());
     assert_eq!(workloads.referee.log().lowest["db"], 1);
-    assert!(writes_to_pods(&site, cluster).iter().all(|(_, pod)| *pod != name(&db)));
+    assert_eq!(workloads.pods("db")[0]["metadata"]["uid"], db["metadata"]["uid"]);
     assert_eq!(cordons(&workloads), (vec![], vec![]));
 
     workloads.api.patch(&format!("{}/db", workloads.budgets_path()), &json!({"spec": {"maxUnavailable": 1}}));
@@ -202,7 +203,13 @@ fn the_older_role_is_enough_only_for_no_drain(cluster: &PodCluster) {
     let account = login(&site, "mcmctl");
     let rolls_with_no_refusal = |words: &str| {
         let ran = start(&mut acting(&site, &account), &format!("{words} -o json -v")).exits(0);
-        assert!(!ran.err.contains(": 403"), "{words}:\n{}", ran.err);
+        // Without drains the volumes only serve a warning, and are done without.
+        let mut refusals = ran.err.lines().filter(|line| line.contains(": 403"));
+        assert!(
+            refusals.all(|line| line.contains("/persistentvolumes") && words.contains("--no-drain")),
+            "{words}:\n{}",
+            ran.err
+        );
         assert!(ran.events().iter().all(|event| event["check"] != "rights"), "{words}:\n{}", ran.out);
     };
 
@@ -217,4 +224,31 @@ fn the_older_role_is_enough_only_for_no_drain(cluster: &PodCluster) {
     rolls_with_no_refusal(DRAIN);
     site.settled("v2", 2);
     assert_eq!(workloads.recovered().evicted, 4);
+}
+
+fn surged_pods_come_back_from_a_bad_image_and_are_never_missing_on_a_good_one(cluster: &PodCluster) {
+    let (site, mut workloads) = pool_on(cluster, 2, 1);
+    workloads.add("web", 4, Some(1));
+    workloads.add("lone", 1, None);
+    let spec = json!({"selector": {"matchLabels": {"app": "lone"}}, "minAvailable": 1});
+    workloads.api.create(&workloads.budgets_path(), &json!({"metadata": {"name": "lone"}, "spec": spec}));
+    let serving = || {
+        let pods = workloads.pods("web").into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        Vec::from_iter(pods.map(|pod| {
+            ["name", "labels", "annotations", "ownerReferences"].map(|field| pod["metadata"][field].clone())
+        }))
+    };
+    let before = serving();
+
+    site.start(&format!("rolling-update pool --class {BAD_IMAGE} --surge-pods --timeout 15s --on-failure=rollback"))
+        .exits(4);
+    until("the same Pods are in their ReplicaSet", || serving() == before);
+    site.settled("v1", 2);
+
+    site.start(&format!("{DRAIN} --surge-pods")).exits(0);
+    assert_runs_on(&site, &workloads, "lone", "v2");
+    let pods = workloads.recovered();
+    assert_eq!((pods.lowest["web"], pods.lowest["lone"]), (4, 1));
+    let deployment = workloads.api.get(&format!("/apis/apps/v1/namespaces/{}/deployments/web", site.namespace));
+    assert_eq!(deployment["metadata"]["generation"], 1);
 }

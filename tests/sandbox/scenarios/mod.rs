@@ -9,3 +9,4 @@ mod gates;
 mod output;
 mod replace;
 mod rollouts;
+mod scouting;

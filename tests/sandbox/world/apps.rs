@@ -10,7 +10,7 @@ use mcmctl::testkit::sandbox::fleet::{App, Builder, rolling};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::pod_referee::{app, is_movable, is_ready};
+use super::pod_referee::{app, is_movable, is_out_of_its_replica_set, is_ready};
 use super::referee::{has_our_cordon, name, objects};
 use super::{World, epoch, stage};
 
@@ -84,6 +84,8 @@ pub struct Departure {
 pub struct PodHistory {
     ready: BTreeMap<String, usize>,
     departures: Vec<Departure>,
+    /// The fewest ready Pods of all applications together, after any has left.
+    fewest_in_all: Option<usize>,
 }
 
 impl PodHistory {
@@ -106,6 +108,8 @@ impl PodHistory {
         if is_leaving(pod) && !before.is_some_and(is_leaving) && is_movable(pod) {
             let (app, node) = (app(pod).to_owned(), pod["spec"]["nodeName"].as_str().unwrap().to_owned());
             self.departures.push(Departure { app, node, at: Instant::now(), ready_after: *ready });
+            let in_all = self.ready.values().sum();
+            self.fewest_in_all = Some(self.fewest_in_all.map_or(in_all, |fewest| fewest.min(in_all)));
         }
     }
 }
@@ -122,6 +126,16 @@ impl World {
     /// The fewest ready Pods that the application has had.
     pub fn fewest_ready(&self, wanted: &str) -> usize {
         self.departures(wanted).iter().map(|departure| departure.ready_after).fold(self.ready(wanted), usize::min)
+    }
+
+    pub fn fewest_ready_in_all(&self) -> Option<usize> {
+        self.pod_history.borrow().fewest_in_all
+    }
+
+    /// The names of the Pods that are outside their ReplicaSets.
+    pub fn pods_out(&self) -> Vec<String> {
+        let is_out = |pod: &&Value| is_out_of_its_replica_set(pod) && pod["metadata"]["deletionTimestamp"].is_null();
+        self.all(Kind::Pod).iter().filter(is_out).map(name).collect()
     }
 
     /// The Node of each Pod of the application.

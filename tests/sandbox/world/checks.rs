@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use mcmctl::testkit::driver::check::{Checked, Checker, Shell};
+use mcmctl::testkit::model::event::CheckStage;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::pool::id::PoolId;
 use mcmctl::testkit::model::request::Request;
@@ -10,10 +11,11 @@ use mcmctl::testkit::sandbox::Sandbox;
 use mcmctl::testkit::sandbox::images::image_of;
 use tokio::time::sleep;
 
+use super::referee::objects;
 use crate::world::referee::class;
 use crate::world::secs;
 
-/// Knows the commands `passes`, `fails` and `refuses-v3`, which take a second each. It gives any other to the shell.
+/// Knows a few commands by name, which take a second each. It gives any other to the shell.
 pub struct TestChecker(pub Sandbox);
 
 #[async_trait(?Send)]
@@ -26,6 +28,10 @@ impl Checker for TestChecker {
         let passed = match command {
             "passes" => true,
             "fails" => false,
+            "sees-no-pod" => !objects(&self.0.store(), Kind::Pod)
+                .any(|pod| batch.nodes.iter().any(|node| pod["spec"]["nodeName"] == *node)),
+            "fails-after-soak" => batch.stage != CheckStage::Soak,
+            "fails-before-deletion" => batch.stage != CheckStage::Kept,
             "refuses-v3" => batch.machines.iter().all(is_fine),
             _ => return Shell.run(command, namespace, pool, batch).await,
         };

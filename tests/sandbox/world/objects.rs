@@ -12,7 +12,9 @@ use super::referee::{class, is_running, name, objects, replicas};
 use super::{World, secs};
 
 /// Text that appears in an object only while a rollout has left something on it.
-const MARKS_OF_A_ROLLOUT: [&str; 12] = [
+const MARKS_OF_A_ROLLOUT: [&str; 14] = [
+    "mcmctl/surge",
+    "mcmctl/cost-before",
     "mcmctl/rollout",
     "mcmctl/fence",
     "mcmctl/held",
@@ -103,7 +105,7 @@ impl World {
     }
 
     pub fn assert_no_mark_of_a_rollout(&self) {
-        for kind in [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Node] {
+        for kind in [Kind::Deployment, Kind::Set, Kind::Machine, Kind::Node, Kind::Pod] {
             for object in self.all(kind) {
                 let text = object.to_string();
                 assert!(MARKS_OF_A_ROLLOUT.iter().all(|mark| !text.contains(mark)), "a mark is left on {text}");

@@ -16,7 +16,7 @@ pub const BAD_CLASS: &str = "pods-never-ready";
 pub const BAD_FOR_PODS: [&str; 3] = [BAD_CLASS, "pods-crash", "tainted"];
 
 fn is_bad(class: &str) -> bool {
-    BAD_FOR_PODS.contains(&image_of(class))
+    BAD_FOR_PODS.contains(&image_of(class)) || image_of(class) == "daemons-crash"
 }
 
 pub fn app(pod: &Value) -> &str {
@@ -46,15 +46,22 @@ pub struct Drains {
     /// It is going forwards to a class on which no application works, and has a surge to find that out with.
     must_cost_nothing: bool,
     is_replace: bool,
+    pub is_forwards: bool,
 }
 
 /// The rollout of this pool, if it drains and has not stopped. `has_surge` is asked with the rollout's record.
 pub fn drains_of(store: &Store, pool: &str, has_surge: impl Fn(&Value) -> bool) -> Option<Drains> {
     let record = record_of(store, pool).filter(|record| record["options"]["drain"] == true)?;
     let target = class(&record["target"]["template"]).to_owned();
-    let must_cost_nothing = is_bad(&target) && record["purpose"]["kind"] != "abort" && has_surge(&record);
+    let is_forwards = record["purpose"]["kind"] != "abort";
+    let must_cost_nothing = is_bad(&target) && is_forwards && has_surge(&record);
     let is_only_resized = matches!(record["stop"]["stage"].as_str(), Some("reopened" | "standingBy"));
-    (!is_only_resized).then(|| Drains { target, must_cost_nothing, is_replace: record["replacing"].is_object() })
+    (!is_only_resized).then(|| Drains {
+        target,
+        must_cost_nothing,
+        is_forwards,
+        is_replace: record["replacing"].is_object(),
+    })
 }
 
 pub fn record_of(store: &Store, pool: &str) -> Option<Value> {
@@ -162,4 +169,45 @@ pub fn judge_eviction(store: &Store, wanted: &str, drains: Option<&Drains>) -> R
         return Err(format!("the bad class has cost {wanted} {missing} Pods"));
     }
     Ok(())
+}
+
+pub fn is_out_of_its_replica_set(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
+        && pod["metadata"]["labels"]["pod-template-hash"].is_null()
+}
+
+/// A patch changes nothing that an application could notice, and takes a Pod out only where that can be found and undone.
+pub fn judge_patch(store: &Store, before: &Value, after: &Value) -> Result<(), String> {
+    let theirs = |pod: &Value| {
+        let entries = |map: &str| pod["metadata"][map].as_object().cloned().unwrap_or_default();
+        let is_ours =
+            |key: &str| key.starts_with("mcmctl/") || key == "pod-template-hash" || key.ends_with("deletion-cost");
+        let kept: Vec<_> =
+            entries("labels").into_iter().chain(entries("annotations")).filter(|(key, _)| !is_ours(key)).collect();
+        (kept, pod["spec"].clone(), pod["metadata"]["ownerReferences"][0]["name"].clone())
+    };
+    if theirs(before) != theirs(after) {
+        return Err(format!("a patch has changed what is the application's: {after}"));
+    }
+    if is_out_of_its_replica_set(before) || !is_out_of_its_replica_set(after) {
+        return Ok(());
+    }
+    let node = before["spec"]["nodeName"].as_str().unwrap();
+    let record = record_of(store, pool_with_node(store, node)).unwrap_or_default();
+    let budget = find(store, Kind::Budget, app(before)).map_or(&Value::Null, |budget| &budget["spec"]);
+    let faults = [
+        (record["options"]["surgePods"] != true, "without --surge-pods"),
+        (record["podsOut"] != true, "before the record said so"),
+        (find(store, Kind::Node, node).is_none_or(|node| node["spec"]["unschedulable"] != true), "on an open Node"),
+        (before["spec"]["volumes"].to_string().contains("persistentVolumeClaim"), "with a claim"),
+        (budget["maxUnavailable"] == 0, "against a budget that says never"),
+    ];
+    faults.iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, how)| Err(format!("a Pod was taken out {how}")))
+}
+
+/// Judges the state after a ready Pod that was out of its ReplicaSet has been evicted.
+pub fn judge_replacement(store: &Store, wanted: &str) -> Result<(), String> {
+    let size = find(store, Kind::AppDeployment, wanted).map_or(0, replicas);
+    let ready = objects(store, Kind::Pod).filter(|pod| app(pod) == wanted && is_ready(pod)).count() as i64;
+    if ready < size { Err(format!("a surge has left {wanted} with {ready} of its {size} Pods")) } else { Ok(()) }
 }

@@ -109,6 +109,10 @@ impl World {
     fn write_to_pod(&self, request: &Request) -> ApiResult<(Value, Verdict)> {
         let pod = self.find(Kind::Pod, &request.name).unwrap_or_default();
         let reply = self.sandbox.for_mcmctl().apply(request)?;
+        if let Verb::MergePatch(_) = request.verb {
+            let verdict = pod_referee::judge_patch(&self.sandbox.store(), &pod, &reply);
+            return Ok((reply, verdict));
+        }
         let mut verdict = pod_referee::judge_request(request, &pod);
         if pod_referee::is_ready(&pod) && self.only_drains_move_pods.get() {
             let pool = pod_referee::pool_with_node(&self.sandbox.store(), pod["spec"]["nodeName"].as_str().unwrap())
@@ -116,6 +120,9 @@ impl World {
             let drains = self.drains_of(&pool);
             let app = pod_referee::app(&pod);
             verdict = verdict.and(pod_referee::judge_eviction(&self.sandbox.store(), app, drains.as_ref()));
+            if pod_referee::is_out_of_its_replica_set(&pod) && drains.is_some_and(|drains| drains.is_forwards) {
+                verdict = verdict.and(pod_referee::judge_replacement(&self.sandbox.store(), app));
+            }
         }
         Ok((reply, verdict))
     }

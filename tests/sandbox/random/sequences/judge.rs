@@ -256,6 +256,10 @@ impl Judge {
         if has_driven && matches!(run.code, Some(0 | 3 | 4 | 130)) && !self.world().our_cordons().is_empty() {
             self.wrong(format!("`{line}` left a cordon on {:?}", self.world().our_cordons()));
         }
+        let says_so = run.out.contains("outside their ReplicaSets") || run.out.contains("still held");
+        if has_driven && matches!(run.code, Some(0 | 3 | 4 | 130)) && !says_so && !self.world().pods_out().is_empty() {
+            self.wrong(format!("`{line}` left {:?} outside a ReplicaSet", self.world().pods_out()));
+        }
     }
 
     /// A command that says that the pool is rolled out or back has left it so.

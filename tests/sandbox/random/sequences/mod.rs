@@ -86,7 +86,9 @@ impl Play {
             builder.deployment("pool", pool.size, &spec, &[stage("v1", pool.size, 1)]);
         }
         if pool.pods != Pods::None {
-            builder.apps("pool", 8, &applications(pool.apps));
+            let mut apps = applications(pool.apps);
+            apps.extend(pool.has_daemon_set.then(|| without_probe(App::new("DaemonSet", "csi", 0))));
+            builder.apps("pool", 8, &apps);
             builder.budget("web", json!({"maxUnavailable": 2}));
         }
         let world = World::with_pods(builder.store, seed).await;

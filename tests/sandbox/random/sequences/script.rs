@@ -33,6 +33,7 @@ pub struct Pool {
     pub history_limit: Option<u32>,
     pub pods: Pods,
     pub apps: Apps,
+    pub has_daemon_set: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,6 +134,7 @@ impl Pool {
             history_limit: pick(dice, [None, None, Some(0)]),
             pods: Pods::None,
             apps: Apps::Plain,
+            has_daemon_set: false,
         }
     }
 }
@@ -241,6 +243,10 @@ impl Fate {
     }
 }
 
+fn is_rolling(line: &str) -> bool {
+    ["rolling-update", "resume", "rollback"].iter().any(|verb| line.starts_with(verb))
+}
+
 impl Script {
     pub fn random(seed: u64) -> Self {
         let dice = &mut Rng::with_seed(seed);
@@ -249,6 +255,8 @@ impl Script {
         let mut script = Self { seed, pool, steps };
         if script.pool.size > 0 && dice.u8(..3) == 0 {
             script.add_pods(dice);
+            // These have dice of their own, so that a seed which a test names goes on drawing the rest as it did.
+            script.add_surges_and_daemons(&mut Rng::with_seed(!seed));
         }
         script
     }
@@ -271,11 +279,29 @@ impl Script {
         for step in &mut self.steps {
             let Step::Run(Command { line, mishap, .. }) = step else { continue };
             *mishap = (dice.u8(..3) == 0).then(|| (dice.u64(..20_000), pick(dice, mishaps.clone())));
-            if ["rolling-update", "resume", "rollback"].iter().any(|verb| line.starts_with(verb)) {
+            if is_rolling(line) {
                 *line += pick(dice, choices.clone());
             }
             if self.pool.pods == Pods::AlwaysDrained && dice.bool() {
                 *line = line.replace("--class v2", &format!("--class {}", pick(dice, BAD_FOR_PODS)));
+            }
+        }
+    }
+
+    fn add_surges_and_daemons(&mut self, dice: &mut Rng) {
+        self.pool.has_daemon_set = dice.bool();
+        let choices =
+            pick(dice, [[""; 4], [" --surge-pods"; 4], ["", " --surge-pods", " --no-surge-pods", " --surge-pods"]]);
+        for step in &mut self.steps {
+            let Step::Run(Command { line, .. }) = step else { continue };
+            if is_rolling(line) && !line.contains("--no-drain") {
+                *line += pick(dice, choices);
+            }
+            if self.pool.pods == Pods::AlwaysDrained && line.starts_with("rolling-update pool --class") {
+                *line += pick(dice, ["", "", "", " --verify passes", " --verify sees-no-pod"]);
+                if self.pool.has_daemon_set && dice.u8(..3) == 0 {
+                    *line = line.replace("--class v2", "--class daemons-crash");
+                }
             }
         }
     }
