@@ -206,7 +206,9 @@ impl Observer {
         let choice = wait.and_then(|wait| Some((wait.because.to_string(), wait.choice(self.session.control.now())?)));
         let (subject, awaited) = match (grave, choice, causes.first()) {
             (Some(cause), ..) | (None, None, Some(cause)) => {
-                (Awaited::Cause(cause.reason, cause.machines.clone()), cause.message.clone())
+                // A run warns by itself when a Pod's start has turned into trouble, so the wait is still the same one.
+ let reason = if cause.reason == Reason::WorkloadNotReady { Reason::WorkloadStarting } else { cause.reason };
+ (Awaited::Cause(reason, cause.machines.clone()), cause.message.clone())
             }
             (None, Some((reason, with_countdown)), _) => (Awaited::Choice(reason), with_countdown),
             (None, None, None) => {

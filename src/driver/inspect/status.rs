@@ -99,7 +99,7 @@ pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>
 }
 
 /// The Pods themselves say so, even if the record has been overwritten.
-fn about_pods_that_are_out(observer: &Observer, id: &PoolId) -> Option<String> {
+pub(super) fn about_pods_that_are_out(observer: &Observer, id: &PoolId) -> Option<String> {
     let names = observer.look(id, |view, around| Some(list_some(Marked::of(view?, around.pods.last_seen()?).out(), 5)));
     names
         .filter(|names| !names.is_empty())

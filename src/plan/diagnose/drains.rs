@@ -87,11 +87,13 @@ fn about_machine(machine: &Machine, occupants: Occupants, pods: &Pods, record: &
     let (name, left) = (machine.name(), occupants.to_move());
     let count = counted(left.clone().count(), "Pod");
     let way_on = dead_pods::way_on(pods, left.clone(), now).filter(|_| record.goes_back());
-    let (reason, message) = match occupants.obstacle_in_words() {
+    // Only the run knows whether their Deployments allow a surge, and it notes the trouble if they do not.
+ let is_to_be_surged = record.options.surges_pods() && record.trouble.is_none() && occupants.is_freed_by_surging(|_| true);
+ let (reason, message) = match occupants.obstacle_in_words() {
         Some(words) if let Some(way_on) = way_on => {
             (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}; {way_on}"))
         }
-        Some(words) if occupants.effect() >= Some(Effect::Stuck) => {
+        Some(words) if occupants.effect() >= Some(Effect::Stuck) && !is_to_be_surged => {
             (Reason::EvictionBlocked, format!("{name} cannot be drained for now: {words}"))
         }
         Some(words) => (Reason::Evicting, format!("{name} has {count} left to move; {words}")),

@@ -67,8 +67,7 @@ fn run(stage: CheckStage, rollout: &Rollout, memory: &mut Memory, uids: Vec<Stri
     if std::mem::replace(&mut gates.is_checking, true) {
         return Step::Wait(Wait::open_ended("waiting for the check"));
     }
-    // A run that does not pass ends the rollout, so this need not wait for the result.
-    gates.verified.has_seen_pods = rollout.ledger.is_some_and(Ledger::has_evidence);
+    gates.verified.is_seeing_pods = rollout.ledger.is_some_and(Ledger::has_evidence);
     let healthy = rollout.view.target.into_iter().flat_map(|target| target.members.healthy().rev());
     let new_machines = healthy.filter(|machine| !rollout.record.is_bystander(machine));
     let batch = Batch { uids, ..check::batch(FLAG, stage, rollout, new_machines) };

@@ -131,12 +131,10 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
     if !memory.course.is_cutting_target {
         return Step::Done;
     }
-    // Under the fence policy a zone can wait for its turn beside new machines, which other zones' Pods may be on.
-    let only_waits = rollout.is_standing_by && rollout.goal.has_fence_policy && record.stop.is_none();
-    let has_pods = |machine: &Machine| rollout.occupants(machine).is_some_and(|occupants| !occupants.is_empty());
+    
     let may_take = if has_failed {
         MayTake::Unproven
-    } else if only_waits && target.survivors().any(has_pods) {
+    } else if waits_with_pods_on(rollout, target) {
         MayTake::NotServing
     } else if controller_follows && (is_full || victims::can_empty(rollout, memory, target, MayTake::UnprovenSurplus)) {
         MayTake::UnprovenSurplus
@@ -152,13 +150,23 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
     })
 }
 
+/// Under the fence policy a zone can wait for its turn beside new machines, which other zones' Pods may be on.
+fn waits_with_pods_on(rollout: &Rollout, set: SetView) -> bool {
+    let only_waits = rollout.is_standing_by && rollout.goal.has_fence_policy && rollout.record.stop.is_none();
+    let has_pods = |machine: &Machine| rollout.occupants(machine).is_some_and(|occupants| !occupants.is_empty());
+    only_waits && set.survivors().any(has_pods)
+}
+
 /// The most replicas that the stopped pool keeps.
 fn size_limit(rollout: &Rollout) -> u32 {
     let Bounds { desired, ceiling, .. } = rollout.rules.bounds;
     if desired == 0 {
         return 0;
     }
-    if is_scaling(rollout) {
+    if rollout.view.old_sets().any(|old| !rollout.is_source(old) && waits_with_pods_on(rollout, old)) {
+ return ceiling;
+ }
+ if is_scaling(rollout) {
         // `scale` leaves a surge only for the canary: 6 + 1 scaled to 3 becomes 3 + 1.
         let target_size = rollout.view.target.map_or(0, |target| target.set.replicas);
         let canary = rollout.rules.canary.unwrap_or(0).min(target_size);

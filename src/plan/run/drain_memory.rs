@@ -131,6 +131,11 @@ impl DrainMemory {
         self.workloads.get(&workload)?.reading.as_ref()?.1.as_ref()
     }
 
+    /// Whether nothing is known to keep the workload from being surged.
+    pub fn may_surge(&self, workload: WorkloadId) -> bool {
+        !self.surge.given_up.contains_key(&workload) && self.reading_of(workload).is_none_or(|reading| reading.surge > 0)
+    }
+
     /// Time out of sight counts against no drain and no controller.
     pub fn restart_clocks(&mut self) {
         self.stop_idling();

@@ -86,8 +86,9 @@ pub struct Verified {
     pub stages: BTreeSet<CheckStage>,
     /// The fingerprints of the drained machines that may go.
     pub before_machines: BTreeSet<u32>,
-    /// Whether a moved Pod was steady on a new Node when it last ran.
-    pub has_seen_pods: bool,
+    /// Whether a moved Pod was steady on a new Node when it last began, and when it last passed.
+ pub is_seeing_pods: bool,
+ pub has_seen_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -239,7 +240,7 @@ impl Memory {
         let (gates, fingerprints) = (&mut self.course.gates, batch.uids.iter().map(|uid| fingerprint(uid)));
         match result {
             Ok(()) if batch.flag == "verify" => {
-                gates.verified.stages.insert(batch.stage);
+                gates.verified.stages.insert(batch.stage); gates.verified.has_seen_pods = gates.verified.is_seeing_pods;
                 gates.verified.before_machines.extend(fingerprints);
             }
             Ok(()) => gates.checked.extend(fingerprints),

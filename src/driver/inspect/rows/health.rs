@@ -47,7 +47,8 @@ pub enum Course {
     Interrupted,
     Abandoned,
     Detached,
-    Stalled,
+ /// A run that has died or stopped may have left Pods outside their ReplicaSets.
+ PodsOut, Stalled,
     Queued,
     Canary,
     RollingBack,
@@ -146,7 +147,9 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
     let is_short = summary.abandoned && has < should_have;
     let shortfall =
         is_short.then(|| format!("; it is held, and has {has} of the {should_have} machines that it should have"));
-    let pods_out = record.filter(|record| record.pods_out).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
+    let has_no_run = summary.abandoned || summary.state == State::Paused;
+ let pods_out = record.filter(|record| record.pods_out && has_no_run).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
+ let course = if pods_out.is_some() { Course::PodsOut } else { course };
     Some(Health::problem(
         course,
         format!("{message}{}{}", pods_out.unwrap_or_default(), shortfall.unwrap_or_default()),

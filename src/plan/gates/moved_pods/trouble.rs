@@ -15,7 +15,7 @@ pub fn note(rollout: &Rollout, memory: &Memory, ledger: &Ledger) -> Step {
     let with_daemons =
         memory.course.gates.daemons.trouble.clone().map(|(id, words)| (TroubleWith::Workload(id), words));
     let with_pods = with_daemons.into_iter().chain(with_workloads(rollout, memory, ledger));
-    let mut troubles = with_pods.chain(with_machines(rollout)).peekable();
+    let mut troubles = with_pods.chain(with_machines(rollout, memory)).peekable();
     let first = troubles.peek().cloned();
     let is_still_short = |noted: &PodTrouble| matches!(noted.subject, TroubleWith::Workload(id) if ledger.is_short(id));
     let still_holds =
@@ -42,9 +42,12 @@ fn with_workloads(rollout: &Rollout, memory: &Memory, ledger: &Ledger) -> impl I
     })
 }
 
-fn with_machines(rollout: &Rollout) -> impl Iterator<Item = (TroubleWith, String)> {
-    rollout.view.withdrawn().filter_map(|(_, machine)| {
-        let occupants = rollout.occupants(machine).filter(|occupants| occupants.effect() >= Some(Effect::Stuck))?;
+fn with_machines(rollout: &Rollout, memory: &Memory) -> impl Iterator<Item = (TroubleWith, String)> {
+    let will_be_surged = |pod: &Pod| {
+ rollout.record.options.surges_pods() && pod.replica_of().is_some_and(|id| memory.course.drains.may_surge(id))
+ };
+ rollout.view.withdrawn().filter_map(move |(_, machine)| {
+        let occupants = rollout.occupants(machine).filter(|occupants| occupants.effect() >= Some(Effect::Stuck) && !occupants.is_freed_by_surging(will_be_surged))?;
         let message = format!("{} cannot be drained for now: {}", machine.name(), occupants.obstacle_in_words()?);
         Some((TroubleWith::Machine(machine.name().to_owned()), message))
     })

@@ -11,7 +11,7 @@ use crate::world::pod_referee::BAD_CLASS;
 use crate::world::{World, epoch, secs, simulate};
 
 #[test]
-fn a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine() {
+fn a_bad_image_costs_one_pod_and_the_pool_no_machine() {
     let layouts = [1, 2, 4].into_iter().flat_map(|surge| Layout { size: 4, surge, ..Layout::USUAL }.both_kinds());
     for (layout, budgets) in layouts.flat_map(|layout| [(layout, vec![]), (layout, vec![("web", 2)])]) {
         simulate(async {
@@ -22,7 +22,7 @@ fn a_bad_image_costs_each_workload_one_pod_and_the_pool_no_machine() {
             run.says("CrashLoopBackOff");
             world.assert_settled("v1", 4).await;
             assert_eq!(world.names(Kind::Machine), machines);
-            assert_eq!((world.fewest_ready("web"), world.fewest_ready("db")), (7, 3));
+            assert_eq!((world.fewest_ready("web"), world.fewest_ready("db")), (7, 4));
             assert_eq!((world.ready("web"), world.ready("db")), (8, 4));
         });
     }

@@ -57,7 +57,7 @@ fn a_taint_costs_a_full_pool_no_machine_whatever_may_be_unavailable() {
             .await
             .exits(3)
             .says("does not tolerate the new Nodes' taint dedicated");
-        assert_eq!((world.running("v1"), world.fewest_ready("web")), (3, 11));
+        assert_eq!((world.running("v1"), world.fewest_ready("web")), (3, 12));
     });
 }
 

@@ -37,7 +37,7 @@ fn the_timeout_status_and_get_name_the_daemon_set_and_the_stop_removes_its_machi
         let client = world.start("rolling-update pool --class daemons-crash --timeout 2m");
         sleep(secs(60)).await;
         world.run("status pool").await.says("DaemonSet default/csi was Ready on the old Nodes");
-        world.run("get --problems").await.says("DaemonSet default/csi");
+        world.run("get --problems -o json").await.says("DaemonSet default/csi");
         let run = client.end().await.exits(3).says("no progress for 2m: DaemonSet default/csi");
         assert!(!run.err.contains("unjudged"), "{}", run.err);
         sleep(secs(30)).await;
@@ -60,7 +60,8 @@ fn one_that_was_not_ready_on_an_old_node_does_not_count() {
         let world = Layout::USUAL.running(&[web(6), csi()], &[]).await;
         let pod = world.all(Kind::Pod).into_iter().find(|pod| app(pod) == "csi").unwrap();
         world.patch(Kind::Pod, &name(&pod), json!({"status": {"conditions": []}}));
-        world.run("rolling-update pool --class daemons-crash").await.exits(0);
+        world.only_drains_move_pods.set(false);
+ world.run("rolling-update pool --class daemons-crash").await.exits(0);
     });
 }
 

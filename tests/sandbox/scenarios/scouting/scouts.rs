@@ -66,6 +66,6 @@ fn a_drain_that_waits_for_the_scout_is_not_blocked() {
         let apps = [without_probe(App::new("Deployment", "a", 1)), without_probe(App::new("Deployment", "b", 1))];
         let world = layout.running(&apps, &[]).await;
         let run = world.run(&layout.roll("v2", "--drain-timeout 10s")).await.exits(0);
-        assert!(!run.err.contains(" back"), "{}", run.err);
+        assert!(!run.out.contains(" back"), "{}", run.out);
     });
 }

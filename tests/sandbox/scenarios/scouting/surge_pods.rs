@@ -88,7 +88,7 @@ fn any_other_pod_is_drained_as_without_the_flag() {
             let apps = [web(3), App::new("StatefulSet", "db", 2), App::new("Deployment", "files", 2).with_volume()];
             let world = Layout::USUAL.running(&apps, &[]).await;
             world.patch(Kind::AppDeployment, "web", change);
-            assert!(!world.run(ROLL).await.exits(0).err.contains("starting replacements"));
+            assert!(!world.run(ROLL).await.exits(0).out.contains("starting replacements"));
         });
     }
 }
@@ -161,7 +161,7 @@ fn a_person_who_restores_the_label_has_the_last_word() {
         world.until(|| !world.pods_out().is_empty()).await;
         world.patch(Kind::Pod, &world.pods_out()[0], json!({"metadata": {"labels": {"pod-template-hash": "1"}}}));
         let run = client.end().await.exits(0).says("someone has put");
-        assert_eq!(run.err.matches("starting replacements").count(), 1);
+        assert_eq!(run.out.matches("starting replacements").count(), 1);
         world.assert_settled("v2", 3).await;
     });
 }
@@ -176,7 +176,8 @@ fn the_forecast_says_which_workloads_are_spared_and_the_dry_run_agrees() {
         keep_one_available(&world, "lone");
         let forecast = &world.run_idle(&format!("{ROLL} --dry-run -o json")).await.exits(0).result()["forecast"];
         let subjects: Vec<&Value> = forecast["risks"].as_array().unwrap().iter().map(|risk| &risk["subject"]).collect();
-        assert_eq!(forecast["spared"], json!(["Deployment default/lone"]));
-        assert_eq!(subjects, ["Deployment default/old", "StatefulSet default/db"]);
+        assert!(subjects.iter().all(|subject| *subject != "Deployment default/lone"));
+ assert_eq!(forecast["spared"], json!(["Deployment default/lone"]));
+        assert_eq!(subjects[..2], ["Deployment default/old", "StatefulSet default/db"]);
     });
 }

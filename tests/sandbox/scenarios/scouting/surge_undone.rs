@@ -82,7 +82,8 @@ fn a_dead_run_shows_and_any_next_command_puts_the_pods_back() {
             world.until(|| !world.pods_out().is_empty()).await;
             client.kill();
             sleep(secs(120)).await;
-            world.run("get --problems").await.says("Pods may be outside their ReplicaSets");
+            world.run("get --problems").await.says("pods-out");
+ world.run("get --problems -o json").await.says(&world.pods_out()[0]);
             world
                 .run("status pool")
                 .await
