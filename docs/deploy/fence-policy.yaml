@@ -21,11 +21,13 @@ spec:
   - name: the-writer-is-not-mcmctl
     expression: request.?options.?fieldManager.orValue('') != 'mcmctl'
   # `mcmctl guard` marks the deployment, and the controller copies the mark to a set that it creates.
+  # A control-plane migration restores a set with its marks and with no owner, and is let through.
   # A run marks the sets that it holds with its own ID. A later run replaces the fence, and so voids that mark.
   - name: the-set-is-guarded-or-held
     expression: >-
       request.operation == 'CREATE'
       ? object.metadata.?annotations[?'mcmctl/guard'].hasValue()
+      && object.metadata.?ownerReferences.orValue([]).size() > 0
       : oldObject.metadata.?annotations[?'mcmctl/held'].hasValue()
       && oldObject.metadata.annotations[?'mcmctl/held'] == oldObject.metadata.annotations[?'mcmctl/fence']
   # mcmctl recognises a denial by the words "mcmctl's fence policy".

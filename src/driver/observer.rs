@@ -142,14 +142,29 @@ impl Observer {
         }
         self.controller_read.borrow_mut().insert(id.clone(), Instant::now());
         for class in suspects {
-            match classes::fault(&self.session, &class).await {
-                Some(fault) => self.class_faults.borrow_mut().insert(class, fault),
-                None => self.class_faults.borrow_mut().remove(&class),
-            };
+            self.look_into_class(class).await;
         }
         let lease = control.find(&Request::get(Kind::Lease, &self.session.namespace, LEADER_LEASE)).await;
         let renewed = lease.ok().flatten().and_then(|lease| Time::parse(text(&lease["spec"]["renewTime"])));
         self.leader_lost.set(renewed.filter(|renewed| control.now().since(*renewed) >= LONGEST_SILENCE));
+    }
+
+    /// Gardener deletes the old class when it hibernates a shoot in mid-update, and no machine is left to show that.
+    pub async fn look_into_source_class(&self, id: &PoolId) {
+        let source_without_machines = |view: &PoolView| {
+            let record = view.record.filter(|_| view.old_sets().all(|old| old.healthy() == 0))?;
+            Some(record.source.template.class().to_owned())
+        };
+        if let Some(class) = self.pools.view(id, source_without_machines).flatten() {
+            self.look_into_class(class).await;
+        }
+    }
+
+    async fn look_into_class(&self, class: String) {
+        match classes::fault(&self.session, &class).await {
+            Some(fault) => self.class_faults.borrow_mut().insert(class, fault),
+            None => self.class_faults.borrow_mut().remove(&class),
+        };
     }
 
     async fn list_pods_for_slow_drains(&self, id: &PoolId) {
@@ -207,8 +222,9 @@ impl Observer {
         let (subject, awaited) = match (grave, choice, causes.first()) {
             (Some(cause), ..) | (None, None, Some(cause)) => {
                 // A run warns by itself when a Pod's start has turned into trouble, so the wait is still the same one.
- let reason = if cause.reason == Reason::WorkloadNotReady { Reason::WorkloadStarting } else { cause.reason };
- (Awaited::Cause(reason, cause.machines.clone()), cause.message.clone())
+                let reason =
+                    if cause.reason == Reason::WorkloadNotReady { Reason::WorkloadStarting } else { cause.reason };
+                (Awaited::Cause(reason, cause.machines.clone()), cause.message.clone())
             }
             (None, Some((reason, with_countdown)), _) => (Awaited::Choice(reason), with_countdown),
             (None, None, None) => {

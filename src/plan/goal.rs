@@ -18,6 +18,8 @@ pub struct Goal {
     pub options: Options,
     /// The shell commands of the gates, by the names of their flags. They are never stored.
     pub commands: BTreeMap<&'static str, String>,
+    /// The shell command of `--notify`, which is never stored either.
+    pub notify: Option<String>,
     pub change_cause: Option<String>,
     pub skip_check: bool,
     pub take_over: bool,
@@ -45,6 +47,7 @@ impl Goal {
             intent,
             options: Options::default(),
             commands: BTreeMap::new(),
+            notify: None,
             change_cause: None,
             skip_check: false,
             take_over: false,

@@ -6,6 +6,9 @@ use crate::model::objects::{Kind, Machine, Node, keys};
 use crate::model::pool::{PoolId, PoolView, SetView, Snapshot};
 use crate::model::request::Request;
 
+/// How many patches one step sends.
+pub const AT_ONCE: usize = 256;
+
 /// Taints the old Nodes and shields them all. The target's come first, so that a rollback untaints them at once.
 pub fn during<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {
     let replacing = view.old_sets().any(SetView::is_live);
@@ -13,6 +16,15 @@ pub fn during<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item
         let mark = move |node: &Node| patch(node, !view.is_target(set), replacing || node.shielded_by_rollout);
         set.survivors().filter_map(move |machine| mark(markable_node(nodes, machine)?))
     })
+}
+
+/// A zone that stands by is shielded too. The autoscaler takes it to be rolling, and would drain a Node for nothing.
+pub fn while_standing_by<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {
+    let has_new_machines = view.sets_in_use() > 1;
+    let living = view.sets.iter().flat_map(|set| set.survivors());
+    living
+        .filter_map(|machine| markable_node(nodes, machine))
+        .filter_map(move |node| patch(node, node.tainted && has_new_machines, true))
 }
 
 pub fn undone<'a>(view: &'a PoolView, nodes: &'a Snapshot) -> impl Iterator<Item = Request> + 'a {

@@ -71,7 +71,7 @@ fn ways_on(view: &PoolView, summary: &Summary, record: Option<&Record>) -> Vec<S
     }
     if summary.has_dead_guard() {
         notes.push(format!(
-            "its guard has died, and under the fence policy its updates wait; start a guard, or run `mcmctl release {id}`"
+            "its guard has died, and under the fence policy its updates wait, and from MCM v0.55 on a pool with a waiting update does not scale; start a guard, or run `mcmctl release {id}`"
         ));
     }
     if let Some(leftovers) = stopped::about_leftovers(view) {

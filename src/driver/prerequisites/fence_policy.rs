@@ -47,7 +47,9 @@ pub async fn for_pools(pools: &Mirror, ids: &[PoolId]) -> FencePolicy {
 /// that is not bound or cannot be evaluated.
 pub async fn probe(pools: &Mirror) -> FencePolicy {
     let namespace = pools.snapshot().place.namespace.clone();
-    let set = json!({"metadata": {"name": "mcmctl-policy-probe", "annotations": {keys::GUARD: "true"}}});
+    let name = "mcmctl-policy-probe";
+    let owner = json!({"apiVersion": keys::API_VERSION, "kind": Kind::Deployment.name(), "name": name, "uid": name, "controller": true});
+    let set = json!({"metadata": {"name": name, "annotations": {keys::GUARD: "true"}, "ownerReferences": [owner]}});
     match pools.connection.send(&Request::probe(Kind::Set, &namespace, set)).await {
         Ok(_) => FencePolicy::Absent,
         Err(error) if error.message.contains(SIGNATURE) => FencePolicy::Enforced,

@@ -10,6 +10,8 @@ pub const NODE: &str = "node";
 /// On a Node: the name of its Machine.
 pub const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
 pub const FREEZE: &str = "freeze";
+/// On a Machine: MCM deletes it without a drain.
+pub const FORCE_DELETION: &str = "force-deletion";
 pub const GARDENER_POOL: &str = "worker.gardener.cloud/pool";
 
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -40,6 +42,8 @@ pub const FENCE: &str = "mcmctl/fence";
 pub const HELD: &str = "mcmctl/held";
 /// On a deployment that `guard` watches. MCM copies it to a set that it creates, which the fence policy then denies.
 pub const GUARD: &str = "mcmctl/guard";
+/// On the Lease of a guarded pool: the name of the Lease that its guard renews for all of its pools.
+pub const PULSE: &str = "mcmctl/pulse";
 pub const HISTORY: &str = "mcmctl/history";
 /// On a Lease of its own: the last runs of a pool.
 pub const RUNS: &str = "mcmctl/runs";

@@ -5,6 +5,7 @@ use super::refusals::check_is_given;
 use crate::model::event::Verdict;
 use crate::model::pool::PoolView;
 use crate::model::stored::record::{Options, Park, Purpose, Record, Stop};
+use crate::plan::gardener::hibernation;
 use crate::plan::guard::work;
 
 impl Case<'_> {
@@ -12,6 +13,10 @@ impl Case<'_> {
         let view = self.view;
         if !work::has_any(view) {
             return settled(Verdict::Unchanged, format!("{} needs no guard now", view.id));
+        }
+        if hibernation::must_be_let_go(view) {
+            // The run gives way as soon as it has taken hold.
+            return hold(self.current.as_ref().map_or_else(|| self.in_place(), |current| current.record.clone()));
         }
         let left = work::current_record(view).filter(|left| left.guarded);
         let mut record = match (&self.current, left) {

@@ -29,7 +29,7 @@ pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result
 pub fn check_pool(goal: &Goal, view: &PoolView) -> Result<(), Problem> {
     let (id, head) = (view.id, view.head);
     let refuse = |why: &str| Err(Problem::new(format!("{id} cannot be rolled: {why}")));
-    if head.meta.deleted.is_some() && view.bare().is_none() {
+    if head.meta.deleted.is_some() && view.bare().is_none() && !goal.intent.is_guard() {
         return refuse("it is being deleted");
     }
     if head.selector.is_empty() {

@@ -88,8 +88,9 @@ fn about_machine(machine: &Machine, occupants: Occupants, pods: &Pods, record: &
     let count = counted(left.clone().count(), "Pod");
     let way_on = dead_pods::way_on(pods, left.clone(), now).filter(|_| record.goes_back());
     // Only the run knows whether their Deployments allow a surge, and it notes the trouble if they do not.
- let is_to_be_surged = record.options.surges_pods() && record.trouble.is_none() && occupants.is_freed_by_surging(|_| true);
- let (reason, message) = match occupants.obstacle_in_words() {
+    let is_to_be_surged =
+        record.options.surges_pods() && record.trouble.is_none() && occupants.is_freed_by_surging(|_| true);
+    let (reason, message) = match occupants.obstacle_in_words() {
         Some(words) if let Some(way_on) = way_on => {
             (Reason::EvictionBlocked, format!("{name} cannot be drained: {words}; {way_on}"))
         }

@@ -13,8 +13,6 @@ use crate::plan::marks;
 use crate::plan::run::Memory;
 use crate::plan::step::{Action, Eviction, Step};
 
-const MARKS_AT_ONCE: usize = 256;
-
 pub fn next(context: &Context, memory: &mut Memory) -> Step {
     surge::read_deployments(context, memory).meanwhile(|| {
         let Choice { to_evict, to_surge, wait } = round::choose(context, memory);
@@ -38,7 +36,7 @@ pub fn mark_nodes(context: &Context, memory: &mut Memory) -> Step {
     if memory.course.drains.nodes_are_marked {
         return Step::Done;
     }
-    let requests: Vec<Request> = marks::during(context.rollout.view, context.nodes).take(MARKS_AT_ONCE).collect();
+    let requests: Vec<Request> = marks::during(context.rollout.view, context.nodes).take(marks::AT_ONCE).collect();
     memory.course.drains.nodes_are_marked = requests.is_empty();
     if requests.is_empty() {
         Step::Done

@@ -4,4 +4,5 @@
 
 pub mod exposure;
 pub mod findings;
+pub mod hibernation;
 pub mod surge;

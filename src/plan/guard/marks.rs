@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::model::objects::{PoolObject, keys};
 use crate::model::pool::PoolView;
 use crate::model::request::Request;
+use crate::plan::gardener::hibernation;
 
 fn is_marked(object: &PoolObject) -> bool {
     object.meta.annotation(keys::GUARD).is_some()
@@ -17,8 +18,9 @@ fn patch(object: &PoolObject, mark: Option<&str>) -> Request {
 /// The next write for a pool that is being guarded.
 ///
 /// A pool with no set has no machine to lose, and the fence policy must let the controller make its first one.
+/// Nor does the controller scale a pool down for a hibernation while its new set is denied.
 pub fn next_to_put_on(view: &PoolView) -> Option<Request> {
-    if view.sets.is_empty() {
+    if view.sets.is_empty() || hibernation::must_be_let_go(view) {
         return next_to_take_off(view);
     }
     (!is_marked(view.head)).then(|| patch(view.head, Some("true")))

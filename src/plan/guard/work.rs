@@ -3,6 +3,7 @@
 use crate::model::pool::{PoolView, SetView, State};
 use crate::model::request::Request;
 use crate::model::stored::record::{Options, Record, StopCause};
+use crate::plan::gardener::hibernation;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
 
@@ -13,14 +14,21 @@ pub fn current_record<'a>(view: &PoolView<'a>) -> Option<&'a Record> {
 
 /// Whether a guard should be holding the pool. A rollout that a person has begun or paused is that person's.
 pub fn has_any(view: &PoolView) -> bool {
-    if view.deployment.is_none() || view.head.meta.deleted.is_some() {
+    if view.deployment.is_none() {
         return false;
+    }
+    // A migration restores the sets with a dead run's marks, and the deployment without its record.
+    let has_stale_marks = view.sets.iter().any(|set| set.set.is_closed_by_policy());
+    if hibernation::must_be_let_go(view) {
+        return view.record.is_some() || has_stale_marks;
     }
     match current_record(view) {
         Some(record) if !record.guarded => false,
         Some(record) => view.state() == State::Released || !awaits_person(view, record),
         None if view.is_paused_by_operator() => false,
-        None => view.record.is_some() || controller_is_rolling(view) || view.withdrawn().next().is_some(),
+        None => {
+            view.record.is_some() || has_stale_marks || controller_is_rolling(view) || view.withdrawn().next().is_some()
+        }
     }
 }
 

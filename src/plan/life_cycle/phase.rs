@@ -6,6 +6,7 @@ use crate::model::objects::Deployment;
 use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{OnFailure, Record, StopCause};
+use crate::plan::gardener::hibernation;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::guard::work;
 use crate::plan::pools;
@@ -106,7 +107,9 @@ impl Phase {
             return Self::Stopped;
         }
         if let Some(cause) = pool.overruled(rollout, memory) {
-            let is_overtaken = goal.intent.is_guard() && work::current_record(view).is_none() && work::has_any(view);
+            let is_next_update =
+                work::current_record(view).is_none() && work::has_any(view) && !hibernation::must_be_let_go(view);
+            let is_overtaken = goal.intent.is_guard() && is_next_update && !cause.leaves_class_unjudged;
             return if is_overtaken { Self::Overtaken } else { Self::GivingWay(cause) };
         }
         // After an error the fence may be the very write that fails, and the pause has to get through.

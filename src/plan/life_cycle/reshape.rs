@@ -131,7 +131,7 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
     if !memory.course.is_cutting_target {
         return Step::Done;
     }
-    
+
     let may_take = if has_failed {
         MayTake::Unproven
     } else if waits_with_pods_on(rollout, target) {
@@ -164,9 +164,9 @@ fn size_limit(rollout: &Rollout) -> u32 {
         return 0;
     }
     if rollout.view.old_sets().any(|old| !rollout.is_source(old) && waits_with_pods_on(rollout, old)) {
- return ceiling;
- }
- if is_scaling(rollout) {
+        return ceiling;
+    }
+    if is_scaling(rollout) {
         // `scale` leaves a surge only for the canary: 6 + 1 scaled to 3 becomes 3 + 1.
         let target_size = rollout.view.target.map_or(0, |target| target.set.replicas);
         let canary = rollout.rules.canary.unwrap_or(0).min(target_size);

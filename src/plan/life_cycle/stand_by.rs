@@ -8,15 +8,16 @@ use std::time::Duration;
 use super::{out_of_sight, reshape};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
+use crate::model::request::Request;
 use crate::model::stored::record::{Record, StopCause};
 use crate::plan::drain::cordon;
 use crate::plan::drain::surge::undo;
 use crate::plan::guard::{turns, work};
 use crate::plan::pod_rules::Occupants;
-use crate::plan::pools;
 use crate::plan::run::{Memory, Rollout, Sight, storage};
-use crate::plan::step::{Closing, Step, Wait};
+use crate::plan::step::{Action, Closing, Step, Wait};
 use crate::plan::strategy::autoscaler;
+use crate::plan::{marks, pools};
 
 const BRIEF_LAPSE: Duration = Duration::from_secs(30);
 /// The pause before an update is tried again that has stopped with its class unjudged.
@@ -65,7 +66,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
     let stop = if has_failed { StopCause::Failed } else { StopCause::Interrupted };
     // Gardener must not be content with an emptied pool, or it would delete the class that the pool is to grow on.
     let closing = if is_stalled { Closing::Failed } else { Closing::Paused };
-    let is_at_rest = view.sets_in_use() <= 1;
+
     let pods_are_back = undo::all_and_note(rollout, memory);
     if pods_are_back.acts() {
         return pods_are_back;
@@ -75,7 +76,7 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
         .then(|| Step::for_any(&view.sets, |set| autoscaler::mark_named_machines(rollout, *set)))
         .then(|| reshape::again_and_again(rollout, memory, stop))
         .then(|| memory.close_background(closing))
-        .then(|| if is_at_rest { memory.unmark_nodes() } else { Step::Done });
+        .then(|| shield_nodes(rollout));
     step.meanwhile(|| pods_are_back).meanwhile(|| Step::Wait(Wait::open_ended(reason)))
 }
 
@@ -85,4 +86,10 @@ fn is_worth_another_try(rollout: &Rollout) -> bool {
     let is_undrainable = |machine: &Machine| rollout.occupants(machine).is_none_or(Occupants::is_undrainable);
     let mut old_machines = rollout.view.old_sets().flat_map(SetView::survivors);
     rollout.now.since(stopped_at) >= RETRY_AFTER && (rollout.rules.drain.is_none() || !old_machines.any(is_undrainable))
+}
+
+fn shield_nodes(rollout: &Rollout) -> Step {
+    let Some(nodes) = rollout.surroundings.nodes.current() else { return Step::Done };
+    let requests: Vec<Request> = marks::while_standing_by(rollout.view, nodes).take(marks::AT_ONCE).collect();
+    if requests.is_empty() { Step::Done } else { Step::Act(Action::Mark(requests), "the zone stands by") }
 }

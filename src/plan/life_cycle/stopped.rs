@@ -112,7 +112,9 @@ pub fn while_guard_stands_by(view: &PoolView) -> Vec<String> {
     }
     let way_out = match view.is_gardeners() {
         // A Kubernetes upgrade or a rotation of credentials cannot be reverted.
-        true => "revert or mend the Shoot; its reconcile fails until then",
+        true => {
+            "revert or mend the Shoot; its reconcile fails until then, and after 12 hours needs gardener.cloud/operation=retry"
+        }
         false => "give the deployment another template, or its old one",
     };
     vec![

@@ -1,14 +1,13 @@
 //! The rules for a whole machine: which Pods have to leave it, and what stands in their way.
 
-
+use super::may_be_surged;
+use super::obstacle::{Effect, Obstacle};
+use super::rules::{gravest_obstacle, obstacles};
 use crate::model::objects::{Machine, Node};
 use crate::model::pods::{Pod, Pods};
 use crate::model::pool::Snapshot;
 use crate::model::problem::list_some;
 use crate::model::values::Time;
-use super::may_be_surged;
-use super::obstacle::{Effect, Obstacle};
-use super::rules::{gravest_obstacle, obstacles};
 
 const NAMES_SHOWN: usize = 3;
 
@@ -68,7 +67,8 @@ impl<'a> Occupants<'a> {
 
     /// Whether surging its Pods would remove every grave obstacle.
     pub fn is_freed_by_surging(self, will_be_surged: impl Fn(&Pod) -> bool) -> bool {
-        let is_grave = |pod: &&Pod| obstacles(self.pods, pod, self.now).any(|obstacle| obstacle.effect() >= Effect::Stuck);
+        let is_grave =
+            |pod: &&Pod| obstacles(self.pods, pod, self.now).any(|obstacle| obstacle.effect() >= Effect::Stuck);
         let is_freed = |pod: &Pod| may_be_surged(self.pods, pod, self.now) && will_be_surged(pod);
         self.local_claim().is_none() && self.to_move().filter(is_grave).all(is_freed)
     }

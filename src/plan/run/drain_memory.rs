@@ -133,7 +133,8 @@ impl DrainMemory {
 
     /// Whether nothing is known to keep the workload from being surged.
     pub fn may_surge(&self, workload: WorkloadId) -> bool {
-        !self.surge.given_up.contains_key(&workload) && self.reading_of(workload).is_none_or(|reading| reading.surge > 0)
+        !self.surge.given_up.contains_key(&workload)
+            && self.reading_of(workload).is_none_or(|reading| reading.surge > 0)
     }
 
     /// Time out of sight counts against no drain and no controller.

@@ -87,8 +87,8 @@ pub struct Verified {
     /// The fingerprints of the drained machines that may go.
     pub before_machines: BTreeSet<u32>,
     /// Whether a moved Pod was steady on a new Node when it last began, and when it last passed.
- pub is_seeing_pods: bool,
- pub has_seen_pods: bool,
+    pub is_seeing_pods: bool,
+    pub has_seen_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -161,11 +161,13 @@ pub struct Overruled {
     pub reason: String,
     /// They have released the pool past an open gate, so the source's template goes back.
     pub puts_source_back: bool,
+    /// The pool goes on to a class that has not passed.
+    pub leaves_class_unjudged: bool,
 }
 
 impl Overruled {
     pub fn because(reason: String) -> Self {
-        Self { reason, puts_source_back: false }
+        Self { reason, puts_source_back: false, leaves_class_unjudged: false }
     }
 }
 
@@ -240,7 +242,8 @@ impl Memory {
         let (gates, fingerprints) = (&mut self.course.gates, batch.uids.iter().map(|uid| fingerprint(uid)));
         match result {
             Ok(()) if batch.flag == "verify" => {
-                gates.verified.stages.insert(batch.stage); gates.verified.has_seen_pods = gates.verified.is_seeing_pods;
+                gates.verified.stages.insert(batch.stage);
+                gates.verified.has_seen_pods = gates.verified.is_seeing_pods;
                 gates.verified.before_machines.extend(fingerprints);
             }
             Ok(()) => gates.checked.extend(fingerprints),

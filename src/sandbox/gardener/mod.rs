@@ -1,5 +1,7 @@
 //! A model of Gardener's Worker controller, and the update that `--sandbox guard` gets to catch.
 
+#[cfg(feature = "testkit")]
+mod life;
 mod show;
 mod worker;
 mod zone;

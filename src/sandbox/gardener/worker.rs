@@ -18,10 +18,10 @@ use crate::sandbox::server::api::Sandbox;
 const POLL: Duration = Duration::from_secs(5);
 
 pub struct Gardener {
-    sandbox: Sandbox,
-    namespace: String,
+    pub(super) sandbox: Sandbox,
+    pub(super) namespace: String,
     release: Release,
-    zones: Vec<Zone>,
+    pub(super) zones: Vec<Zone>,
     /// The image that the Shoot asks for.
     image: RefCell<String>,
     mcm_restarts: Cell<u32>,
@@ -114,7 +114,7 @@ impl Gardener {
         self.mcm_restarts.get()
     }
 
-    fn deployment(&self, zone: &Zone) -> Option<Value> {
+    pub(super) fn deployment(&self, zone: &Zone) -> Option<Value> {
         self.sandbox.apply(&Request::get(Kind::Deployment, &self.namespace, &zone.name)).ok()
     }
 
@@ -125,7 +125,7 @@ impl Gardener {
         self.sandbox.store().shared(Kind::Set).any(|set| is_wanted(set))
     }
 
-    fn delete_unused_classes(&self) {
+    pub(super) fn delete_unused_classes(&self) {
         let classes: Vec<String> =
             self.sandbox.store().shared(Kind::Class).map(|class| text(&class["metadata"]["name"]).to_owned()).collect();
         for zone in self.zones.iter().filter(|zone| zone.has_own_classes) {

@@ -9,7 +9,9 @@ use crate::model::objects::meta::{count, text};
 /// Judges a write to a MachineSet that is not mcmctl's. `before` is `None` for a creation.
 pub fn admit(before: Option<&Value>, after: &Value) -> ApiResult<()> {
     let objection = match before {
-        None if annotation(after, keys::GUARD).is_some() => "only mcmctl may create a set for a pool that it guards",
+        None if annotation(after, keys::GUARD).is_some() && after["metadata"]["ownerReferences"][0].is_object() => {
+            "only mcmctl may create a set for a pool that it guards"
+        }
         Some(before) if is_held(before) && replicas(before) != replicas(after) => {
             "only mcmctl may resize a set that it holds"
         }

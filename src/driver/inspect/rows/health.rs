@@ -47,8 +47,11 @@ pub enum Course {
     Interrupted,
     Abandoned,
     Detached,
- /// A run that has died or stopped may have left Pods outside their ReplicaSets.
- PodsOut, Stalled,
+    /// A run that has died or stopped may have left Pods outside their ReplicaSets.
+    PodsOut,
+    /// Its machines are updated in place, each when a person selects it.
+    ManualUpdate,
+    Stalled,
     Queued,
     Canary,
     RollingBack,
@@ -103,6 +106,11 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
     match causes.iter().find(|cause| cause.problem).or(causes.first()) {
         Some(gravest) => gravest.clone(),
         None if !summary.rolling => Health { since: waits::last_change(view), ..Health::default() },
+        None if view.own_strategy()["inPlaceUpdate"]["orchestrationType"] == "Manual" => Health::problem(
+            Course::ManualUpdate,
+            "its in-place update waits for a person to select the next Node",
+            waits::last_change(view),
+        ),
         None if has_lasted && waits::has_stalled(view, &rules, now) => {
             Health::problem(Course::Stalled, "the controller's rollout makes no progress", waits::last_change(view))
         }
@@ -148,8 +156,9 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
     let shortfall =
         is_short.then(|| format!("; it is held, and has {has} of the {should_have} machines that it should have"));
     let has_no_run = summary.abandoned || summary.state == State::Paused;
- let pods_out = record.filter(|record| record.pods_out && has_no_run).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
- let course = if pods_out.is_some() { Course::PodsOut } else { course };
+    let pods_out =
+        record.filter(|record| record.pods_out && has_no_run).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
+    let course = if pods_out.is_some() { Course::PodsOut } else { course };
     Some(Health::problem(
         course,
         format!("{message}{}{}", pods_out.unwrap_or_default(), shortfall.unwrap_or_default()),

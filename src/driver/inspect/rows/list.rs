@@ -1,6 +1,5 @@
 //! The rows of `get`, once.
 
-
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,16 +7,16 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep_until};
 
-use crate::driver::locate;
+use super::health::{Course, Why};
+use super::packed;
+use super::row::{Doubts, Query, Row, look_at};
 use crate::driver::inspect::status::{CONTROLLER_WAIT, about_pods_that_are_out};
+use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
 use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::plan::diagnose::{PATIENCE, Reason};
-use super::packed;
-use super::health::{Course, Why};
-use super::row::{Doubts, Query, Row, look_at};
 
 /// The pause between two looks doubles. Most doubts have passed by the second look.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -63,10 +62,12 @@ async fn add_what_pods_show(session: &Session, rows: &mut [Row]) -> Result<(), P
         observer.node_cluster.list_pods().await;
     }
     for row in &mut stopped {
-        if let Some((pods, message)) = about_pods_that_are_out(&observer, &row.summary.id).zip(row.health.message.as_mut()) {
- *message = format!("{message}; {pods}");
- }
- let causes = observer.causes(&row.summary.id, false);
+        if let Some((pods, message)) =
+            about_pods_that_are_out(&observer, &row.summary.id).zip(row.health.message.as_mut())
+        {
+            *message = format!("{message}; {pods}");
+        }
+        let causes = observer.causes(&row.summary.id, false);
         let of_pods = causes.into_iter().find(|cause| cause.reason == Reason::WorkloadNotReady);
         if let Some((cause, message)) = of_pods.zip(row.health.message.as_mut()) {
             *message = format!("{}; {message}", cause.message);

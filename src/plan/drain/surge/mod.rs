@@ -97,19 +97,20 @@ pub fn take_out(context: &Context, memory: &mut Memory, chosen: &[(&Machine, &Po
         return Step::Done;
     }
     if !record.pods_out {
- let noted = storage::with_record(view, &Record { pods_out: true, ..record.clone() });
- return Step::edit(noted, "Pods are about to be taken out of their ReplicaSets");
- }
- let mut patches = Vec::new();
- for (machine, pod) in chosen {
-   let Some(workload) = pod.replica_of() else { continue };
-   memory.course.drains.note_leaving(machine, pod, context.occupants(machine).to_move());
-   memory.course.drains.workloads.entry(workload).or_default().last_moved = Some(now);
-   memory.course.drains.surge.in_doubt.insert(pod.name().to_owned());
-   let note = TakenOut { run: goal.run.clone(), youngest: noting::youngest_of(context, workload), ..TakenOut::default() };
-   patches.extend(patches::take_out(pod, machine, &note));
- }
- Step::Act(Action::PatchPods(patches), "their ReplicaSets are to start others before these Pods go")
+        let noted = storage::with_record(view, &Record { pods_out: true, ..record.clone() });
+        return Step::edit(noted, "Pods are about to be taken out of their ReplicaSets");
+    }
+    let mut patches = Vec::new();
+    for (machine, pod) in chosen {
+        let Some(workload) = pod.replica_of() else { continue };
+        memory.course.drains.note_leaving(machine, pod, context.occupants(machine).to_move());
+        memory.course.drains.workloads.entry(workload).or_default().last_moved = Some(now);
+        memory.course.drains.surge.in_doubt.insert(pod.name().to_owned());
+        let note =
+            TakenOut { run: goal.run.clone(), youngest: noting::youngest_of(context, workload), ..TakenOut::default() };
+        patches.extend(patches::take_out(pod, machine, &note));
+    }
+    Step::Act(Action::PatchPods(patches), "their ReplicaSets are to start others before these Pods go")
 }
 
 /// How a workload stands whose Pods are out.

@@ -2,6 +2,7 @@
 
 use super::controllers;
 use crate::model::event::Event;
+use crate::model::pods::Pod;
 use crate::model::stored::record::{PodTrouble, Record, TroubleWith};
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::Effect;
@@ -44,10 +45,12 @@ fn with_workloads(rollout: &Rollout, memory: &Memory, ledger: &Ledger) -> impl I
 
 fn with_machines(rollout: &Rollout, memory: &Memory) -> impl Iterator<Item = (TroubleWith, String)> {
     let will_be_surged = |pod: &Pod| {
- rollout.record.options.surges_pods() && pod.replica_of().is_some_and(|id| memory.course.drains.may_surge(id))
- };
- rollout.view.withdrawn().filter_map(move |(_, machine)| {
-        let occupants = rollout.occupants(machine).filter(|occupants| occupants.effect() >= Some(Effect::Stuck) && !occupants.is_freed_by_surging(will_be_surged))?;
+        rollout.record.options.surges_pods() && pod.replica_of().is_some_and(|id| memory.course.drains.may_surge(id))
+    };
+    rollout.view.withdrawn().filter_map(move |(_, machine)| {
+        let occupants = rollout.occupants(machine).filter(|occupants| {
+            occupants.effect() >= Some(Effect::Stuck) && !occupants.is_freed_by_surging(will_be_surged)
+        })?;
         let message = format!("{} cannot be drained for now: {}", machine.name(), occupants.obstacle_in_words()?);
         Some((TroubleWith::Machine(machine.name().to_owned()), message))
     })

@@ -7,6 +7,7 @@ use crate::model::objects::{Deployment, StrategySpec, keys};
 use crate::model::pool::PoolView;
 use crate::model::stored::record::Record;
 use crate::model::stored::replaced::Replaced;
+use crate::plan::gardener::hibernation;
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::{Memory, Overruled, Rollout, Rules, storage};
@@ -86,6 +87,9 @@ pub fn overruled(rollout: &Rollout) -> Option<Overruled> {
     if deployment.meta.deleted.is_some() && goal.intent.rolls() {
         return Some(Overruled::because(format!("someone has deleted {id}")));
     }
+    if let Some(reason) = hibernation::why_it_ends_unjudged(rollout) {
+        return Some(Overruled { leaves_class_unjudged: record.replaces_machines(), ..Overruled::because(reason) });
+    }
     if !deployment.template.same_machines(&record.side_on_deployment().template) {
         let wanted = &record.side_on_deployment().template;
         let lacks_only_the_restart = deployment.template.restart_id().is_none()
@@ -104,5 +108,8 @@ pub fn overruled(rollout: &Rollout) -> Option<Overruled> {
     }
     let puts_source_back = !view.is_gardeners() && (record.at_canary() || gates::is_open(view, record));
     let consequence = if puts_source_back { "; a gate was still open, so the old template is back" } else { "" };
-    Some(Overruled { reason: format!("someone has restored the strategy of {id}{consequence}"), puts_source_back })
+    Some(Overruled {
+        puts_source_back,
+        ..Overruled::because(format!("someone has restored the strategy of {id}{consequence}"))
+    })
 }
