@@ -85,6 +85,7 @@ pub fn session_on(cluster: Rc<dyn Cluster>, namespace: &str, ui: &Rc<Ui>, seed: 
         run_ids: RunIds::starting_at(seed),
         simulated: true,
         checker: None,
+        notices: Default::default(),
         user: Default::default(),
     }
 }

@@ -62,7 +62,9 @@ impl Cli {
     }
 
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        self.command.run(&self.global, session, ui).await
+        let result = self.command.run(&self.global, session, ui).await;
+        session.notices.finish(session).await;
+        result
     }
 
     /// Prints an error, if that is the result.

@@ -64,7 +64,7 @@ impl Connection {
         self.limit.set(Duration::MAX);
     }
 
-    /// From now on, a watch or a Lease that gets a 401 or a 403 is tried again: a token or a role may be in mid-renewal.
+    /// From now on, a watch or a Lease is tried again whatever the answer: a token, a role or a CRD may be in mid-renewal.
     pub fn outlast_refusals(&self) {
         self.outlasts_refusals.set(true);
     }
@@ -181,8 +181,7 @@ impl Backoff<'_> {
 
     /// Like [`Self::after`], for what has to be kept up for as long as the command runs.
     pub async fn after_lapse(&mut self, error: ApiError) -> ApiResult<()> {
-        let is_refusal = matches!(error.fault, Fault::Unauthorized | Fault::Forbidden);
-        let may_pass = is_refusal && self.connection.outlasts_refusals.get();
+        let may_pass = self.connection.outlasts_refusals.get();
         self.after(if may_pass { ApiError { fault: Fault::Unavailable, ..error } } else { error }).await
     }
 

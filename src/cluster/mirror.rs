@@ -111,6 +111,10 @@ impl Mirror {
         })
     }
 
+    pub fn is_following_all(&self) -> bool {
+        self.lapses.borrow().is_empty()
+    }
+
     pub fn lapse(&self, kind: Kind) -> Option<Lapse> {
         self.lapses.borrow().get(&kind).cloned()
     }

@@ -1,4 +1,4 @@
-//! Runs the operator's `--check` or `--verify` command.
+//! Runs the operator's commands: `--check`, `--verify` and `--notify`.
 
 use std::collections::VecDeque;
 use std::process::{ExitStatus, Stdio};
@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use serde_json::json;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -25,6 +25,8 @@ const OUTPUT_KEPT: usize = 16 * 1024;
 
 /// The codes with which a shell says that a command is not executable, and that it was not found.
 const NOT_RUN: [i32; 2] = [126, 127];
+const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
+const NOTIFY_OUTPUT_SHOWN: usize = 200;
 
 pub struct Checked {
     pub result: Result<(), CheckFailure>,
@@ -43,10 +45,13 @@ impl Drop for Group {
     }
 }
 
-/// Whatever carries out a check.
+/// Whatever carries out the operator's commands.
 #[async_trait(?Send)]
 pub trait Checker {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked;
+
+    /// Gives the command this line on its standard input. The error says what the command did instead of succeeding.
+    async fn notify(&self, command: &str, line: &str) -> Result<(), String>;
 }
 
 /// Runs the command through `/bin/sh`.
@@ -58,7 +63,15 @@ impl Checker for Shell {
         let mut output = VecDeque::new();
         let limit = batch.timeout.unwrap_or(Duration::MAX);
         let check = format!("the {} of {}", name_of_command(batch.flag), list_some(batch.machines.iter(), 3));
-        let result = match timeout(limit, execute(command, namespace, pool, batch, &mut output)).await {
+        let environment = [
+            ("MCMCTL_NAMESPACE", namespace.to_owned()),
+            ("MCMCTL_POOL", pool.to_string()),
+            ("MCMCTL_CLASS", batch.class.clone()),
+            ("MCMCTL_STAGE", text(&json!(batch.stage)).to_owned()),
+            ("MCMCTL_MACHINES", batch.machines.join(" ")),
+            ("MCMCTL_NODES", batch.nodes.join(" ")),
+        ];
+        let result = match timeout(limit, execute(command, &environment, "", &mut output)).await {
             Ok(Ok(status)) if status.success() => Ok(()),
             Ok(Ok(status)) if status.code().is_some_and(|code| NOT_RUN.contains(&code)) => {
                 Err(CheckFailure::NotRun(format!("{check} could not be run ({status})")))
@@ -69,31 +82,44 @@ impl Checker for Shell {
         };
         Checked { result, output: String::from_utf8_lossy(output.make_contiguous()).into_owned() }
     }
+
+    async fn notify(&self, command: &str, line: &str) -> Result<(), String> {
+        let mut output = VecDeque::new();
+        match timeout(NOTIFY_LIMIT, execute(command, &[], line, &mut output)).await {
+            Ok(Ok(status)) if status.success() => Ok(()),
+            Ok(Ok(status)) => {
+                let output = String::from_utf8_lossy(output.make_contiguous());
+                let last_words: String =
+                    output.lines().last().unwrap_or("no output").chars().take(NOTIFY_OUTPUT_SHOWN).collect();
+                Err(format!("has failed ({status}: {last_words})"))
+            }
+            Ok(Err(error)) => Err(format!("could not be run ({error})")),
+            Err(_) => Err(format!("did not end within {}", duration::brief(NOTIFY_LIMIT))),
+        }
+    }
 }
 
 async fn execute(
     command: &str,
-    namespace: &str,
-    pool: &PoolId,
-    batch: &Batch,
+    environment: &[(&str, String)],
+    input: &str,
     output: &mut VecDeque<u8>,
 ) -> std::io::Result<ExitStatus> {
     let (reader, writer) = std::io::pipe()?;
-    // What comes from the cluster reaches the command only through its environment.
+    // What comes from the cluster reaches the command only through its environment and its input.
     let mut child = Command::new("/bin/sh")
         .args(["-c", command])
-        .env("MCMCTL_NAMESPACE", namespace)
-        .env("MCMCTL_POOL", pool.to_string())
-        .env("MCMCTL_CLASS", &batch.class)
-        .env("MCMCTL_STAGE", text(&json!(batch.stage)))
-        .env("MCMCTL_MACHINES", batch.machines.join(" "))
-        .env("MCMCTL_NODES", batch.nodes.join(" "))
-        .stdin(Stdio::null())
+        .envs(environment.iter().cloned())
+        .stdin(Stdio::piped())
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .process_group(0)
         .spawn()?;
     let group = Group(child.id());
+    if let Some(mut stdin) = child.stdin.take() {
+        // A command need not read it.
+        stdin.write_all(input.as_bytes()).await.ok();
+    }
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
     let mut collect = async || {
         let mut chunk = [0; 4096];

@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::check::Checker;
+use super::notices::Notices;
 use super::run_ids::RunIds;
 use super::signals::Signals;
 use super::user::User;
@@ -89,6 +90,7 @@ pub struct Session {
     pub signals: Signals,
     pub run_ids: RunIds,
     pub user: User,
+    pub notices: Rc<Notices>,
     pub simulated: bool,
     /// A simulation has none, since the operator's check must not run for machines that do not exist.
     pub checker: Option<Rc<dyn Checker>>,

@@ -1,10 +1,11 @@
 //! `mcmctl guard`.
 
+use std::net::SocketAddr;
+
 use crate::cli::flags::rolling::Rolling;
 use crate::driver::guard::{self, Choice, GuardSettings};
-use crate::driver::locate;
 use crate::driver::session::Session;
-use crate::model::pool::PoolKind;
+use crate::model::pool::{PoolKind, Snapshot};
 use crate::model::problem::{Exit, Problem};
 use crate::plan::goal::Intent;
 use crate::report::Ui;
@@ -28,29 +29,41 @@ pub struct Args {
     /// Exit after one update, with the code of its rollout
     #[arg(long)]
     once: bool,
+
+    /// Serve /metrics, /healthz and /readyz at this address, such as 0.0.0.0:8080 or :8080
+    #[arg(long, value_name = "ADDR", value_parser = address, hide_short_help = true)]
+    listen: Option<SocketAddr>,
     #[command(flatten)]
     pub rolling: Rolling,
 }
 
 impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        let (mirror, chosen) = (locate::load_pools(session).await?, &self.rolling.holding.pools);
-        let pools = if chosen.by_labels() {
-            Choice::Matching(chosen.selector.clone().unwrap_or_default())
-        } else {
-            let mut named = chosen.resolve(&mirror.snapshot(), &session.namespace)?;
-            if let Some(bare) = named.iter().find(|id| id.kind == PoolKind::Bare) {
-                return Err(Problem::new(format!("{bare} is a bare set, on which no controller begins a rollout")));
-            }
-            named.sort();
-            named.dedup();
-            Choice::Named(named)
-        };
         // More pools may come, so each gets one bar from the start.
         ui.expect_pools(usize::MAX);
         let order = self.rolling.holding.order(Vec::new());
         let goal = self.rolling.goal(Intent::Guard { once: self.once });
-        let settings = GuardSettings { pools, goal, parallel: order.parallel, dry_run: order.dry_run };
-        guard::run(session, mirror, &settings).await
+        let settings = GuardSettings { listen: self.listen, goal, parallel: order.parallel, dry_run: order.dry_run };
+        guard::run(session, &settings, |snapshot| self.choose(snapshot, &session.namespace)).await
     }
+
+    fn choose(&self, snapshot: &Snapshot, namespace: &str) -> Result<Choice, Problem> {
+        let chosen = &self.rolling.holding.pools;
+        if chosen.by_labels() {
+            return Ok(Choice::Matching(chosen.selector.clone().unwrap_or_default()));
+        }
+        let mut named = chosen.resolve(snapshot, namespace)?;
+        if let Some(bare) = named.iter().find(|id| id.kind == PoolKind::Bare) {
+            return Err(Problem::new(format!("{bare} is a bare set, on which no controller begins a rollout")));
+        }
+        named.sort();
+        named.dedup();
+        Ok(Choice::Named(named))
+    }
+}
+
+/// As in Go, an address without a host means every interface.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let whole = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost:", "127.0.0.1:") };
+    whole.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:8080 or :8080".to_owned())
 }

@@ -23,6 +23,10 @@ pub struct Rolling {
     /// Why, for `mcmctl history`
     #[arg(long, value_name = "TEXT", value_parser = change_cause, hide_short_help = true)]
     change_cause: Option<String>,
+    /// A shell command that gets a line of JSON on its standard input when a rollout starts, stops or ends
+    #[arg(long, value_name = "CMD", value_parser = shell_command, value_hint = ValueHint::AnyPath, hide_short_help = true)]
+    notify: Option<String>,
+
     #[command(flatten)]
     options: Options,
     /// A shell command that must succeed for each batch of newly ready machines. It gets MCMCTL_NAMESPACE,
@@ -91,7 +95,14 @@ impl Rolling {
         let commands = [(check::FLAG, &self.check), (verify::FLAG, &self.verify)];
         let commands = commands.into_iter().filter_map(|(flag, command)| Some((flag, command.clone()?))).collect();
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
-        Goal { options, commands, change_cause, skip_check: self.skip_check, ..self.holding.goal(intent) }
+        Goal {
+            options,
+            commands,
+            notify: self.notify.clone(),
+            change_cause,
+            skip_check: self.skip_check,
+            ..self.holding.goal(intent)
+        }
     }
 }
 

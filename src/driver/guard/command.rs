@@ -11,14 +11,15 @@ use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 
 use super::pool_guard::PoolGuard;
-use super::setup;
-use super::state::{GuardSettings, GuardState, ROUND};
+use super::state::{Choice, GuardSettings, GuardState, ROUND, TRY_AGAIN_AFTER};
+use super::vitals::Vitals;
+use super::{listener, setup};
 use crate::cluster::Mirror;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::session::Session;
-use crate::model::pool::PoolId;
+use crate::model::pool::{PoolId, Snapshot};
 use crate::model::problem::{Exit, Problem, list_some};
 use crate::plan::guard::marks;
 
@@ -27,12 +28,57 @@ const LULL: Duration = Duration::from_secs(2);
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(60);
 const NAMES_SHOWN: usize = 10;
 
-pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings) -> Result<Exit, Problem> {
+/// `choose` says which pools the command line means.
+pub async fn run(
+    session: &Session,
+    settings: &GuardSettings,
+    choose: impl Fn(&Snapshot) -> Result<Choice, Problem>,
+) -> Result<Exit, Problem> {
     session.announce();
+    let vitals = Rc::new(Vitals::starting());
+    let _listener = match settings.listen.filter(|_| !settings.dry_run) {
+        Some(address) => {
+            let (address, task) = listener::start(address, &vitals).await?;
+            session.say(None, format!("listening on {address}"));
+            Some(task)
+        }
+        None => None,
+    };
+    let is_lasting = settings.goal.intent.is_lasting_guard() && !settings.dry_run;
+    let mut last_trouble = String::new();
+    loop {
+        let problem = match read_pools(session).await {
+            Ok(pools) => {
+                let choice = choose(&pools.snapshot())?;
+                let observer = Observer::new(session, pools);
+                let state = GuardState::new(&observer, settings, choice, &vitals);
+                match setup::check(&state).await {
+                    Ok(first_pools) => return guard(&state, first_pools).await,
+                    // A person reads a refusal. A service has nobody to read it, and would only be started again.
+                    Err(problem) if settings.listen.is_none() => return Err(problem),
+                    Err(problem) => problem,
+                }
+            }
+            Err(problem) => problem,
+        };
+        if !is_lasting {
+            return Err(problem);
+        }
+        if std::mem::replace(&mut last_trouble, problem.message.clone()) != problem.message {
+            session.warn(None, format!("guarding nothing yet, and trying again: {problem}"));
+        }
+        sleep(TRY_AGAIN_AFTER).await;
+    }
+}
+
+async fn read_pools(session: &Session) -> Result<Rc<Mirror>, Problem> {
+    let pools = locate::load_pools(session).await?;
     locate::load_machines(&pools, &[]).await?;
-    let observer = Observer::new(session, pools);
-    let state = GuardState::new(&observer, settings);
-    let first_pools = setup::check(&state).await?;
+    Ok(pools)
+}
+
+async fn guard<'a>(state: &'a GuardState<'a>, first_pools: Vec<PoolId>) -> Result<Exit, Problem> {
+    let (observer, session, settings) = (state.observer, &state.observer.session, state.settings);
     if settings.dry_run {
         session.say(None, format!("would be guarding {} (dry run)", names(&first_pools)));
         return Ok(Exit::Done);
@@ -41,7 +87,7 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
     let _orderly_stop = session.signals.guard();
     observer.follow(true);
     state.wanted.replace(first_pools.clone());
-    let pool_guards = take_on(&state, first_pools).await?;
+    let pool_guards = take_on(state, first_pools).await?;
     session.control.never_give_up();
     session.target.never_give_up();
     if !state.is_once() {
@@ -53,8 +99,8 @@ pub async fn run(session: &Session, pools: Rc<Mirror>, settings: &GuardSettings)
 
     let result = tokio::select! {
         biased;
-        result = supervise(&state, pool_guards) => result,
-        never = keep_looking(&state) => match never {},
+        result = supervise(state, pool_guards) => result,
+        never = keep_looking(state) => match never {},
     };
     if state.leaves_its_marks() && !state.wanted.borrow().is_empty() {
         session.say(
@@ -74,10 +120,17 @@ fn names(pools: &[PoolId]) -> String {
 async fn take_on<'a>(state: &'a GuardState<'a>, pools: Vec<PoolId>) -> Result<Vec<PoolGuard<'a>>, Problem> {
     let (session, take_over) = (&state.observer.session, state.settings.goal.take_over);
     let acquire = async |id: &PoolId| {
-        lease::vacancy(session, &LeaseId::to_guard(id), take_over).await?.take(session, &session.run_ids.issue()).await
+        lease::vacancy(session, &LeaseId::to_guard(id), take_over)
+            .await?
+            .take_with_pulse(session, &session.run_ids.issue(), Some(&state.pulse.name))
+            .await
     };
     let Some(acquired) = state.unless_ending(join_all(pools.iter().map(acquire))).await else { return Ok(Vec::new()) };
-    if let Some(problem) = acquired.iter().find_map(|lease| lease.as_ref().err().cloned()) {
+    let joined = match acquired.iter().find_map(|lease| lease.as_ref().err().cloned()) {
+        Some(problem) => Err(problem),
+        None => state.pulse.join(session, &pools).await,
+    };
+    if let Err(problem) = joined {
         join_all(acquired.into_iter().flatten().map(Lease::release)).await;
         return Err(problem);
     }
@@ -121,6 +174,8 @@ async fn supervise<'a>(state: &'a GuardState<'a>, first: Vec<PoolGuard<'a>>) -> 
         if let Some(problem) = &trouble {
             state.end_with(problem.exit);
         }
+        let drains = state.settings.goal.options.drain != Some(false);
+        state.vitals.note_round(state.observer, &state.wanted.borrow(), drains);
         if state.queue.is_busy(&state.observer.pools.snapshot()) {
             last_busy = Instant::now();
         } else if state.is_once() && state.has_seen_an_update.get() && last_busy.elapsed() >= LULL {
@@ -136,7 +191,7 @@ async fn supervise<'a>(state: &'a GuardState<'a>, first: Vec<PoolGuard<'a>>) -> 
 
 /// Brings the list of the pools to guard up to date. Returns those that have no task yet, if there are any.
 fn newcomers(state: &GuardState, guarded: &mut BTreeSet<PoolId>) -> Option<Vec<PoolId>> {
-    let mut wanted = state.settings.pools.among(&state.observer.pools.snapshot());
+    let mut wanted = state.pools.among(&state.observer.pools.snapshot());
     wanted.retain(|id| guarded.contains(id) || setup::is_guardable(state, id));
     let newcomers: Vec<PoolId> = wanted.iter().filter(|id| guarded.insert((*id).clone())).cloned().collect();
     state.wanted.replace(wanted);

@@ -48,6 +48,7 @@ impl PoolGuard<'_> {
                 observer.session.warn(Some(&self.id), message);
             }
         }
+        self.state.pulse.leave().await;
         self.lease.release().await;
         observer.forget(&self.id);
         self.id
@@ -124,6 +125,7 @@ impl PoolGuard<'_> {
     async fn drive(&self, lease: &Lease, ticket: &Ticket<'_>) -> Outcome {
         let (state, observer, id) = (self.state, self.state.observer, &self.id);
         let goal = state.goal();
+        observer.look_into_source_class(id).await;
         let take_turn = |view: &PoolView, memory: &mut Memory| {
             let is_signalled = observer.session.signals.first().is_some();
             let is_relieved = self.lease.state.lost().is_some() || !state.wants(id);
@@ -151,6 +153,7 @@ impl PoolGuard<'_> {
                 state.observer.session.say(Some(id), outcome.message);
             }
             (_, exit) => {
+                state.vitals.count_result(id, outcome.verdict);
                 state.results.conclude(&Job::new(id.clone(), &state.settings.goal), id, outcome);
                 state.has_seen_an_update.set(true);
                 if state.is_once() && exit != Exit::Done {

@@ -18,7 +18,7 @@ const PROBE_AGAIN_AFTER: Duration = Duration::from_secs(15);
 /// Refuses flags and pools that no update could be driven with, and reports the findings. Returns the pools to guard.
 pub async fn check(state: &GuardState<'_>) -> Result<Vec<PoolId>, Problem> {
     let (observer, settings) = (state.observer, state.settings);
-    let chosen = settings.pools.among(&observer.pools.snapshot());
+    let chosen = state.pools.among(&observer.pools.snapshot());
     require_fence_policy(state).await?;
     let goal = state.goal();
 
@@ -27,7 +27,7 @@ pub async fn check(state: &GuardState<'_>) -> Result<Vec<PoolId>, Problem> {
         match foresee(state, &goal, &id) {
             Ok(record) => foreseen.push((id, record)),
             // A selector may well match a pool that is updated in place.
-            Err(problem) if matches!(settings.pools, Choice::Matching(_)) && !is_guardable(state, &id) => {
+            Err(problem) if matches!(state.pools, Choice::Matching(_)) && !is_guardable(state, &id) => {
                 observer.session.warn(Some(&id), format!("it is left unguarded: {}", problem.message));
             }
             Err(problem) => return Err(problem),
@@ -59,6 +59,10 @@ pub async fn look_again(state: &GuardState<'_>) {
     }
     if !matches!(answer, FencePolicy::Unknown(_)) {
         observer.fence_policy.replace(answer);
+    }
+    let pools = state.wanted.borrow().clone();
+    for id in &pools {
+        observer.look_into_source_class(id).await;
     }
     look_for_nodes(state).await;
 }

@@ -1,13 +1,16 @@
 //! What the tasks of a guard, one for each pool, share.
 
 use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::pulse::Pulse;
 use super::queue::Queue;
+use super::vitals::Vitals;
 use crate::driver::fleet::Results;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
@@ -18,7 +21,7 @@ use crate::plan::goal::{Goal, Intent};
 
 /// How often the guard looks through what it knows already, for new pools and for reasons to end.
 pub const ROUND: Duration = Duration::from_secs(1);
-const TRY_AGAIN_AFTER: Duration = Duration::from_secs(15);
+pub const TRY_AGAIN_AFTER: Duration = Duration::from_secs(15);
 
 /// Which pools are to be guarded.
 pub enum Choice {
@@ -28,7 +31,7 @@ pub enum Choice {
 
 /// What the command line asks for.
 pub struct GuardSettings {
-    pub pools: Choice,
+    pub listen: Option<SocketAddr>,
     pub goal: Goal,
 
     pub parallel: usize,
@@ -42,7 +45,10 @@ impl Choice {
             Self::Named(pools) => pools.clone(),
             Self::Matching(selector) => locate::select(snapshot, selector),
         };
-        let is_alive = |name: &str| snapshot.deployments.get(name).is_some_and(|live| live.meta.deleted.is_none());
+        // One that is being deleted has yet to be let go while it has a record.
+        let is_alive = |name: &str| {
+            snapshot.deployments.get(name).is_some_and(|live| live.meta.deleted.is_none() || live.record.is_some())
+        };
         pools.retain(|id| id.kind == PoolKind::Deployment && is_alive(&id.name));
         pools
     }
@@ -53,6 +59,9 @@ pub struct GuardState<'a> {
     pub settings: &'a GuardSettings,
     pub results: Results<'a>,
     pub queue: Queue,
+    pub pulse: Pulse,
+    pub vitals: &'a Vitals,
+    pub pools: Choice,
 
     /// The pools that are to be guarded, as of the last round.
     pub wanted: RefCell<Vec<PoolId>>,
@@ -63,12 +72,15 @@ pub struct GuardState<'a> {
 }
 
 impl<'a> GuardState<'a> {
-    pub fn new(observer: &'a Rc<Observer>, settings: &'a GuardSettings) -> Self {
+    pub fn new(observer: &'a Rc<Observer>, settings: &'a GuardSettings, pools: Choice, vitals: &'a Vitals) -> Self {
         Self {
             observer,
             settings,
             results: Results::new(observer, false),
             queue: Queue::new(settings.parallel),
+            pulse: Pulse::new(&observer.session),
+            vitals,
+            pools,
 
             wanted: RefCell::default(),
             has_seen_an_update: Cell::new(false),

@@ -201,6 +201,7 @@ async fn rehearse(input: Input) -> Result<Rehearsal, Problem> {
         run_ids: RunIds::default(),
         simulated: true,
         checker: None,
+        notices: Default::default(),
         user: Default::default(),
     };
     let observer = Observer::new(&session, locate::load_pools(&session).await?);

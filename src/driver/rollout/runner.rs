@@ -19,6 +19,7 @@ use super::recovery_watch::RecoveryWatch;
 use super::writer::Writer;
 use crate::cluster::{ApiError, ApiResult};
 use crate::driver::check::Checked;
+use crate::driver::notices::Notice;
 use crate::driver::observer::Observer;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::Kind;
@@ -71,6 +72,8 @@ pub struct Runner<'a> {
 
     heartbeat: Instant,
     pace: Option<Pace>,
+    /// The record as this run last saw it, if it sends notices. The end of a rollout removes it from the pool.
+    own_record: Option<Record>,
     take_turn: Option<TakeTurn<'a>>,
 }
 
@@ -98,6 +101,7 @@ impl<'a> Runner<'a> {
 
             heartbeat: Instant::now(),
             pace: None,
+            own_record: None,
             take_turn: None,
         }
     }
@@ -141,6 +145,15 @@ impl<'a> Runner<'a> {
                 () = slack_is_over => self.in_doubt = true,
             }
         };
+        let now = self.observer.session.control.now();
+        self.notify(
+            self.own_record
+                .as_ref()
+                .and_then(|record| Notice::of_end(&self.label, record, &outcome, &self.memory, now)),
+        );
+        if outcome.verdict == Verdict::Paused && outcome.exit == Exit::Overruled {
+            self.observer.session.notices.forget(&self.label);
+        }
         if let Some(journal) = self.journal.take() {
             journal.close(&outcome, must_end_by).await;
         }
@@ -235,6 +248,17 @@ impl<'a> Runner<'a> {
             if let Some((journal, view)) = self.journal.as_mut().zip(view) {
                 journal.observe(view, &self.memory);
             }
+            let own_record = view.and_then(|view| view.record).filter(|record| record.run == self.goal.run);
+            let is_another = |record: &&Record| {
+                self.own_record
+                    .as_ref()
+                    .is_none_or(|known| known.purpose != record.purpose || known.stop != record.stop)
+            };
+            if let Some(record) =
+                own_record.filter(|_| self.goal.notify.is_some() && self.lease_state.is_some()).filter(is_another)
+            {
+                self.own_record = Some(record.clone());
+            }
             (decision.next, view.map(|view| view.lasting_id()))
         });
         self.rests_until = Instant::now() + began.elapsed() * REST_AFTER_PLAN;
@@ -294,6 +318,8 @@ impl<'a> Runner<'a> {
             Action::List => self.refresh().await?,
             Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
             Action::Announce(event) => {
+                let now = self.observer.session.control.now();
+                self.notify(self.own_record.as_ref().and_then(|record| Notice::of_start(&self.label, record, now)));
                 self.pace = self.observer.pools.view(&self.id, Pace::starting_now);
                 self.report(event);
             }
@@ -318,6 +344,11 @@ impl<'a> Runner<'a> {
         self.observer.session.reporter.event(Some(&self.label), event);
     }
 
+    fn notify(&self, notice: Option<Notice>) {
+        let session = &self.observer.session;
+        notice.into_iter().for_each(|notice| session.notices.send(session, self.goal, &self.label, notice));
+    }
+
     async fn refresh(&mut self) -> ApiResult<()> {
         let started = Instant::now();
         self.observer.pools.refresh(&self.id).await?;
@@ -340,6 +371,13 @@ impl<'a> Runner<'a> {
     }
 
     async fn mark(&mut self, requests: &[Request]) -> ApiResult<()> {
+        // A run that may not patch Nodes goes on without their marks.
+        if !self.observer.marks_nodes.get() {
+            for request in requests {
+                self.observer.node_cluster.mirror.leave_unmarked(&request.name);
+            }
+            return Ok(());
+        }
         if let Some(error) = self.nodes.send_marks(requests, || true).await {
             return self.writer.sit_out(error).await.or_else(|error| self.go_blind_for(error));
         }

@@ -1,168 +1,30 @@
-//! The Lease that keeps two runs, or two guards, off one pool.
+//! Taking a Lease, keeping it and giving it up.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::{ApiError, ApiResult, Connection, Fault, Task};
+use super::{DURATION, LeaseId, SeenLease, Vacancy, explain, read, read_alone};
+use crate::cluster::{ApiError, Connection, Fault, Task};
 use crate::driver::session::Session;
 use crate::driver::user;
-use crate::model::objects::meta::text;
-use crate::model::objects::template::{hashed_name, stable_hash};
-use crate::model::objects::{Kind, Meta};
-use crate::model::pool::PoolId;
-use crate::model::problem::{Exit, Problem};
+use crate::model::objects::{Kind, Meta, keys};
+use crate::model::problem::Problem;
 use crate::model::request::Request;
-use crate::model::right::Right;
-use crate::model::values::Time;
 
-/// A Lease that has not changed for this long is abandoned.
-pub const DURATION: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// How long after sending a renewal its holder may write. The rest of [`DURATION`] is for writes in flight.
 const VALID_FOR: Duration = Duration::from_secs(7);
-/// Two missed renewals. Enough to call a rollout abandoned, though not to take it over.
-pub const OVERDUE: Duration = Duration::from_secs(5);
 /// How long the release of a Lease may take, and how long after a signal.
 const RELEASE_LIMIT: Duration = Duration::from_secs(30);
 const HURRIED_RELEASE_LIMIT: Duration = Duration::from_millis(400);
 const REQUEST_LIMIT: Duration = Duration::from_secs(4);
-const LOOK_EVERY: Duration = Duration::from_millis(400);
-
-/// Which of a pool's two Leases is meant.
-#[derive(Clone)]
-pub struct LeaseId {
-    pool: PoolId,
-    is_guards: bool,
-}
-
-impl LeaseId {
-    /// The Lease of the run that holds the pool.
-    pub fn to_drive(pool: &PoolId) -> Self {
-        Self { pool: pool.clone(), is_guards: false }
-    }
-
-    /// The Lease that shows its guard to be alive. It leaves the pool free for others to drive.
-    pub fn to_guard(pool: &PoolId) -> Self {
-        Self { pool: pool.clone(), is_guards: true }
-    }
-
-    fn name(&self) -> String {
-        let role = if self.is_guards { "guard" } else { self.pool.kind.short() };
-        name_for(role, &self.pool)
-    }
-
-    fn read_request(&self) -> Request {
-        Request::get(Kind::Lease, &self.pool.place.namespace, &self.name())
-    }
-}
-
-/// The name of the Lease that has this role for the pool.
-pub fn name_for(role: &str, pool: &PoolId) -> String {
-    let name = format!("mcmctl-{role}-{}", pool.name);
-    if name.len() > 253 { hashed_name(&name, stable_hash(&[&name])) } else { name }
-}
-
-/// A Lease as it was read.
-#[derive(Clone, Debug)]
-pub struct SeenLease {
-    meta: Box<Meta>,
-    pub holder: String,
-    /// By the cluster's clock, which holders write it in.
-    pub renewed: Time,
-}
-
-impl SeenLease {
-    pub fn of(lease: &Value) -> Self {
-        Self {
-            meta: Box::new(Meta::deserialize(&lease["metadata"]).unwrap_or_default()),
-            holder: text(&lease["spec"]["holderIdentity"]).to_owned(),
-            renewed: Time::parse(text(&lease["spec"]["renewTime"])).unwrap_or_default(),
-        }
-    }
-
-    /// Whether it has been renewed lately. That is enough to report on, though not to take it over.
-    pub fn is_recent(&self, now: Time) -> bool {
-        now.since(self.renewed) < OVERDUE
-    }
-
-    pub fn busy(&self, LeaseId { pool, is_guards }: &LeaseId) -> Problem {
-        if *is_guards {
-            let problem = Problem::new(format!("another mcmctl is guarding {pool}: {}", self.holder));
-            return problem.exit(Exit::Busy).hint("stop that guard first");
-        }
-        Problem::new(format!("another mcmctl is driving {pool}: {}", self.holder))
-            .exit(Exit::Busy)
-            .hint(format!("to follow it: `mcmctl status {pool} --watch`; to stop it: `mcmctl pause {pool}`"))
-            .hint("to take its place, repeat this command with --take-over")
-    }
-}
-
-/// Whether a run that is alive has the Lease.
-pub enum Standing {
-    Vacant(Vacancy),
-    Live(SeenLease),
-}
-
-/// A Lease that has been found free to take. There is no other way to take one.
-pub struct Vacancy {
-    id: LeaseId,
-    /// What a dead run has left, or the Lease of a run that is to be taken over.
-    pub left: Option<SeenLease>,
-    takes_over: bool,
-}
-
-pub async fn read(session: &Session, id: &LeaseId) -> ApiResult<Option<SeenLease>> {
-    let lease = session.control.find(&id.read_request()).await?;
-    Ok(lease.as_ref().map(SeenLease::of))
-}
-
-/// What ends a wait for a pool that is held with no live run.
-pub fn abandoned(pool: &PoolId, message: String) -> Problem {
-    Problem::new(message).exit(Exit::Overruled).hint(format!("run `mcmctl resume {pool}` or `mcmctl pause {pool}`"))
-}
-
-/// Names the RBAC rule if that is what is missing.
-pub(super) fn explain(session: &Session, error: ApiError) -> Problem {
-    match error.fault {
-        Fault::Forbidden => Problem::new(error.message).hint(Right::LEASES.rule(&session.namespace)),
-        _ => error.into(),
-    }
-}
-
-/// Watches the Lease until it is renewed, or has stood still for `patience`. No two clocks are compared.
-pub async fn judge(session: &Session, id: &LeaseId, patience: Duration) -> Result<Standing, Problem> {
-    let read = async || read(session, id).await.map_err(|error| explain(session, error));
-    let vacant = |left| Ok(Standing::Vacant(Vacancy { left, ..Vacancy::unseen(id) }));
-    let Some(first) = read().await? else { return vacant(None) };
-    let since = Instant::now();
-    loop {
-        sleep(LOOK_EVERY).await;
-        let asked = Instant::now();
-        match read().await? {
-            Some(seen) if seen.meta.version != first.meta.version => return Ok(Standing::Live(seen)),
-            Some(_) if asked < since + patience => {}
-            left => return vacant(left),
-        }
-    }
-}
-
-/// Refuses a Lease whose holder is alive, unless it is to be taken over.
-pub async fn vacancy(session: &Session, id: &LeaseId, takes_over: bool) -> Result<Vacancy, Problem> {
-    if takes_over {
-        let left = read(session, id).await.map_err(|error| explain(session, error))?;
-        return Ok(Vacancy { id: id.clone(), left, takes_over });
-    }
-    match judge(session, id, DURATION).await? {
-        Standing::Vacant(vacancy) => Ok(vacancy),
-        Standing::Live(seen) => Err(seen.busy(id)),
-    }
-}
+/// How often a guard makes sure that a pool's Lease is still its own.
+const CONFIRM_EVERY: Duration = Duration::from_secs(6);
 
 /// A Lease that this run holds and keeps renewing.
 pub struct Lease {
@@ -175,6 +37,7 @@ pub struct LeaseState {
     session: Session,
     id: LeaseId,
     pub holder: String,
+    pulse: Option<String>,
     /// The Lease of the run that this one has taken the place of, until a journal has noted that.
     pub replaced: Cell<Option<SeenLease>>,
     meta: RefCell<Option<Box<Meta>>>,
@@ -193,10 +56,20 @@ impl Vacancy {
     }
 
     pub async fn take(self, session: &Session, run: &str) -> Result<Lease, Problem> {
+        self.take_with_pulse(session, run, None).await
+    }
+
+    /// A Lease that names a pulse is not renewed itself.
+    pub async fn take_with_pulse(self, session: &Session, run: &str, pulse: Option<&str>) -> Result<Lease, Problem> {
+        // Nothing else would find the pulse of a dead guard again. A living one makes its own anew.
+        if let Some(left) = self.left.as_ref().and_then(|seen| seen.pulse.as_ref()) {
+            session.control.send(&Request::delete(Kind::Lease, left, "Background")).await.ok();
+        }
         let state = Rc::new(LeaseState {
             session: session.clone(),
             id: self.id,
             holder: user::holder(run),
+            pulse: pulse.map(str::to_owned),
             replaced: Cell::new(self.left.clone()),
             meta: RefCell::new(self.left.map(|seen| seen.meta)),
             renewed: Cell::new((Instant::now(), SystemTime::now())),
@@ -262,10 +135,15 @@ impl LeaseState {
             "leaseDurationSeconds": DURATION.as_secs(),
             "renewTime": control.now().with_micros(),
         });
+        let mut lease = json!({"spec": spec});
+        if let Some(pulse) = &self.pulse {
+            lease["metadata"]["annotations"][keys::PULSE] = json!(pulse);
+        }
         let request = match &*self.meta.borrow() {
-            Some(meta) => Request::merge_if_unchanged(Kind::Lease, meta, json!({"spec": spec})),
+            Some(meta) => Request::merge_if_unchanged(Kind::Lease, meta, lease),
             None => {
-                Request::create(Kind::Lease, namespace, json!({"metadata": {"name": self.id.name()}, "spec": spec}))
+                lease["metadata"]["name"] = json!(self.id.name());
+                Request::create(Kind::Lease, namespace, lease)
             }
         };
         let send = async |request: &Request| {
@@ -297,11 +175,18 @@ impl LeaseState {
         Ok(Some(error))
     }
 
+    async fn is_still_ours(&self) -> bool {
+        read_alone(&self.session, &self.id).await.is_ok_and(|seen| seen.is_some_and(|seen| seen.holder == self.holder))
+    }
+
     async fn keep_renewing(self: Rc<Self>) {
         let mut backoff = self.session.control.backoff();
         let mut delay = RENEW_EVERY;
         let problem = loop {
             sleep(delay).await;
+            while self.pulse.is_some() && self.is_still_ours().await {
+                sleep(CONFIRM_EVERY).await;
+            }
             delay = match self.claim(false).await {
                 Ok(None) => {
                     backoff.reset();
