@@ -1,7 +1,4 @@
-# `mcmctl guard` for one shoot, in the seed. Replace `shoot--dev--web` with the shoot's control-plane namespace.
-#
-# It needs an image of yours that has mcmctl as its entry point, and the Secret `mcmctl-guard-shoot`, whose key
-# `kubeconfig` logs in to the shoot as someone with the role mcmctl-drain of rbac.yaml. Apply fence-policy.yaml first.
+# `mcmctl guard` for one shoot, in the seed. kustomization.yaml applies it with all that it needs; see ../guard.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -42,6 +39,34 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mcmctl-guard}
 subjects:
 - {kind: ServiceAccount, name: mcmctl-guard, namespace: shoot--dev--web}
 ---
+# Gardener's token requestor makes this ServiceAccount in the shoot, and keeps a fresh token of it in this Secret.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: shoot-access-mcmctl-guard
+  namespace: shoot--dev--web
+  labels:
+    resources.gardener.cloud/class: shoot
+    resources.gardener.cloud/purpose: token-requestor
+  annotations:
+    serviceaccount.resources.gardener.cloud/name: mcmctl-guard
+    serviceaccount.resources.gardener.cloud/namespace: kube-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: mcmctl-guard
+  namespace: shoot--dev--web
+  labels: {app: mcmctl-guard}
+  annotations:
+    networking.resources.gardener.cloud/from-all-scrape-targets-allowed-ports: '[{"protocol":"TCP","port":8080}]'
+spec:
+  # A guard that is not ready is the one whose metrics matter.
+  publishNotReadyAddresses: true
+  selector: {app: mcmctl-guard}
+  ports:
+  - {name: metrics, port: 8080}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -64,6 +89,8 @@ spec:
         networking.resources.gardener.cloud/to-kube-apiserver-tcp-443: allowed
     spec:
       serviceAccountName: mcmctl-guard
+      # That of MCM, whose updates wait for the guard.
+      priorityClassName: gardener-system-300
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -72,9 +99,21 @@ spec:
       containers:
       - name: mcmctl
         image: mcmctl:0.2.0
-        # The gate is that the Pods become Ready on the new machines. A --check of your own needs `sh` in the image.
-        # Up to Gardener v1.137, add --park=held.
-        args: [guard, --all, --target-kubeconfig=/var/run/secrets/shoot/kubeconfig, --output=json]
+        args:
+        - guard
+        - --all
+        - --target-kubeconfig=/var/run/secrets/gardener.cloud/shoot/generic-kubeconfig/kubeconfig
+        - --listen=:8080
+        - --output=json
+        ports:
+        - {name: metrics, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          timeoutSeconds: 5
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -82,7 +121,14 @@ spec:
         resources:
           requests: {cpu: 50m, memory: 64Mi}
         volumeMounts:
-        - {name: shoot, mountPath: /var/run/secrets/shoot, readOnly: true}
+        - {name: shoot, mountPath: /var/run/secrets/gardener.cloud/shoot/generic-kubeconfig, readOnly: true}
       volumes:
       - name: shoot
-        secret: {secretName: mcmctl-guard-shoot}
+        projected:
+          sources:
+          - secret:
+              name: generic-token-kubeconfig
+              items: [{key: kubeconfig, path: kubeconfig}]
+          - secret:
+              name: shoot-access-mcmctl-guard
+              items: [{key: token, path: token}]
