@@ -10,8 +10,9 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::access::{apply, grant, login, token};
+use crate::monitoring;
 use crate::run::{deployment, start};
-use crate::support::server::Server;
+use crate::support::server::{Server, free_port};
 use crate::support::site::{Options, Site, object, pool_spec, rolling};
 use crate::support::{assets, until};
 
@@ -46,8 +47,12 @@ pub fn server_with_policy() -> Server {
     }
     let mut set = object("MachineSet", "probe", &pool_spec("probe", 0, "v1"));
     set["metadata"]["annotations"] = json!({"mcmctl/guard": "{}"});
+    let restored = set.to_string();
+    set["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "Owner", "name": "probe", "uid": "probe"}]);
     let sets = format!("{}/namespaces/default/machinesets?dryRun=All", crate::support::api::MCM);
     until("the policy is enforced", || is_denied(api.send("POST", &sets, "application/json", set.to_string())));
+    api.send("POST", &sets, "application/json", restored).expect("a migration can restore a marked set");
     server
 }
 
@@ -113,7 +118,7 @@ impl<'a> Shoot<'a> {
 
 /// The container's command, in the surroundings that a kubelet would give it: the service account's files, the
 /// server's address and the volume with the shoot's kubeconfig.
-fn in_pod(site: &Site, pod: &Value) -> Command {
+fn in_pod(site: &Site, pod: &Value, port: u16) -> Command {
     let (server, container) = (site.server, &pod["containers"][0]);
     let var_run = server.folder.path().join(format!("{}-run", site.namespace));
     let provide = |folder: &str, name: &str, content: &str| {
@@ -130,14 +135,17 @@ fn in_pod(site: &Site, pod: &Value) -> Command {
     // One server plays both clusters, but the guard's own account may not touch a Node or a Pod.
     grant(site);
 
-    let mut shoot = server.config(json!({"token": token(site, "mcmctl")}), "default");
+    let mount = container["volumeMounts"][0]["mountPath"].as_str().unwrap();
+    provide(mount, "token", token(site, "mcmctl").as_str().unwrap());
+    let mut shoot = server.config(json!({"tokenFile": format!("{mount}/token")}), "default");
     shoot["clusters"][0]["cluster"]["certificate-authority"] = json!(authority);
-    provide(container["volumeMounts"][0]["mountPath"].as_str().unwrap(), "kubeconfig", &shoot.to_string());
+    provide(mount, "kubeconfig", &shoot.to_string());
 
     let mut command = Command::new("unshare");
     command.args(["-rm", "sh", "-c", r#"mount --bind "$0" /var/run && exec "$@""#]).arg(var_run);
     command.arg(env!("CARGO_BIN_EXE_mcmctl"));
-    command.args(container["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+    let words = container["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    command.args(words.map(|word| word.replace("=:8080", &format!("=127.0.0.1:{port}"))));
     command.env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::null());
     command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
     command.env("KUBERNETES_SERVICE_PORT", server.url.rsplit(':').next().unwrap());
@@ -151,6 +159,10 @@ fn deploy_guard(site: &Site) -> Value {
     let namespace = format!("/api/v1/namespaces/{}", site.namespace);
     site.api.patch(&namespace, &json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}));
     login(site, "mcmctl-guard");
+    site.api.create(
+        "/apis/scheduling.k8s.io/v1/priorityclasses",
+        &json!({"metadata": {"name": pod["priorityClassName"]}, "value": 1}),
+    );
     site.api.create(&format!("{namespace}/pods?dryRun=All"), &json!({"metadata": {"name": "guard"}, "spec": pod}));
     pod
 }
@@ -158,12 +170,18 @@ fn deploy_guard(site: &Site) -> Value {
 fn the_documented_guard_catches_a_bad_update_and_rolls_a_good_one(server: &Server) {
     let shoot = Shoot::new(server);
     let site = &shoot.site;
-    let mut command = in_pod(site, &deploy_guard(site));
+    let (port, notices) = (free_port(), server.file(""));
+    let mut command = in_pod(site, &deploy_guard(site), port);
+    command.arg(format!("--notify=cat >> {}", notices.display()));
     let verdict = server.file("exit 1");
     let guard = start(command.arg(format!("--check=sh {}", verdict.display())), "-v");
     until("both zones are guarded", || shoot.count_zones_with("mcmctl/guard") == 2);
 
     shoot.reconcile_until("v3", "the canary has come and gone", || site.referee.read(|log| log.figures[3]) > 0);
+    let failed = format!(r#"mcmctl_pool_state{{namespace="{}",pool="mcd/cpu-z1",state="failed"}} 1"#, site.namespace);
+    shoot.reconcile_until("v3", "the metrics show the failure", || monitoring::get(port, "/metrics").contains(&failed));
+    monitoring::assert_well_formed(monitoring::get(port, "/metrics").split_once("\r\n\r\n").unwrap().1);
+    assert!(["/healthz", "/readyz"].iter().all(|probe| monitoring::get(port, probe).starts_with("HTTP/1.1 200")));
     shoot.reconcile_until("v1", "the revert has settled the zones", || shoot.is_at_rest_on("v1"));
     assert_eq!(site.settled("v1", 2), [3, 2, 1, 1]);
 
@@ -176,6 +194,9 @@ fn the_documented_guard_catches_a_bad_update_and_rolls_a_good_one(server: &Serve
     assert_eq!(shoot.count_zones_with("mcmctl/guard"), 0);
     let leases = site.api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", site.namespace));
     assert!(!leases.to_string().contains("holderIdentity"), "{leases}");
+    let notices = fs::read_to_string(notices).unwrap();
+    let kinds = notices.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["notice"].take());
+    assert_eq!(Vec::from_iter(kinds), ["started", "failed", "finished", "started", "finished", "started", "finished"]);
     let events = ran.events();
     assert_eq!(events.iter().filter(|event| event["event"] == "result" && event["exitCode"] == 3).count(), 1);
     assert!(events.iter().any(|event| event["event"] == "drain"), "the shoot's Pods can be read:\n{}", ran.out);

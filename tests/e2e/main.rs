@@ -10,6 +10,7 @@ mod guard;
 mod input;
 mod kubeconfigs;
 mod limits;
+mod monitoring;
 mod network;
 mod offline;
 mod output;
@@ -75,6 +76,9 @@ fn main() -> ExitCode {
     let lacks_jq = !arguments.list && !pipelines::has_jq();
     assert!(!lacks_jq || std::env::var("CI").as_deref() != Ok("true"), "the tests of the pipelines need jq");
     trials.extend(pipelines::TESTS.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_jq)));
+    let lacks_promtool = !arguments.list && !monitoring::has_promtool();
+    assert!(!lacks_promtool || std::env::var("CI").as_deref() != Ok("true"), "the tests of the metrics need promtool");
+    trials.extend(monitoring::TESTS.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_promtool)));
     for (shell, tests) in completion::TESTS {
         let lacks_shell = !arguments.list && !completion::is_installed(shell);
         assert!(!lacks_shell || std::env::var("CI").as_deref() != Ok("true"), "{shell} is not installed");
@@ -92,7 +96,9 @@ fn main() -> ExitCode {
     }));
     let fenced_server: Arc<OnceLock<Server>> = Arc::default();
     let can_fence = !missing && (arguments.list || guard::is_policy_served());
-    for (tests, can_run) in [(guard::TESTS, can_fence), (guard::POD_TESTS, can_fence && guard::can_mount_privately())] {
+    for (tests, can_run) in
+        [(guard::TESTS, can_fence), (guard::POD_TESTS, can_fence && !lacks_promtool && guard::can_mount_privately())]
+    {
         trials.extend(tests.iter().map(|&(name, test)| {
             let server = fenced_server.clone();
             trial(name, Box::new(move || test(server.get_or_init(guard::server_with_policy))))

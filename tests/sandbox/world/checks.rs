@@ -43,4 +43,22 @@ impl Checker for TestChecker {
         };
         Checked { result, output: String::new() }
     }
+
+    /// `notes` keeps each notice in an Event, where a test can read it. `hangs` never ends, and any other command fails.
+    async fn notify(&self, command: &str, line: &str) -> Result<(), String> {
+        let name = format!("notice-{:09}", self.0.store().version());
+        match command {
+            "notes" => self
+                .0
+                .apply(&Request::create(
+                    Kind::Event,
+                    "notices",
+                    serde_json::json!({"metadata": {"name": name}, "notice": line}),
+                ))
+                .map(drop)
+                .map_err(|error| error.message),
+            "hangs" => std::future::pending().await,
+            _ => Err("has failed".to_owned()),
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use mcmctl::testkit::cluster::Cluster;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::sandbox::pods::kubelet::BREAKS_PODS;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::referee::{class, is_running, name};
@@ -66,5 +66,19 @@ impl World {
     pub fn evictions_asked(&self) -> Vec<String> {
         let writes = self.writes.borrow();
         writes.iter().filter(|write| write.subresource == Some("eviction")).map(|write| write.name.clone()).collect()
+    }
+
+    /// What `--notify notes` has been given, in order.
+    pub fn notices(&self) -> Vec<Value> {
+        let events = self.all(Kind::Event);
+        events
+            .iter()
+            .filter_map(|event| event["notice"].as_str())
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    pub fn kinds_of_notices(&self) -> String {
+        Vec::from_iter(self.notices().iter().map(|notice| notice["notice"].as_str().unwrap())).join(" ")
     }
 }

@@ -48,10 +48,18 @@ impl World {
             return Err(error);
         }
         self.writes.borrow_mut().push(request.clone());
- if std::env::var_os("MCMCTL_TRACE").is_some() {
-   let phases = self.all(Kind::Machine).into_iter().map(|machine| (referee::name(&machine), referee::is_running(&machine)));
-   println!("{}: {request} {:?}, with {:?} Running", self.sandbox.now().with_millis(), request.verb, Vec::from_iter(phases));
- }
+        if std::env::var_os("MCMCTL_TRACE").is_some() {
+            let phases = self
+                .all(Kind::Machine)
+                .into_iter()
+                .map(|machine| (referee::name(&machine), referee::is_running(&machine)));
+            println!(
+                "{}: {request} {:?}, with {:?} Running",
+                self.sandbox.now().with_millis(),
+                request.verb,
+                Vec::from_iter(phases)
+            );
+        }
         let (reply, verdict) = match request.kind {
             _ if self.unjudged_because.get().is_some() => return self.sandbox.for_mcmctl().apply(request),
             Kind::Set | Kind::Machine => self.write_within_bounds(request)?,

@@ -6,5 +6,7 @@ mod good_updates;
 mod guard_life;
 mod hibernation;
 mod holding;
+mod notices;
 mod policy;
+mod shoots_life;
 mod surging;

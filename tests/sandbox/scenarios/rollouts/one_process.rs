@@ -74,6 +74,7 @@ async fn in_session(sandbox: &Sandbox, work: impl AsyncFnOnce(&Session)) {
         run_ids: RunIds::default(),
         simulated: true,
         checker: None,
+        notices: Default::default(),
     };
     work(&session).await;
 }

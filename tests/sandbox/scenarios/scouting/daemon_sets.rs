@@ -61,7 +61,7 @@ fn one_that_was_not_ready_on_an_old_node_does_not_count() {
         let pod = world.all(Kind::Pod).into_iter().find(|pod| app(pod) == "csi").unwrap();
         world.patch(Kind::Pod, &name(&pod), json!({"status": {"conditions": []}}));
         world.only_drains_move_pods.set(false);
- world.run("rolling-update pool --class daemons-crash").await.exits(0);
+        world.run("rolling-update pool --class daemons-crash").await.exits(0);
     });
 }
 

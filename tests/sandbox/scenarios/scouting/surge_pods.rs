@@ -177,7 +177,7 @@ fn the_forecast_says_which_workloads_are_spared_and_the_dry_run_agrees() {
         let forecast = &world.run_idle(&format!("{ROLL} --dry-run -o json")).await.exits(0).result()["forecast"];
         let subjects: Vec<&Value> = forecast["risks"].as_array().unwrap().iter().map(|risk| &risk["subject"]).collect();
         assert!(subjects.iter().all(|subject| *subject != "Deployment default/lone"));
- assert_eq!(forecast["spared"], json!(["Deployment default/lone"]));
+        assert_eq!(forecast["spared"], json!(["Deployment default/lone"]));
         assert_eq!(subjects[..2], ["Deployment default/old", "StatefulSet default/db"]);
     });
 }

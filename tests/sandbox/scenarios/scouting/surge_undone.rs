@@ -83,7 +83,7 @@ fn a_dead_run_shows_and_any_next_command_puts_the_pods_back() {
             client.kill();
             sleep(secs(120)).await;
             world.run("get --problems").await.says("pods-out");
- world.run("get --problems -o json").await.says(&world.pods_out()[0]);
+            world.run("get --problems -o json").await.says(&world.pods_out()[0]);
             world
                 .run("status pool")
                 .await

@@ -65,6 +65,19 @@ impl Play {
                 self.shoot.gardener.reconcile();
             }
             Step::Reconcile => self.shoot.gardener.reconcile(),
+            Step::HibernateMs(millis) => {
+                self.shoot.only_drains_move_pods.set(false);
+                let sizes = self.shoot.gardener.begin_hibernation();
+                sleep(Duration::from_millis(*millis)).await;
+                self.shoot.gardener.wake(&sizes);
+            }
+            Step::Migrate => {
+                // Until the new guard has marked the deployments, the controller may begin an update.
+                self.judge.borrow_mut().note_command();
+                (self.guard, self.background) = (None, Vec::new());
+                self.shoot.gardener.migrate().unwrap();
+                Box::pin(self.take(&Step::Guard(0))).await;
+            }
             Step::Autoscale(zone, size) => self.shoot.scale(&self.shoot.names(Kind::Deployment)[*zone], *size),
             Step::WaitMs(millis) => sleep(Duration::from_millis(*millis)).await,
             Step::Run(command) => {
@@ -167,25 +180,25 @@ fn a_machine_that_turns_running_between_the_cut_of_its_set_and_its_deletion_is_n
 
 #[test]
 fn a_restart_does_not_build_on_the_way_back_from_gardeners_update() {
-    assert!(!fails(&Script::random(1634)));
+    assert!(!fails(&Script::random(1634).without_life_events()));
 }
 
 #[test]
 fn a_canary_gets_to_boot_although_each_reconcile_fills_the_surge() {
-    assert!(!fails(&Script::random(2069)) && !fails(&Script::random(2596)));
+    assert!(!fails(&Script::random(2069).without_life_events()) && !fails(&Script::random(2596).without_life_events()));
 }
 
 #[test]
 fn zones_that_are_all_empty_wait_for_no_other() {
-    assert!(!fails(&Script::random(2178)) && !fails(&Script::random(3027)));
+    assert!(!fails(&Script::random(2178).without_life_events()) && !fails(&Script::random(3027).without_life_events()));
 }
 
 #[test]
 fn a_machine_that_never_joined_makes_room_in_a_zone_that_can_borrow_none() {
-    assert!(!fails(&Script::random(2294)));
+    assert!(!fails(&Script::random(2294).without_life_events()));
 }
 
 #[test]
 fn a_zone_that_waits_for_its_turn_keeps_a_new_machine_that_has_pods() {
-    assert!(!fails(&Script::random(2984)));
+    assert!(!fails(&Script::random(2984).without_life_events()));
 }

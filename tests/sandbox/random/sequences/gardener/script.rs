@@ -34,6 +34,10 @@ pub enum Step {
     Reconcile,
     /// The zone, and its new size.
     Autoscale(usize, u32),
+    /// The Shoot sleeps for this long after its hibernation has begun, and then wakes.
+    HibernateMs(u64),
+    /// The control plane moves to another seed, where a new guard starts.
+    Migrate,
     WaitMs(u64),
     Run(Command),
 }
@@ -95,11 +99,22 @@ impl Script {
             steps.extend([Step::random(dice, setting, has_commands), Step::WaitMs(dice.u64(..longest))]);
         }
         let period_ms = pick(dice, [1_000, 5_000, 20_000]) + dice.u64(..1000);
+        // These have dice of their own, so that a seed which a test names goes on drawing the rest as it did.
+        let dice = &mut Rng::with_seed(!seed);
+        if dice.u8(..3) == 0 {
+            let event = pick(dice, [Step::HibernateMs(2_000), Step::HibernateMs(60_000), Step::Migrate]);
+            steps.insert(dice.usize(..=steps.len()), event);
+        }
         Self { seed, setting, period_ms, steps }
     }
 
     pub fn has_commands(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Run(_)))
+    }
+
+    pub fn without_life_events(mut self) -> Self {
+        self.steps.retain(|step| !matches!(step, Step::HibernateMs(_) | Step::Migrate));
+        self
     }
 
     /// This script with one step less, in every way.
