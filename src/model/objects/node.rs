@@ -16,6 +16,9 @@ use crate::model::values::resources::Resources;
 /// Kubernetes itself waits this long before it takes the Pods off a Node that is not ready.
 const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);
 
+/// Kubernetes keeps these on a Node that is not ready, and lifts them a few seconds after it is.
+pub const READINESS_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
 pub struct Node {
@@ -61,6 +64,10 @@ impl Node {
         }
         let vm = vm_of(&self.provider_id);
         !vm.is_empty() && vm.eq_ignore_ascii_case(vm_of(&machine.provider_id))
+    }
+
+    pub fn takes_pods(&self) -> bool {
+        self.is_ready && !READINESS_TAINTS.iter().any(|key| self.has_taint(key))
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -23,7 +23,7 @@ pub fn next(context: &Context, memory: &mut Memory) -> Step {
         let rollout = context.rollout;
         let finished_by = node_template::finished_by(rollout.view, rollout.surroundings, rollout.now);
         mark_nodes(context, memory)
-            .then(|| Step::wait_until(finished_by, "a new Node has yet to get the labels of its template"))
+            .then(|| Step::wait_until(finished_by, "a new Node is not finished yet"))
             .then(|| fit::await_first_node(context, chosen.iter().map(|(_, pod)| *pod)))
             .then(|| noting::note_workloads(context, &chosen))
             .then(|| surge::take_out(context, memory, &to_surge))

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Question;
 use crate::model::forecast::CapacitySource;
 use crate::model::objects::meta::{items, text};
+use crate::model::objects::node::READINESS_TAINTS;
 use crate::model::objects::node_labels::NodeLabels;
 use crate::model::objects::{Machine, Node};
 use crate::model::pods::needs::{HOSTNAME, Needs};
@@ -75,9 +76,12 @@ impl NewNode {
             labels.set(key, value);
             unknown_labels.retain(|label| *label != key);
         }
-        // A kubelet can register taints that no template shows. A person's cordon says nothing of the class.
-        let registered =
-            brought.iter().flat_map(|(_, node)| &node.other_taints).filter(|taint| taint["key"] != CORDON_TAINT);
+        // A kubelet can register taints that no template shows. A cordon or a lapse in readiness says nothing of the class.
+        let is_of_the_class = |taint: &&Value| {
+            let key = text(&taint["key"]);
+            key != CORDON_TAINT && !READINESS_TAINTS.contains(&key)
+        };
+        let registered = brought.iter().flat_map(|(_, node)| &node.other_taints).filter(is_of_the_class);
         let taints = items(&own_template["spec"]["taints"]).iter().chain(registered).cloned().collect();
         Self { capacity_from, free, labels, unknown_labels, taints }
     }

@@ -62,12 +62,13 @@ pub fn next_look(view: &PoolView, around: Surroundings, now: Time) -> Option<Tim
     (!lagging(view, around, now).is_empty()).then(|| now + LOOK_AGAIN)
 }
 
-/// When the newest Nodes should have their template at the latest, if one of them still lacks a part of it.
+/// When the newest Nodes should be finished at the latest, if one of them takes no Pods yet or lacks a part of its template.
 ///
-/// A Pod that selects one of those labels would land on an old Node until then, and would have to move twice.
+/// A Pod that was evicted before then could land on an old Node, and would have to move twice.
 pub fn finished_by(view: &PoolView, around: Surroundings, now: Time) -> Option<Time> {
     let newest_first = view.target?.members.healthy().rev();
     let mut just_joined = newest_first.take_while(|machine| now < machine.healthy_since + BLIND_WAIT);
-    let unfinished = just_joined.find(|machine| lag(view, around, machine, now).is_some())?;
+    let takes_no_pods = |machine: &Machine| around.node_of(machine).is_some_and(|node| !node.takes_pods());
+    let unfinished = just_joined.find(|machine| takes_no_pods(machine) || lag(view, around, machine, now).is_some())?;
     Some(unfinished.healthy_since + BLIND_WAIT)
 }

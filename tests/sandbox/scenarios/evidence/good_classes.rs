@@ -112,3 +112,27 @@ fn a_cluster_with_every_kind_of_workload_rolls_and_no_pod_moves_twice() {
         assert_eq!(["db", "web", "report", "slow", "tight"].map(|app| world.departures(app).len()), [3, 3, 0, 2, 4]);
     });
 }
+
+/// Kubernetes adds and lifts this taint some seconds behind the Node's condition.
+#[test]
+fn a_new_nodes_not_ready_taint_speaks_against_no_class() {
+    for comes_late in [false, true] {
+        simulate(async {
+            let world = Layout::USUAL.running(&[web(6)], &[]).await;
+            let old_nodes = world.names(Kind::Node);
+            let new_node = || world.names(Kind::Node).into_iter().find(|name| !old_nodes.contains(name));
+            let client = world.start("rolling-update pool --class v2");
+            world.until(|| new_node().is_some()).await;
+            if comes_late {
+                world.until(|| !world.departures("web").is_empty()).await;
+            }
+            let node = new_node().unwrap();
+            let taint = json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"});
+            world.patch(Kind::Node, &node, json!({"spec": {"taints": [taint]}}));
+            sleep(secs(12)).await;
+            assert!(comes_late || world.departures("web").is_empty());
+            world.patch(Kind::Node, &node, json!({"spec": {"taints": null}}));
+            client.end().await.exits(0);
+        });
+    }
+}
