@@ -60,7 +60,7 @@ pub fn lower(rollout: &Rollout, memory: &mut Memory, cut: Cut) -> Step {
         return replacing::lower(rollout, memory, split.whole, cut);
     }
     match victims::choose(rollout, memory, cut) {
-        Choice::InOrder { missing, machines } => confirm_missing(rollout, memory, set, missing)
+        Choice::InOrder { missing, machines } => confirm_not_serving(rollout, memory, set, missing, machines as usize)
             .then(|| pin_victims(rollout, memory, set, machines as usize))
             .then(|| {
                 // Machines that the controller is creating right now would otherwise drop out of the count.
@@ -97,12 +97,14 @@ pub fn remove_withdrawn(rollout: &Rollout, memory: &mut Memory, set: SetView, ma
         .then(|| size::lower_by(rollout, memory, set, going.len() as u32, because))
 }
 
-/// A replica of an old set that seems to have no machine may have one that serves, which a late watch is hiding.
-fn confirm_missing(rollout: &Rollout, memory: &Memory, set: SetView, missing: u32) -> Step {
-    if missing == 0 || rollout.view.is_target(set) {
+/// A replica of an old set that seems to have no machine, or a booting one, may have one that serves. A late watch hides that.
+fn confirm_not_serving(rollout: &Rollout, memory: &Memory, set: SetView, missing: u32, going: usize) -> Step {
+    let is_booting = |machine: &Machine| !machine.is_healthy() && !machine.has_joined;
+    let rests_on_a_watch = missing > 0 || set.survivors().take(going).any(is_booting);
+    if !rests_on_a_watch || rollout.view.is_target(set) {
         return Step::Done;
     }
-    memory.freshness.require("only a fresh list can show that these replicas have no machine")
+    memory.freshness.require("only a fresh list can show that these replicas have no machine that serves")
 }
 
 /// Makes sure that the first `going` survivors are the ones that MCM deletes, whatever happens to them meanwhile.
