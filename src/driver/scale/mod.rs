@@ -254,12 +254,16 @@ async fn resize_stopped_rollout(session: &Session, resize: &Resize, id: &PoolId)
             return Err(problem.hint("it is about to take the rollout up; run this command again in a moment"));
         }
     };
-    // A dead run may have left cordons, which the stop lifts if it can.
-    if observer.pools.view(id, |view| view.withdrawn().next().is_some()) == Some(true) {
-        observer.load_nodes(std::slice::from_ref(id)).await.ok();
+    // A dead run may have left cordons, and Pods outside their ReplicaSets. The stop puts both right if it can.
+    let ids = std::slice::from_ref(id);
+    let has_pods_out = observer.pools.view(id, |view| view.record.is_some_and(|record| record.pods_out)) == Some(true);
+    if has_pods_out {
+        observer.load_nodes_and_pods(ids).await.ok();
+    } else if observer.pools.view(id, |view| view.withdrawn().next().is_some()) == Some(true) {
+        observer.load_nodes(ids).await.ok();
     }
     let _orderly = session.signals.guard();
-    observer.follow(false);
+    observer.follow(has_pods_out);
     let lease = vacancy.take(session, &goal.run).await?;
     let (outcome, _) = Runner::new(&observer, id, &goal, Some(lease.state.clone())).run().await;
     lease.release().await;

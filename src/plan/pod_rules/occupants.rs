@@ -69,7 +69,7 @@ impl<'a> Occupants<'a> {
     pub fn is_freed_by_surging(self, will_be_surged: impl Fn(&Pod) -> bool) -> bool {
         let is_grave =
             |pod: &&Pod| obstacles(self.pods, pod, self.now).any(|obstacle| obstacle.effect() >= Effect::Stuck);
-        let is_freed = |pod: &Pod| may_be_surged(self.pods, pod, self.now) && will_be_surged(pod);
+        let is_freed = |pod: &Pod| pod.is_out() || may_be_surged(self.pods, pod, self.now) && will_be_surged(pod);
         self.local_claim().is_none() && self.to_move().filter(is_grave).all(is_freed)
     }
 
