@@ -46,7 +46,7 @@ impl Needs {
                 && (toleration.key.is_empty() || toleration.key == key)
                 && (toleration.operator == "Exists" || toleration.value == value)
         };
-        effect == "PreferNoSchedule" || self.tolerations.iter().any(covers)
+        !matches!(effect, "NoSchedule" | "NoExecute") || self.tolerations.iter().any(covers)
     }
 
     pub fn selects_by(&self, label: &str) -> bool {
