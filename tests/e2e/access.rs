@@ -29,6 +29,7 @@ pub fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
         .replace("namespace: machines", &format!("namespace: {}", site.namespace))
         .replace("mcmctl-target", &site.namespace)
         .replace("mcmctl-drain", &format!("{}-drain", site.namespace))
+        .replace("mcmctl-surge-pods", &format!("{}-surge-pods", site.namespace))
         .replace("mcmctl-node-reader", &format!("{}-node-reader", site.namespace));
     let create = |document| {
         let mut object = Value::deserialize(document).unwrap();

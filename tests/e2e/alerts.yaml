@@ -1,7 +1,8 @@
 # For `promtool test rules`. rules.yaml is the `spec` of the PrometheusRule in docs/deploy.
 rule_files: [rules.yaml]
 tests:
-- input_series:
+- interval: 1m
+  input_series:
   - series: mcmctl_pool_state{namespace="a", pool="mcd/z1", state="failed"}
     values: 0x5 1x10
   alert_rule_test:
@@ -13,7 +14,8 @@ tests:
       exp_annotations:
         summary: The update of mcd/z1 has failed.
         runbook: docs/guard.md#an-update-has-failed
-- input_series:
+- interval: 1m
+  input_series:
   - series: mcmctl_pool_state{namespace="a", pool="mcd/z1", state="awaiting-approval"}
     values: 1x30
   alert_rule_test:
@@ -26,7 +28,8 @@ tests:
         summary: The canary of mcd/z1 awaits approval.
         runbook: docs/guard.md#a-canary-awaits-approval
 # It is tried again in between.
-- input_series:
+- interval: 1m
+  input_series:
   - series: mcmctl_pool_state{namespace="a", pool="mcd/z1", state="blocked"}
     values: 1x10 0x20 1x10 0x20 1x10 0x20
   - series: mcmctl_pool_state{namespace="a", pool="mcd/z1", state="idle"}
@@ -40,7 +43,8 @@ tests:
       exp_annotations:
         summary: The update of mcd/z1 has been blocked for over an hour.
         runbook: docs/guard.md#an-update-is-blocked
-- input_series:
+- interval: 1m
+  input_series:
   - series: mcmctl_view_age_seconds{cluster="nodes"}
     values: 0+60x20
   alert_rule_test:
@@ -52,7 +56,8 @@ tests:
       exp_annotations:
         summary: The guard cannot see the cluster of the nodes.
         runbook: docs/guard.md#the-guard-is-blind
-- input_series:
+- interval: 1m
+  input_series:
   - series: mcmctl_view_age_seconds{cluster="nodes"}
     values: 0x10 stale
   alert_rule_test:

@@ -135,7 +135,9 @@ fn a_shared_flag_states_the_default_of_its_command() {
         ("guard", "max-surge", "or else the deployment's]"),
     ] {
         let long = help(&[command, "--help"]);
-        let heads_entry = |entry: &&str| entry.lines().any(|line| line.starts_with(&format!("      --{flag}")));
+        let heading = format!("      --{flag}");
+        let heads_entry =
+            |entry: &&str| entry.lines().any(|line| line == heading || line.starts_with(&format!("{heading} ")));
         let entry = long.split("\n\n").find(heads_entry).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(entry.ends_with(default) && entry.matches("[default").count() <= 1, "{command}: {entry}");
     }

@@ -69,7 +69,7 @@ fn records_of_version_2_open_whole() {
         "failure": null, "pauseAsked": null, "pausedStrategy": null, "stoppedAt": null, "stoppedBy": null,
         "parkedRevision": null, "pausedWith": null, "drainBlocked": null, "begunByController": null,
         "resizing": null, "updateOptions": null,
-        "readyBefore": null, "displaced": {"3342408003": [8, 0, 1], "995537063": [3, 0, 1]},
+        "readyBefore": null, "displaced": {"3342408003": [8, 0, 1, 0], "995537063": [3, 0, 1, 0]},
     });
     assert_migrates(V2_DEPLOYMENT, changes);
     assert_migrates(V2_REPLACE, json!({"purpose": {"kind": "update"}, "options": {"drain": false}}));

@@ -116,7 +116,7 @@ impl Rollouts<'_> {
         }
         let result = match ready {
             Ok(Ready::Admitted { admission, vacancy, of_dead_guard }) => {
-                self.run_one(job, admission, vacancy, of_dead_guard).await
+                self.run_one(job, admission, *vacancy, of_dead_guard).await
             }
             Ok(Ready::LeftToGuard) if self.order.dry_run => {
                 let outcome = Outcome::ok(Verdict::Unchanged, format!("the guard of {} would go on", job.id));

@@ -17,7 +17,7 @@ use crate::plan::goal::Intent;
 pub enum Ready {
     Admitted {
         admission: Admission,
-        vacancy: Vacancy,
+        vacancy: Box<Vacancy>,
         /// The Lease of a dead guard, whose mark a `release` removes.
         of_dead_guard: Option<Box<Vacancy>>,
     },
@@ -65,7 +65,11 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
         Some(Standing::Vacant(vacancy)) => vacancy,
         Some(Standing::Live(seen)) if job.pauses_only_if_abandoned() => {
             let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
-            return Ok(Ready::Admitted { admission: Admission::Settled(outcome), vacancy: unseen, of_dead_guard });
+            return Ok(Ready::Admitted {
+                admission: Admission::Settled(outcome),
+                vacancy: Box::new(unseen),
+                of_dead_guard,
+            });
         }
         Some(Standing::Live(seen)) => return Err(seen.busy(&LeaseId::to_drive(&job.id))),
     };
@@ -76,5 +80,5 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
         session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
     }
-    Ok(Ready::Admitted { admission: admission?, vacancy, of_dead_guard })
+    Ok(Ready::Admitted { admission: admission?, vacancy: Box::new(vacancy), of_dead_guard })
 }

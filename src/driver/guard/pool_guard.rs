@@ -62,7 +62,9 @@ impl PoolGuard<'_> {
             changes.mark_unchanged();
             match self.do_what_is_due().await {
                 Ok(true) => {}
-                Ok(false) => drop(state.unless_ending(timeout(ROUND, changes.changed())).await),
+                Ok(false) => {
+                    state.unless_ending(timeout(ROUND, changes.changed())).await;
+                }
                 Err(problem) => state.sit_out(Some(&self.id), problem).await?,
             }
         }

@@ -75,13 +75,10 @@ pub async fn start(connection: &Rc<Connection>, namespace: &str, delay: Duration
             if !manager.reconcile_all(machine_was_created).await {
                 continue;
             }
-            match timeout_at(manager.safety_due, changes.recv()).await {
-                Ok(Some(change)) => {
-                    if manager.note(&change) {
-                        manager.safety_due = Instant::now();
-                    }
-                }
-                Ok(None) | Err(_) => {}
+            if let Ok(Some(change)) = timeout_at(manager.safety_due, changes.recv()).await
+                && manager.note(&change)
+            {
+                manager.safety_due = Instant::now();
             }
         }
     }))

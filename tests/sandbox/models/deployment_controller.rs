@@ -103,7 +103,9 @@ fn the_policy_keeps_a_held_set_at_its_size_until_its_fence_changes() {
 fn a_guarded_pool_gets_no_new_set_under_the_policy_and_still_scales() {
     simulate(async {
         let world = World::deployment(2, 0, 0).await;
-        let guarded = json!({"metadata": {"name": "probe", "annotations": {keys::GUARD: "a"}}});
+        let owner = json!({"apiVersion": keys::API_VERSION, "kind": "MachineDeployment", "name": "a", "uid": "a", "controller": true});
+        let guarded =
+            json!({"metadata": {"name": "probe", "annotations": {keys::GUARD: "a"}, "ownerReferences": [owner]}});
         let probe = || world.sandbox.for_mcmctl().apply(&Request::probe(Kind::Set, NAMESPACE, guarded.clone()));
         assert!(probe().is_ok() && world.find(Kind::Set, "probe").is_none());
         world.sandbox.install_fence_policy();

@@ -126,7 +126,7 @@ fn after_a_migration_the_next_guard_carries_on_through_the_gates() {
 }
 
 #[test]
-fn a_zone_that_stands_by_is_shielded_until_its_guard_lets_go() {
+fn a_zone_that_stands_by_is_shielded_until_it_is_released() {
     simulate(async {
         let shoot = TWO_ZONES.shoot().await;
         let guard = shoot.guard("--check fails").await;
@@ -141,6 +141,9 @@ fn a_zone_that_stands_by_is_shielded_until_its_guard_lets_go() {
         sleep(secs(60)).await;
         assert_eq!(shielded(), 4);
         guard.interrupt().await;
+        shoot.update("v1");
+        sleep(secs(60)).await;
+        shoot.run("release --all").await.exits(0);
         assert_eq!(shielded(), 0);
     });
 }
