@@ -20,6 +20,8 @@ const BLIND_WAIT: Duration = Duration::from_secs(15);
 
 /// How long a new Node gets for the labels and devices that come late, and to lose the taints that it starts with.
 pub const NODE_FINISHES_WITHIN: Duration = Duration::from_secs(2 * 60);
+/// The taints of a Node follow its Ready condition with a short lag, and the condition's time has whole seconds.
+const TAINTS_FOLLOW_WITHIN: Duration = Duration::from_secs(2);
 /// A change to a Node wakes no plan, so a plan that waits for one looks again this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
@@ -68,7 +70,14 @@ pub fn next_look(view: &PoolView, around: Surroundings, now: Time) -> Option<Tim
 pub fn finished_by(view: &PoolView, around: Surroundings, now: Time) -> Option<Time> {
     let newest_first = view.target?.members.healthy().rev();
     let mut just_joined = newest_first.take_while(|machine| now < machine.healthy_since + BLIND_WAIT);
-    let takes_no_pods = |machine: &Machine| around.node_of(machine).is_some_and(|node| !node.takes_pods());
-    let unfinished = just_joined.find(|machine| takes_no_pods(machine) || lag(view, around, machine, now).is_some())?;
-    Some(unfinished.healthy_since + BLIND_WAIT)
+    // The first Pod that moves has only this one Node to try the class on.
+    let is_first_move = view.record.is_some_and(|record| record.displaced.is_empty());
+    just_joined.find_map(|machine| {
+        let (node, latest) = (around.node_of(machine), machine.healthy_since + BLIND_WAIT);
+        if node.is_some_and(|node| !node.takes_pods()) || lag(view, around, machine, now).is_some() {
+            return Some(latest);
+        }
+        let settled = node?.readiness_changed + TAINTS_FOLLOW_WITHIN;
+        (is_first_move && settled > now).then(|| settled.min(latest))
+    })
 }

@@ -1,5 +1,6 @@
 //! Workloads that are slow or particular do not stop a good class.
 
+use mcmctl::testkit::cluster::Cluster;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::sandbox::fleet::App;
 use serde_json::json;
@@ -121,7 +122,7 @@ fn a_new_nodes_not_ready_taint_speaks_against_no_class() {
             let world = Layout::USUAL.running(&[web(6)], &[]).await;
             let old_nodes = world.names(Kind::Node);
             let new_node = || world.names(Kind::Node).into_iter().find(|name| !old_nodes.contains(name));
-            let client = world.start("rolling-update pool --class v2");
+            let client = world.start("rolling-update pool --class v2 --min-ready 3s");
             world.until(|| new_node().is_some()).await;
             if comes_late {
                 world.until(|| !world.departures("web").is_empty()).await;
@@ -135,4 +136,21 @@ fn a_new_nodes_not_ready_taint_speaks_against_no_class() {
             client.end().await.exits(0);
         });
     }
+}
+
+#[test]
+fn the_first_pod_moves_only_when_the_new_nodes_taints_have_had_time_to_follow() {
+    simulate(async {
+        let world = Layout::USUAL.running(&[web(6)], &[]).await;
+        let old_nodes = world.names(Kind::Node);
+        let new_node = || world.names(Kind::Node).into_iter().find(|name| !old_nodes.contains(name));
+        let client = world.start("rolling-update pool --class v2 --min-ready 3s");
+        world.until(|| new_node().is_some()).await;
+        // This Node's clock is ahead, which makes the lag long enough to see.
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": world.sandbox.now() + secs(8)});
+        world.patch(Kind::Node, &new_node().unwrap(), json!({"status": {"conditions": [ready]}}));
+        sleep(secs(8)).await;
+        assert!(world.departures("web").is_empty());
+        client.end().await.exits(0);
+    });
 }

@@ -73,7 +73,7 @@ fn a_dead_run_shows_and_any_next_command_puts_the_pods_back() {
         "rolling-update pool --rollback",
         "rolling-update pool --rollback --no-drain",
         "scale pool --replicas 3",
-        "rolling-update pool --class v1 --no-surge-pods",
+        "rolling-update pool --class v1 --take-over --no-surge-pods",
     ];
     for command in commands {
         simulate(async {
