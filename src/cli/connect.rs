@@ -13,14 +13,16 @@ use super::dial::{Dialer, NamedTargets};
 use super::global::Global;
 use crate::cluster::kubeconfig::{self, Choice};
 use crate::cluster::{Cluster, Connection, Task};
+use crate::driver::reporter::Reporter;
 use crate::driver::run_ids::RunIds;
-use crate::driver::session::{Reporter, Session};
+use crate::driver::session::Session;
 use crate::driver::signals::Signals;
 use crate::manifest::{self, Limits, Manifest};
 use crate::model::objects::meta::count;
 use crate::model::objects::{Kind, Object};
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::Time;
+use crate::model::values::names::parse_name;
 use crate::report::{Line, Tone, Ui};
 use crate::sandbox::cloud::{self, Climate};
 use crate::sandbox::fleet::{self, node_of};
@@ -97,7 +99,8 @@ async fn open_real(global: &Global, ui: &Rc<Ui>, signals: Signals) -> Result<Ses
         kubeconfig::resolve(&Choice { path, context, user: global.as_user.clone(), groups: global.as_group.clone() })
             .await?;
     let (context, server) = (control.context.clone(), control.server());
-    let namespace = global.namespace.clone().unwrap_or_else(|| control.config.default_namespace.clone());
+    let namespace = parse_name(global.namespace.as_ref().unwrap_or(&control.config.default_namespace))
+        .map_err(|cause| Problem::new(format!("in the context {context}, the namespace {cause}")))?;
     ui.console.set_default_namespace(&namespace);
     Ok(Session {
         context,

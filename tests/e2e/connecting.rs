@@ -217,6 +217,7 @@ fn a_broken_kubeconfig_is_an_error_that_quotes_no_credential(server: &Server) {
         (server.file("users:\n- name: a\n  user: operator-secret\n  : ]"), "at line 4"),
         (server.folder.path().join("absent"), "no file that KUBECONFIG names"),
         (server.file(""), "no current context"),
+        (server.file(server.config(json!({}), "my team").to_string()), "the namespace \"my team\" is not a valid name"),
     ] {
         // These would send a client that falls back to the in-cluster account to the test's server.
         let in_pod = [
