@@ -63,7 +63,7 @@ impl Cli {
 
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let result = self.command.run(&self.global, session, ui).await;
-        session.notices.finish(session).await;
+        session.finish_notices().await;
         result
     }
 

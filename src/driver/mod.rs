@@ -12,6 +12,7 @@ pub mod observer;
 pub mod notices;
 mod prerequisites;
 mod preview;
+pub mod reporter;
 pub mod rollout;
 pub mod run_ids;
 pub mod scale;

@@ -9,10 +9,11 @@ use tokio::time::Instant;
 
 use super::node_cluster::NodeCluster;
 use super::prerequisites::classes;
-use super::session::{Progress, Session};
+use super::reporter::Progress;
+use super::session::Session;
 use crate::cluster::{Mirror, Task};
 use crate::driver::prerequisites::fence_policy::FencePolicy;
-use crate::driver::session::Awaited;
+use crate::driver::reporter::Awaited;
 use crate::model::objects::machine::deletion::DeletionStep;
 use crate::model::objects::meta::text;
 use crate::model::objects::{Kind, Machine};

@@ -1,72 +1,20 @@
 //! What every part of a command shares: its connections, its namespace and where it reports to.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::check::Checker;
-use super::notices::Notices;
+use super::notices::{Notice, Notices};
+use super::reporter::Reporter;
 use super::run_ids::RunIds;
 use super::signals::Signals;
 use super::user::User;
 use crate::cluster::Connection;
 use crate::model::event::{Event, Finding};
-use crate::model::pool::{Counts, Place, PoolId};
+use crate::model::pool::{Place, PoolId};
 use crate::model::problem::Problem;
-use crate::model::values::Bounds;
-use crate::plan::diagnose::Reason;
-
-/// Where events go. The report layer turns them into bars, lines or JSON.
-pub trait Reporter {
-    fn event(&self, pool: Option<&PoolId>, event: Event);
-
-    /// An event that is about a namespace, and about no one pool of it.
-    fn namespace_event(&self, _namespace: &str, event: Event) {
-        self.event(None, event);
-    }
-
-    /// What preflight has found in the pools of one namespace, of which it has examined `pool_count`.
-    fn findings(&self, findings: Vec<(PoolId, Finding)>, _pool_count: usize) {
-        for (pool, finding) in findings {
-            self.event(Some(&pool), Event::Finding(finding));
-        }
-    }
-
-    /// Called every [`Self::heartbeat`] while a pool is waited for.
-    fn progress(&self, pool: &PoolId, progress: Progress);
-
-    fn heartbeat(&self) -> Duration;
-
-    /// A rollout has its Nodes in a cluster that this command does not name, so suggested commands have to ask for it.
-    fn ask_for_node_cluster(&self) {}
-
-    /// Called as each wait begins, with its reason if the run waits by choice and not for the cluster.
-    fn waiting(&self, _by_choice: Option<&str>) {}
-}
-
-pub struct Progress {
-    pub counts: Counts,
-    pub bounds: Bounds,
-    pub subject: Awaited,
-    /// The same in words.
-    pub awaited: String,
-    /// What one of the drains is moving and what holds it up, unless `awaited` says that.
-    pub drain: Option<String>,
-    /// Something has gone wrong that is worth a line at once.
-    pub is_trouble: bool,
-    pub time_left: Option<Duration>,
-    /// A guard may stand by for days, so its reason is said once and not repeated.
-    pub is_standing_by: bool,
-}
-
-/// What tells one wait from another. Its words change as it lasts.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Awaited {
-    /// With the names of the machines that it is about.
-    Cause(Reason, Vec<String>),
-    Choice(String),
-}
+use crate::plan::goal::Goal;
 
 /// Finds the cluster that has a namespace's Nodes.
 #[async_trait(?Send)]
@@ -131,6 +79,15 @@ impl Session {
 
     pub fn say(&self, pool: Option<&PoolId>, message: String) {
         self.reporter.event(pool, Event::Step { message });
+    }
+
+    pub fn notify(&self, goal: &Goal, pool: &PoolId, notice: Notice) {
+        self.notices.send(&self.reporter, self.checker.clone(), goal, pool, notice);
+    }
+
+    /// Gives the notices that are left a little time before mcmctl ends.
+    pub async fn finish_notices(&self) {
+        self.notices.finish(self.reporter.as_ref(), self.signals.first().is_some()).await;
     }
 
     /// Ends preflight with this problem. A dry run says that a real one would stop, and goes on.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::driver::session::{Awaited, Progress};
+use crate::driver::reporter::{Awaited, Progress};
 use crate::model::event::Event;
 use crate::model::values::Time;
 

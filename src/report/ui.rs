@@ -8,7 +8,7 @@ use super::heartbeat::Heartbeat;
 use super::output::console::Console;
 use super::sinks;
 use super::sinks::sink::{About, Mode, Sink};
-use crate::driver::session::{Progress, Reporter};
+use crate::driver::reporter::{Progress, Reporter};
 use crate::model::event::{Event, Finding, Outcome, Report};
 use crate::model::pool::PoolId;
 use crate::model::problem::Problem;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use mcmctl::testkit::driver::session::Reporter;
+use mcmctl::testkit::driver::reporter::Reporter;
 use mcmctl::testkit::model::event::{Event, PoolSummary, Summary};
 use mcmctl::testkit::model::problem::Problem;
 use mcmctl::testkit::report::output::log::subscriber;

@@ -12,9 +12,9 @@ use tokio::time::timeout;
 
 use self::notice::NoticeKind;
 use super::check::Checker;
-use super::session::Reporter;
+use super::reporter::Reporter;
 use crate::cluster::Task;
-use crate::driver::session::Session;
+
 use crate::model::event::Event;
 use crate::model::objects::meta::text;
 use crate::model::pool::PoolId;
@@ -41,23 +41,31 @@ pub struct Notices {
 
 impl Notices {
     /// Sends the notice, unless it would tell of no change.
-    pub fn send(&self, session: &Session, goal: &Goal, id: &PoolId, notice: Notice) {
+    pub fn send(
+        &self,
+        reporter: &Rc<dyn Reporter>,
+        shell: Option<Rc<dyn Checker>>,
+        goal: &Goal,
+        id: &PoolId,
+        notice: Notice,
+    ) {
         let Some(command) = &goal.notify else { return };
         if !self.is_news(goal, id, &notice) {
             return;
         }
         self.last.borrow_mut().insert(id.clone(), (notice.notice, notice.class.clone()));
-        let Some(shell) = session.checker.clone() else {
-            return session.say(Some(id), format!("would notify: {}", text(&json!(notice.notice))));
+        let Some(shell) = shell else {
+            let message = format!("would notify: {}", text(&json!(notice.notice)));
+            return reporter.event(Some(id), Event::Step { message });
         };
         let mut waiting = self.waiting.borrow_mut();
         if waiting.len() >= MOST_WAITING {
-            return session
-                .warn(Some(id), format!("a notice is dropped, since {MOST_WAITING} are waiting for --notify"));
+            let message = format!("a notice is dropped, since {MOST_WAITING} are waiting for --notify");
+            return reporter.event(Some(id), Event::Warning { message });
         }
         waiting.push_back((id.clone(), notice));
         if waiting.len() == 1 {
-            let delivery = deliver(self.waiting.clone(), shell, command.clone(), session.reporter.clone());
+            let delivery = deliver(self.waiting.clone(), shell, command.clone(), reporter.clone());
             self.delivery.set(Some(Task::spawn(delivery)));
         }
     }
@@ -82,12 +90,13 @@ impl Notices {
         self.last.borrow_mut().remove(id);
     }
 
-    pub async fn finish(&self, session: &Session) {
+    pub async fn finish(&self, reporter: &dyn Reporter, is_signalled: bool) {
         let Some(mut delivery) = self.delivery.take() else { return };
-        let limit = if session.signals.first().is_some() { LAST_WAIT_AFTER_SIGNAL } else { LAST_WAIT };
+        let limit = if is_signalled { LAST_WAIT_AFTER_SIGNAL } else { LAST_WAIT };
         if timeout(limit, delivery.join()).await.is_err() {
             let left = counted(self.waiting.borrow().len(), "notice");
-            session.warn(None, format!("--notify has not taken {left} in time"));
+            let message = format!("--notify has not taken {left} in time");
+            reporter.event(None, Event::Warning { message });
         }
     }
 }

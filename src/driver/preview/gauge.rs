@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::driver::session::{Progress, Reporter};
+use crate::driver::reporter::{Progress, Reporter};
 use crate::model::event::{DrainStage, Event, Preview, PreviewStep};
 use crate::model::objects::{Kind, Machine};
 use crate::model::pool::{Counts, PoolId};

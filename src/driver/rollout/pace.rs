@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::driver::session::Progress;
+use crate::driver::reporter::Progress;
 use crate::model::pool::PoolView;
 
 /// How the pool stood when the run began to replace machines.

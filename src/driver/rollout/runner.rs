@@ -346,7 +346,7 @@ impl<'a> Runner<'a> {
 
     fn notify(&self, notice: Option<Notice>) {
         let session = &self.observer.session;
-        notice.into_iter().for_each(|notice| session.notices.send(session, self.goal, &self.label, notice));
+        notice.into_iter().for_each(|notice| session.notify(self.goal, &self.label, notice));
     }
 
     async fn refresh(&mut self) -> ApiResult<()> {

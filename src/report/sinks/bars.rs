@@ -7,7 +7,7 @@ use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::sink::{About, Sink};
-use crate::driver::session::Progress;
+use crate::driver::reporter::Progress;
 use crate::model::event::Event;
 use crate::model::pool::PoolId;
 use crate::model::values::duration;

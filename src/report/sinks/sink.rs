@@ -1,6 +1,6 @@
 //! What all sinks have in common.
 
-use crate::driver::session::Progress;
+use crate::driver::reporter::Progress;
 use crate::model::event::{Event, Finding};
 use crate::model::pool::PoolId;
 use crate::model::values::Time;
