@@ -89,6 +89,10 @@ fn lap(budget: Option<u32>, driver: Driver, clusters_up: &AtomicUsize) -> Lap {
             site.api.patch(&site.path("machinedeployments/pool"), &new_class);
         }
     }
+    // Under a budget the controller takes longer than any one wait may.
+    for old_left in (0..MACHINES).rev() {
+        until("an old machine has gone", || site.referee.read(|log| log.running("v1") <= old_left));
+    }
     until("the pool has rolled", || site.referee.read(|log| (log.running("v2"), log.total()) == (MACHINES, MACHINES)));
     let pods = workloads.recovered();
     let took = started.elapsed();

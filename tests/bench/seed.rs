@@ -1,4 +1,4 @@
-//! `get -A --problems` against `kubectl get mcd,mcs,mc -A -o json`, over 1,000 pools and 10,000 machines.
+//! `get -A --problems` against `kubectl get mcd,mcs,mc -A -o json` and `history -A --runs`, over 1,000 pools and 10,000 machines.
 //!
 //! No controller runs. The objects are written as Gardener and MCM leave them, and a few pools have a sick machine.
 
@@ -53,6 +53,17 @@ impl Pool {
         json!([{"apiVersion": object["apiVersion"], "kind": kind, "name": meta["name"], "uid": meta["uid"], "controller": true}])
     }
 
+    /// A full list, of which the last run is tonight's.
+    fn note_runs(self, api: &Api) {
+        let run = |index: usize| {
+            let time = if index == 9 { now() } else { "2026-01-01T02:00:00Z".to_owned() };
+            json!({"id": index.to_string(), "started": time, "ended": time, "user": "operator", "command": "rolling-update --restart=cve",
+       "change": "restart cve on class v1", "result": "succeeded", "exitCode": 0, "message": format!("{} is rolled out", self.name())})
+        };
+        let runs = json!({"version": 2, "runs": Vec::from_iter((0..10).map(run))});
+        api.create(&self.leases(), &json!({"metadata": {"name": format!("mcmctl-runs-mcd-{}", self.name()), "annotations": {"mcmctl/runs": runs.to_string()}}}));
+    }
+
     /// A deployment with an empty earlier set, a current set and its machines.
     fn create(self, api: &Api) {
         let (name, size, time) = (self.name(), MACHINES_OF_A_POOL, now());
@@ -70,6 +81,7 @@ impl Pool {
                 json!({"metadata": {"name": format!("mcmctl-guard-{name}")}, "spec": {"holderIdentity": "guard"}});
             api.create(&self.leases(), &lease);
         }
+        self.note_runs(api);
         let deployment = self.add(api, deployment, &json!([]), &counts(size));
         for (revision, replicas) in [(1, 0), (2, size)] {
             let (set_name, spec) = (format!("{name}-r{revision}"), spec(replicas, revision));
@@ -131,6 +143,7 @@ pub fn run() {
         command
     };
     let ours = || command(site::binary(), "get -A --problems");
+    let history = || command(site::binary(), "history -A --runs --since 12h");
     let kubectl = assets::find("kubectl").expect("`seed` needs kubectl");
     let theirs = || command(kubectl.clone(), "get machinedeployments,machinesets,machines -A -o json");
 
@@ -140,10 +153,19 @@ pub fn run() {
     let sick = table.lines().filter(|line| line.contains(" unhealthy ")).count();
     assert_eq!((sick, table.lines().count()), (POOLS / SICK_EVERY, POOLS / SICK_EVERY + 1), "{table}");
 
-    let rounds: Vec<[Usage; 2]> =
-        (0..ROUNDS).map(|_| [measure_with_exit(&mut ours(), 3), measure_with_exit(&mut theirs(), 0)]).collect();
+    let listed = String::from_utf8(history().output().unwrap().stdout).unwrap();
+    assert_eq!(listed.matches(" succeeded ").count(), POOLS);
+    let rounds: Vec<[Usage; 3]> = (0..ROUNDS)
+        .map(|_| {
+            [
+                measure_with_exit(&mut ours(), 3),
+                measure_with_exit(&mut theirs(), 0),
+                measure_with_exit(&mut history(), 0),
+            ]
+        })
+        .collect();
     println!("{POOLS} pools of {MACHINES_OF_A_POOL} machines in {SHOOTS} namespaces, median of {ROUNDS}:");
-    let [ours, theirs] = [(0, "mcmctl"), (1, "kubectl")].map(|(turn, name)| {
+    let [ours, theirs, of_history] = [(0, "mcmctl"), (1, "kubectl"), (2, "mcmctl history")].map(|(turn, name)| {
         let mut usages: Vec<&Usage> = rounds.iter().map(|round| &round[turn]).collect();
         usages.sort_by_key(|usage| usage.took);
         let Usage { took, cpu, .. } = usages[ROUNDS / 2];
@@ -152,4 +174,5 @@ pub fn run() {
         *took
     });
     println!("  mcmctl against kubectl: {:.2}x, with {requests} requests", ours.div_duration_f64(theirs));
+    println!("  history against get: {:.2}x", of_history.div_duration_f64(ours));
 }
