@@ -2,8 +2,10 @@
 
 pub mod approval;
 pub mod bound;
+pub mod calendar;
 pub mod duration;
 pub mod names;
+pub mod namespaces;
 pub mod resources;
 pub mod selector;
 pub mod text;

@@ -11,13 +11,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, SelectorExt};
 use serde::Deserialize;
 use serde_json::Value;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::names::{is_label_value, parse_label_key};
 
 const INVALID: &str = "mcmctl/invalid-selector";
 
 /// Labels match if they meet all of the expressions.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct Selector(Vec<Expression>);
 
 impl Selector {

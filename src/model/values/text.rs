@@ -46,3 +46,15 @@ pub fn check_storable(text: &str) -> Result<String, String> {
         None => Ok(text.to_owned()),
     }
 }
+
+/// Accepts what a person gives as the reason for a change or a lock.
+pub fn check_note(text: &str) -> Result<String, String> {
+    const LONGEST: usize = 4096;
+    if text.len() > LONGEST { Err(format!("it can have {LONGEST} bytes at most")) } else { check_storable(text) }
+}
+
+/// The word as it has to be typed in a shell.
+pub fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=%,".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -35,7 +35,7 @@ impl Time {
         humantime::format_rfc3339_millis(self.system()).to_string()
     }
 
-    fn system(self) -> SystemTime {
+    pub fn system(self) -> SystemTime {
         UNIX_EPOCH + Duration::from_millis(self.0)
     }
 }
