@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::forecast::Forecast;
@@ -11,6 +12,7 @@ use super::pool::view::{Counts, State};
 use super::problem::{Exit, Problem};
 use super::values::approval::Approval;
 use super::values::bound::Bounds;
+use crate::model::objects::meta::text;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -167,12 +169,20 @@ impl Finding {
 pub enum Verdict {
     Succeeded,
     Unchanged,
+    /// The pool is locked or busy, and the command has left it out.
+    Skipped,
     Paused,
     Failed,
     RolledBack,
     Refused,
     Interrupted,
     Superseded,
+}
+
+impl Verdict {
+    pub fn word(self) -> String {
+        text(&json!(self)).to_owned()
+    }
 }
 
 /// How a pool's run ended.
@@ -323,6 +333,7 @@ pub struct Summary {
 pub struct NamespaceCounts {
     pub done: usize,
     pub failed: usize,
+    pub interrupted: usize,
     /// Those that were left untouched because the cluster with their Nodes could not be reached.
     pub unreachable: usize,
     pub not_started: usize,

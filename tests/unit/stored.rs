@@ -1,13 +1,13 @@
 //! The stored formats. The examples are what each version writes with every field in use, and are never edited.
 
-use serde_json::{Value, json};
-
 use mcmctl::testkit::model::pods::owner::WorkloadName;
 use mcmctl::testkit::model::stored::format::{self, Unreadable};
 use mcmctl::testkit::model::stored::history::History;
+use mcmctl::testkit::model::stored::lock::Lock;
 use mcmctl::testkit::model::stored::record;
 use mcmctl::testkit::model::stored::replaced::Replaced;
 use mcmctl::testkit::model::stored::runs::{Run, Runs};
+use serde_json::{Value, json};
 
 const V1_DEPLOYMENT: &str = include_str!("../stored/v1-deployment-record.json");
 const V1_BARE: &str = include_str!("../stored/v1-bare-record.json");
@@ -123,16 +123,20 @@ fn a_record_that_is_cut_short_or_lacks_a_part_is_damaged() {
 fn each_format_has_a_version_of_its_own() {
     let later = |version, newest_known| Unreadable::Later { version, newest_known };
     assert_eq!(record::open(&patched(V2_REPLACE, json!({"version": 4})).to_string()).unwrap_err(), later(4, 3));
-    assert_eq!(Runs::open(r#"{"version": 2, "runs": []}"#).unwrap_err(), later(2, 1));
+    assert_eq!(Runs::open(r#"{"version": 3, "runs": []}"#).unwrap_err(), later(3, 2));
 }
 
 #[test]
-fn the_history_the_runs_and_the_replaced_names_open_whole() {
+fn the_history_the_runs_the_lock_and_the_replaced_names_open_whole() {
     let history = include_str!("../stored/v1-history.json");
     assert_eq!(parsed(&format::open::<History>(history, 1).unwrap().encode()), parsed(history));
 
     let runs = include_str!("../stored/runs-v1.json");
+    assert_eq!(parsed(&Runs::open(runs).unwrap().encode()), patched(runs, json!({"version": 2})));
+    let runs = include_str!("../stored/runs-v2.json");
     assert_eq!(parsed(&Runs::open(runs).unwrap().encode()), parsed(runs));
+    let lock = include_str!("../stored/lock-v1.json");
+    assert_eq!(parsed(&Lock::read(lock).encode()), parsed(lock));
 
     let text = include_str!("../stored/v1-replaced-names.json");
     let names = format::open::<Replaced>(text, 1).unwrap();

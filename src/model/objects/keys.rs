@@ -48,6 +48,8 @@ pub const HISTORY: &str = "mcmctl/history";
 /// On a Lease of its own: the last runs of a pool.
 pub const RUNS: &str = "mcmctl/runs";
 pub const RESTART: &str = "mcmctl/restart";
+/// On a pool: who has locked it, why and until when.
+pub const LOCK: &str = "mcmctl/lock";
 /// On a set: the revision number that a rollback gave it.
 pub const ROLLBACK_REVISION: &str = "mcmctl/rollback-revision";
 /// On a set: the revision number under which its rollout was given up.

@@ -19,6 +19,10 @@ const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);
 /// Kubernetes keeps these on a Node that is not ready, and lifts them a few seconds after it is.
 pub const READINESS_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
+/// The conditions of the kubelet and of the node-problem-detector that are bad when they are true.
+const AILMENTS: [&str; 6] =
+    ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem"];
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "NodeJson")]
 pub struct Node {
@@ -36,6 +40,8 @@ pub struct Node {
     pub is_ready: bool,
     /// When it last turned ready or unready, by its own condition.
     pub readiness_changed: Time,
+    /// Those of [`AILMENTS`] that it reports.
+    ailments: Vec<&'static str>,
     pub cordoned: bool,
     pub has_our_cordon: bool,
     /// Whether it has the rollout's taint.
@@ -64,6 +70,13 @@ impl Node {
         }
         let vm = vm_of(&self.provider_id);
         !vm.is_empty() && vm.eq_ignore_ascii_case(vm_of(&machine.provider_id))
+    }
+
+    /// What is amiss with it, in kubectl's words. A cordon of mcmctl's own is part of a drain.
+    pub fn peculiarities(&self) -> Vec<&'static str> {
+        let is_cordoned_by_another = self.cordoned && !self.has_our_cordon;
+        let states = [(!self.is_ready).then_some("NotReady"), is_cordoned_by_another.then_some("SchedulingDisabled")];
+        states.into_iter().flatten().chain(self.ailments.iter().copied()).collect()
     }
 
     pub fn takes_pods(&self) -> bool {
@@ -138,6 +151,10 @@ impl From<NodeJson> for Node {
             status.conditions.iter().all(|condition| condition.kind != "Ready" || condition.status == "True");
         let readiness = status.conditions.iter().find(|condition| condition.kind == "Ready");
         let readiness_changed = readiness.map(|condition| condition.since).unwrap_or_default();
+        let is_reported = |kind: &&str| {
+            status.conditions.iter().any(|condition| condition.kind == *kind && condition.status == "True")
+        };
+        let ailments = AILMENTS.into_iter().filter(is_reported).collect();
         let has_our_cordon = metadata.annotation(keys::CORDON).is_some();
         let shielded = metadata.annotation(keys::SHIELD).is_some();
         let shielded_by_rollout = metadata.annotation(keys::SHIELD_BY_ROLLOUT).is_some();
@@ -159,6 +176,7 @@ impl From<NodeJson> for Node {
             reserved,
             is_ready,
             readiness_changed,
+            ailments,
             cordoned: spec.unschedulable,
             has_our_cordon,
             tainted,

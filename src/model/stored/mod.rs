@@ -2,6 +2,7 @@
 
 pub mod format;
 pub mod history;
+pub mod lock;
 pub mod record;
 pub mod replaced;
 pub mod runs;

@@ -5,10 +5,12 @@ use serde_json::json;
 use serde_with::skip_serializing_none;
 
 use super::format::Unreadable;
+use crate::model::event::Outcome;
 use crate::model::stored::format::{self, is_default};
 use crate::model::values::Time;
 
-const VERSION: u64 = 1;
+/// Version 2 has only added fields to version 1.
+const VERSION: u64 = 2;
 const KEPT: usize = 10;
 /// Each text is cut to this many characters.
 const LONGEST_TEXT: usize = 1000;
@@ -36,6 +38,10 @@ pub struct Run {
     pub change: String,
     pub change_cause: Option<String>,
     pub restart: Option<String>,
+    /// The approval that let it go on from a canary.
+    pub approval: Option<String>,
+    /// It is shared by the runs of one `replace --limit`, on all of its pools and through all of its retries.
+    pub series: Option<String>,
     pub ended: Option<Time>,
     /// Missing until the run has ended.
     pub result: Option<String>,
@@ -47,8 +53,16 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn end(&mut self, outcome: &Outcome, now: Time) {
+        self.ended = Some(now);
+        self.result = Some(outcome.verdict.word());
+        self.exit_code = Some(outcome.exit.code());
+        self.message = Some(outcome.message.clone());
+    }
+
     fn shorten(&mut self) {
-        let optional = [&mut self.user, &mut self.change_cause, &mut self.restart, &mut self.message];
+        let optional =
+            [&mut self.user, &mut self.change_cause, &mut self.restart, &mut self.approval, &mut self.message];
         for text in optional.into_iter().flatten().chain([&mut self.command, &mut self.change]) {
             if let Some((end, _)) = text.char_indices().nth(LONGEST_TEXT) {
                 text.truncate(end);
@@ -77,7 +91,7 @@ impl Default for Runs {
 
 impl Runs {
     pub fn open(text: &str) -> Result<Self, Unreadable> {
-        format::open(text, VERSION)
+        format::open(text, VERSION).map(|stored| Self { version: VERSION, ..stored })
     }
 
     pub fn find(&self, id: &str) -> Option<&Run> {

@@ -9,14 +9,22 @@ use crate::model::pool::SetView;
 use crate::model::problem::machines;
 use crate::model::stored::record::Record;
 use crate::model::values::duration;
-use crate::plan::run::{Memory, Rollout, Timer, storage};
+use crate::plan::run::{Memory, Rollout, Rules, Timer, storage};
 use crate::plan::step::{Action, Step, Wait};
 
 const SOAK: Timer = Timer("soak");
 
+pub const NAME: &str = "canary";
+pub const NAME_OF_SOAK: &str = "soak";
+
 pub struct Canary;
 
 impl Gate for Canary {
+    fn names(&self, record: &Record, _: &Rules) -> Vec<&'static str> {
+        let has_soak = record.options.soak.is_some_and(|soak| !soak.is_zero());
+        has_soak.then_some(NAME_OF_SOAK).into_iter().chain(record.options.canary.map(|_| NAME)).collect()
+    }
+
     fn judge(&self, rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Judgement {
         let Some(size) = rollout.rules.canary.filter(|_| !rollout.record.canary_passed) else { return Judgement::Pass };
         let soak = rollout.record.options.soak.filter(|soak| !soak.is_zero());
@@ -38,7 +46,7 @@ impl Gate for Canary {
             Some(span) => sit_out_soak(rollout, memory, span).then(|| verify::at(CheckStage::Soak, rollout, memory)),
             None => Step::Done,
         });
-        soaked.then(|| warn_if_idle(rollout, memory)).then(|| store_pass(rollout, size, soak)).into()
+        soaked.then(|| warn_if_idle(rollout, memory)).then(|| store_pass(rollout, memory, size, soak)).into()
     }
 }
 
@@ -83,11 +91,17 @@ fn warn_if_idle(rollout: &Rollout, memory: &mut Memory) -> Step {
     Step::Act(Action::Report(Event::Warning { message }), "the canary is about to pass with no Pod on it")
 }
 
-fn store_pass(rollout: &Rollout, size: u32, soak: Option<Duration>) -> Step {
-    let record = Record { canary_passed: true, ..rollout.record.clone() };
+fn store_pass(rollout: &Rollout, memory: &Memory, size: u32, soak: Option<Duration>) -> Step {
+    let mut record = Record { canary_passed: true, ..rollout.record.clone() };
+    record.passed.extend(Canary.names(&record, &rollout.rules).into_iter().map(|name| (name.to_owned(), rollout.now)));
     let Some(request) = storage::with_record(rollout.view, &record).request() else { return Step::Done };
     let after_soak = soak.map(|soak| format!(" after a soak of {}", duration::brief(soak))).unwrap_or_default();
     let new_machines = (size as usize).saturating_sub(rollout.view.bystanders().count());
-    let message = format!("the canary of {} passed{after_soak}", machines(new_machines));
+    let caveat = if memory.course.gates.has_skipped_a_command {
+        ", but its check was not run, since this is a simulation"
+    } else {
+        ""
+    };
+    let message = format!("the canary of {} passed{after_soak}{caveat}", machines(new_machines));
     Step::write_and_say(request, message, "the canary has passed")
 }

@@ -15,7 +15,7 @@ use crate::model::pool::SetView;
 use crate::model::stored::record::{Options, Record};
 use crate::model::values::duration::{self, as_millis};
 use crate::plan::run::memory::fingerprint;
-use crate::plan::run::{Memory, Rollout, storage};
+use crate::plan::run::{Memory, Rollout, Rules, storage};
 use crate::plan::step::{Action, Batch, Step, Wait};
 
 /// This keeps the check's environment variables under the system's limit on one string.
@@ -45,6 +45,14 @@ pub fn has_passed(record: &Record, machine: &Machine) -> bool {
 }
 
 impl Gate for Check {
+    fn names(&self, record: &Record, _: &Rules) -> Vec<&'static str> {
+        Vec::from_iter(record.options.check.then_some(FLAG))
+    }
+
+    fn has_evidence(&self, rollout: &Rollout, _: &Memory) -> bool {
+        !rollout.record.checked.is_empty()
+    }
+
     fn needs(&self, options: &Options) -> Needs {
         Needs { command: options.check.then_some(FLAG), ..Needs::default() }
     }

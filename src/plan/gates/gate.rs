@@ -3,13 +3,23 @@
 use super::needs::{Needs, OwnFlags};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
-use crate::model::stored::record::Options;
-use crate::plan::run::{Halt, Memory, Rollout};
+use crate::model::stored::record::{Options, Record};
+use crate::plan::run::{Halt, Memory, Rollout, Rules};
 use crate::plan::step::{Action, Step, Wait};
 
 pub trait Gate {
     /// Says how the gate stands. `before` tells which machines have passed the gates that come before it.
     fn judge(&self, rollout: &Rollout, memory: &mut Memory, target: SetView, before: Proof) -> Judgement;
+
+    /// The names under which `status` lists it, if the rollout has it.
+    fn names(&self, _record: &Record, _rules: &Rules) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// Whether it has seen enough to be listed as passed. It may go on judging further machines.
+    fn has_evidence(&self, _rollout: &Rollout, _memory: &Memory) -> bool {
+        false
+    }
 
     /// What a run with these flags must have for the gate to hold. Preflight refuses one that lacks any of it.
     fn needs(&self, _options: &Options) -> Needs {

@@ -3,13 +3,23 @@
 use super::gate::{Gate, HeldBack, Judgement, Proof};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
+use crate::model::stored::record::Record;
 use crate::model::values::duration;
-use crate::plan::run::{Memory, Rollout};
+use crate::plan::run::{Memory, Rollout, Rules};
 use crate::plan::step::Wait;
 
 pub struct MinReady;
 
 impl Gate for MinReady {
+    fn names(&self, _: &Record, rules: &Rules) -> Vec<&'static str> {
+        Vec::from_iter((!rules.min_ready.is_zero()).then_some("min-ready"))
+    }
+
+    fn has_evidence(&self, rollout: &Rollout, _: &Memory) -> bool {
+        let mut healthy = rollout.view.target.into_iter().flat_map(|target| target.members.healthy());
+        healthy.any(|machine| !rollout.record.is_bystander(machine) && self.has_passed(rollout, machine))
+    }
+
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {
         if rollout.rules.min_ready.is_zero() { HeldBack::NoMachine } else { HeldBack::NewestMachines }
     }

@@ -13,6 +13,7 @@ mod min_ready;
 pub mod moved_pods;
 pub mod needs;
 pub mod node_template;
+pub mod results;
 pub mod steadiness;
 pub mod verify;
 
@@ -21,7 +22,7 @@ use self::needs::{Needs, OwnFlags};
 use crate::model::objects::Machine;
 use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::{Options, Record, Stop};
-use crate::plan::run::{Memory, Rollout};
+use crate::plan::run::{Memory, Rollout, Rules};
 use crate::plan::step::Step;
 
 /// Every gate, in the order in which they are asked. Each has to pass a machine before the next one looks at it.
@@ -54,6 +55,11 @@ pub fn commands_to_repeat(options: &Options) -> String {
     commands(options).map(|flag| format!(" --{flag} CMD")).collect()
 }
 
+/// The names of the gates that the rollout has, in their order.
+pub fn names(record: &Record, rules: &Rules) -> Vec<&'static str> {
+    GATES.iter().filter(|_| !record.is_abort()).flat_map(|gate| gate.names(record, rules)).collect()
+}
+
 /// What the gates together say of the pool's machines.
 pub fn proof<'a>(rollout: &'a Rollout<'a>) -> Proof<'a> {
     Proof::new(rollout, GATES)
@@ -65,7 +71,17 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
     let mut so_far = Step::Done;
     for (position, gate) in GATES.iter().enumerate() {
         let gates_before = Proof::new(rollout, &GATES[..position]);
-        match gate.judge(rollout, memory, target, gates_before) {
+        let (had_failed, judgement) = (memory.has_failed(), gate.judge(rollout, memory, target, gates_before));
+        if !had_failed && (memory.has_failed() || matches!(judgement, Judgement::Fail(_))) {
+            memory.course.gates.failed = gate.names(rollout.record, &rollout.rules).first().copied();
+        }
+        if !memory.has_failed()
+            && !matches!(judgement, Judgement::Fail(_) | Judgement::Act(..))
+            && let step @ Step::Act(..) = results::note_pass(*gate, rollout, memory)
+        {
+            return step;
+        }
+        match judgement {
             Judgement::Pass => {}
             Judgement::Wait(wait) => so_far = so_far.meanwhile(|| Step::Wait(wait)),
             Judgement::Act(action, because) => return Step::Act(action, because),

@@ -11,7 +11,7 @@ use crate::model::pool::SetView;
 use crate::model::stored::record::{Options, Record};
 use crate::plan::ledger::Ledger;
 use crate::plan::run::memory::fingerprint;
-use crate::plan::run::{Memory, Rollout};
+use crate::plan::run::{Memory, Rollout, Rules};
 use crate::plan::step::{Action, Batch, Step, Wait};
 
 pub const FLAG: &str = "verify";
@@ -19,6 +19,14 @@ pub const FLAG: &str = "verify";
 pub struct Verify;
 
 impl Gate for Verify {
+    fn names(&self, record: &Record, _: &Rules) -> Vec<&'static str> {
+        Vec::from_iter(record.options.verify.then_some(FLAG))
+    }
+
+    fn has_evidence(&self, _: &Rollout, memory: &Memory) -> bool {
+        !memory.course.gates.verified.stages.is_empty()
+    }
+
     fn needs(&self, options: &Options) -> Needs {
         Needs { command: options.verify.then_some(FLAG), ..Needs::default() }
     }

@@ -63,6 +63,8 @@ pub struct Course {
     pub is_standing_by: bool,
     /// It has stood by for nothing but its turn, so no gate has been opened.
     pub was_in_line: bool,
+    /// The machines that the start of a `replace` has said would go.
+    pub announced_to_go: Vec<String>,
     /// An abort has brought the old machines back, and the update that it has undone is to be noted as stopped.
     pub has_undone_update: bool,
 }
@@ -71,6 +73,10 @@ pub struct Course {
 pub struct GateMemory {
     pub has_proven_a_machine: bool,
     pub is_checking: bool,
+    /// A simulation has taken a command of the operator's as passed, without running it.
+    pub has_skipped_a_command: bool,
+    /// The name of the gate that has failed.
+    pub failed: Option<&'static str>,
     pub has_warned_of_idle_canary: bool,
     /// The fingerprints of the machines that have passed the check, until the record has them.
     pub checked: BTreeSet<u32>,
@@ -249,7 +255,10 @@ impl Memory {
             Ok(()) => gates.checked.extend(fingerprints),
             // An abort has no gates, so a check that outlives the way forwards no longer counts.
             Err(_) if self.course.is_abort => {}
-            Err(CheckFailure::Verdict(reason)) => self.fail(reason),
+            Err(CheckFailure::Verdict(reason)) => {
+                gates.failed.get_or_insert(batch.flag);
+                self.fail(reason);
+            }
             Err(CheckFailure::NotRun(reason)) => self.stop_unjudged(StopCause::Stalled, Problem::new(reason)),
         }
     }

@@ -19,6 +19,9 @@ pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     reversal.stop = None;
     reversal.trouble = None;
     reversal.checked.clear();
+    reversal.passed.clear();
+    reversal.kept.clear();
+    reversal.approved = None;
     reversal.daemon_sets.clear();
     // Going back holds the workloads to what they have now, and keeps none of the machines that it gives up.
     reversal.displaced.clear();

@@ -15,6 +15,7 @@ const LIMIT: usize = 256 * 1024;
 const RESERVE: usize = 8 * 1024;
 /// A machine that passed the check takes up to ten digits and a comma.
 const BYTES_PER_CHECKED_MACHINE: usize = 11;
+const BYTES_PER_KEPT_MACHINE: usize = 20;
 
 /// About this many displaced workloads fit the room that a rollout that drains reserves for them.
 pub const MOST_WORKLOADS: usize = 4000;
@@ -57,6 +58,9 @@ pub fn check_room(goal: &Goal, view: &PoolView, record: &Record, desired: u32) -
         needed += RESERVE;
         if record.replacing.is_some() {
             needed += replaced::MOST_BYTES;
+        }
+        if record.options.keep_drained.is_some() {
+            needed += (desired as usize).saturating_sub(record.kept.len()) * BYTES_PER_KEPT_MACHINE;
         }
         if record.options.drains() {
             needed += MOST_WORKLOADS.saturating_sub(record.displaced.len()) * BYTES_PER_WORKLOAD;

@@ -1,10 +1,12 @@
-//! Who else has a say in a pool: the tool that owns its spec, and a guard.
+//! Who else has a say in a pool: the tool that owns its spec, a guard, and whoever has locked it.
 
 use serde_json::Value;
 
 use super::pool::PoolView;
 use crate::model::objects::{Deployment, StrategySpec, keys};
 use crate::model::pool::id::{PoolId, PoolKind};
+use crate::model::stored::lock::Lock;
+use crate::model::values::Time;
 
 impl<'a> PoolView<'a> {
     /// Who owns the spec, if the pool shows it, and where a change belongs instead.
@@ -34,6 +36,19 @@ impl<'a> PoolView<'a> {
         zones.map(|zone| self.id.place.pool(PoolKind::Deployment, zone.name())).collect()
     }
 
+    /// Whether this zone has got the same update as the other. Gardener gives each zone a class of its own, whose name
+    /// differs from its siblings' only by the zone's `-zN`.
+    pub fn has_same_update_as(&self, other: &PoolView) -> bool {
+        let update_of = |zone: &PoolView| {
+            let class = zone.head.template.class();
+            let suffix = zone.id.name.rfind("-z").map_or("", |start| &zone.id.name[start..]);
+            let in_common =
+                class.rsplit_once(suffix).map_or_else(|| class.to_owned(), |(front, back)| format!("{front}{back}"));
+            (in_common, zone.head.template.restart_id().map(str::to_owned))
+        };
+        update_of(self) == update_of(other)
+    }
+
     /// The strategy that the deployment's owner has given it, whatever a hold or a pause has put in its place.
     pub fn own_strategy(&self) -> Value {
         let live = &self.head.spec()["strategy"];
@@ -53,6 +68,14 @@ impl<'a> PoolView<'a> {
     /// Whether it has the mark of a guard, which may have died since.
     pub fn is_guarded(&self) -> bool {
         self.deployment.is_some_and(|deployment| deployment.meta.annotation(keys::GUARD).is_some())
+    }
+
+    /// The lock that holds now. A deployment's sets may have copies of one that has been lifted, which do not count.
+    pub fn lock(&self, now: Time) -> Option<Lock> {
+        let bare_sets = self.sets.iter().filter(|_| self.deployment.is_none()).map(|set| &set.set.0);
+        let annotations =
+            [self.head].into_iter().chain(bare_sets).filter_map(|object| object.meta.annotation(keys::LOCK));
+        annotations.map(Lock::read).find(|lock| !lock.is_over(now))
     }
 }
 

@@ -4,6 +4,7 @@ mod bare;
 mod displacement;
 mod migration;
 mod options;
+mod people;
 mod purpose;
 mod replacing;
 mod rollout;
@@ -17,3 +18,5 @@ pub use self::purpose::Purpose;
 pub use self::replacing::{Criteria, Replacing};
 pub use self::rollout::{Record, Side, VERSION, open};
 pub use self::stop::{CordonsLeft, Stop, StopCause, StopStage};
+
+pub use self::people::{Approved, Begun};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::objects::Machine;
 use crate::model::objects::template::stable_hash;
 use crate::model::stored::format::is_default;
-use crate::model::values::Time;
 use crate::model::values::duration::as_millis;
+use crate::model::values::{Selector, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,16 +23,35 @@ pub struct Replacing {
     /// The flags that chose them, unless they were named. Only the same ones go on with the choice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub criteria: Option<Criteria>,
+    /// Under `--limit`: what the runs of this command have in common, on all of its pools and through all of its retries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series: Option<String>,
 }
 
-/// A machine that meets either of these is chosen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+/// A machine that is too old or unhealthy is chosen, or any machine if neither is asked for. The rest narrow that choice.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Criteria {
     #[serde(rename = "olderThanMs", with = "as_millis", skip_serializing_if = "is_default")]
     pub older_than: Option<Duration>,
     #[serde(skip_serializing_if = "is_default")]
+    pub created_before: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
     pub unhealthy: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_selector: Option<Selector>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub limit: Option<u64>,
+}
+
+impl Criteria {
+    pub fn is_old_or_ill(&self, machine: &Machine, now: Time) -> bool {
+        let born_before = self.created_before.or(self.older_than.map(|age| now - age));
+        let asks_for_neither = born_before.is_none() && !self.unhealthy;
+        asks_for_neither
+            || born_before.is_some_and(|time| machine.meta.created < time)
+            || self.unhealthy && machine.is_failing()
+    }
 }
 
 impl Replacing {
@@ -41,9 +60,10 @@ impl Replacing {
         chosen: impl Iterator<Item = &'a Machine>,
         youngest: Time,
         criteria: Option<Criteria>,
+        series: Option<String>,
     ) -> Self {
         let chosen = chosen.map(|machine| short_name(set, machine).to_owned()).collect();
-        Self { set: set.to_owned(), chosen, youngest, criteria }
+        Self { set: set.to_owned(), chosen, youngest, criteria, series }
     }
 
     /// How many machines were chosen.

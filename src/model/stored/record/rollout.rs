@@ -10,12 +10,14 @@ use super::bare::Bare;
 use super::displacement::{Displacement, PodTrouble};
 use super::migration;
 use super::options::{Cleanup, Options};
+use super::people::{Approved, Begun};
 use super::purpose::Purpose;
 use super::replacing::Replacing;
 use super::stop::{CordonsLeft, Stop, StopCause, StopStage};
 use crate::model::objects::{Machine, Template};
 use crate::model::pods::WorkloadId;
 use crate::model::stored::format::{self, Unreadable, is_default};
+use crate::model::values::Time;
 
 /// The format version that this release writes, and the latest that it reads.
 pub const VERSION: u64 = 3;
@@ -30,6 +32,14 @@ pub struct Record {
     pub source: Side,
     pub target: Side,
     pub options: Options,
+    pub begun: Option<Begun>,
+    pub approved: Option<Approved>,
+    /// When each gate was first passed, by its name. It is for people, and decides nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed: BTreeMap<String, Time>,
+    /// For how many seconds machines had been kept when a stop put them back, by the hashes of their UIDs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: BTreeMap<u32, u64>,
     /// A deployment's own `spec.strategy`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub strategy: Value,
@@ -90,6 +100,10 @@ impl Record {
             source,
             target,
             options: Options::default(),
+            begun: None,
+            approved: None,
+            passed: BTreeMap::new(),
+            kept: BTreeMap::new(),
             strategy: Value::Null,
             bare: None,
             replacing: None,
@@ -123,6 +137,14 @@ impl Record {
     /// Whether a run holds the stopped rollout only so as to leave it stopped again.
     pub fn is_reopened(&self) -> bool {
         self.stop.as_ref().is_some_and(|stop| stop.stage == StopStage::Reopened)
+    }
+
+    /// Ends the stop. The machines of a canary that failed have gone, and what they had passed goes with them.
+    pub fn go_on(&mut self) {
+        if self.failure().is_some() && !self.canary_passed {
+            self.passed.clear();
+        }
+        self.stop = None;
     }
 
     pub fn is_pause_asked(&self) -> bool {
@@ -178,6 +200,11 @@ impl Record {
 
     pub fn changes_class(&self) -> bool {
         self.source.template.class() != self.target.template.class()
+    }
+
+    /// Whether it only tidies up after an earlier run, or resizes a bare set.
+    pub fn changes_nothing(&self) -> bool {
+        self.replacing.is_none() && self.source.template.same_entirely(&self.target.template)
     }
 
     /// Whether the rollout is to remove this machine, whose set has this template.

@@ -70,6 +70,8 @@ pub struct Stop {
     pub stage: StopStage,
     /// The cause in words, if it is a failure.
     pub message: Option<String>,
+    /// The name of the gate that has failed, if one has.
+    pub gate: Option<String>,
     /// When the rollout stopped, or a person last asked for its pause.
     pub at: Option<Time>,
     /// Who asked for the pause, or else whose run stopped.
@@ -100,6 +102,7 @@ impl Stop {
             cause,
             stage,
             message: None,
+            gate: None,
             at: None,
             by: None,
             pause_asked: cause == StopCause::Operator,

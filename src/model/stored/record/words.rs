@@ -15,6 +15,12 @@ impl Record {
         matches!(self.purpose, Purpose::Abort { .. } | Purpose::Rollback { .. })
     }
 
+    /// Why the rollout was begun. On the way back and in a `replace`, the target's cause is that of an earlier revision.
+    pub fn cause(&self) -> Option<String> {
+        let of_target = self.target.change_cause.clone().filter(|_| !self.goes_back() && self.replacing.is_none());
+        self.begun.as_ref().and_then(|begun| begun.cause.clone()).or(of_target)
+    }
+
     /// Such as `class v1 -> v2`, or `restart cve-1 on class v1`.
     pub fn describe_change(&self) -> String {
         let (source, target) = (&self.source.template, &self.target.template);
@@ -32,6 +38,16 @@ impl Record {
             (None, Some(id)) => format!("undoing the restart {id} on class {class}"),
             (None, None) if self.replaces_machines() => format!("another template on class {class}"),
             (None, None) => format!("the pool stays on class {class}"),
+        }
+    }
+
+    /// Such as `rollout from class v1 to class v2`, or `replacement of 2 machines`.
+    pub fn describe_kind(&self) -> String {
+        let (from, to) = (self.source.template.class(), self.target.template.class());
+        match &self.replacing {
+            Some(replacing) => format!("replacement of {}", machines(replacing.count())),
+            None if from == to => format!("rollout ({})", self.describe_change()),
+            None => format!("rollout from class {from} to class {to}"),
         }
     }
 

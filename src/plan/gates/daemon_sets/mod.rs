@@ -16,15 +16,25 @@ use crate::model::pods::{Pod, Pods, WorkloadId, WorkloadName};
 use crate::model::pool::SetView;
 use crate::model::stored::record::Record;
 use crate::plan::run::memory::{DaemonMemory, fingerprint};
-use crate::plan::run::{Memory, Rollout, storage};
+use crate::plan::run::{Memory, Rollout, Rules, storage};
 use crate::plan::step::{Action, Step, Wait};
 
 /// This many fit the record's reserve several times over, and no cluster has more.
 const MOST_DAEMON_SETS: usize = 200;
 
+pub const NAME: &str = "daemon-sets";
+
 pub struct DaemonSets;
 
 impl Gate for DaemonSets {
+    fn names(&self, record: &Record, _: &Rules) -> Vec<&'static str> {
+        Vec::from_iter((!record.daemon_sets.is_empty()).then_some(NAME))
+    }
+
+    fn has_evidence(&self, _: &Rollout, memory: &Memory) -> bool {
+        !memory.course.gates.daemons.passed.is_empty()
+    }
+
     /// After a failure the stop removes the machines on which they do not work.
     fn holds_back(&self, rollout: &Rollout) -> HeldBack {
         let applies = rollout.has_failed && !rollout.record.daemon_sets.is_empty();

@@ -13,16 +13,26 @@ use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pods::Pod;
 use crate::model::pool::SetView;
 use crate::model::right::Right;
-use crate::model::stored::record::Options;
+use crate::model::stored::record::{Options, Record};
 use crate::plan::gates::needs::{Needs, OwnFlags};
 use crate::plan::gates::steadiness;
 use crate::plan::ledger::{Account, Ledger};
-use crate::plan::run::{Memory, Rollout};
+use crate::plan::run::{Memory, Rollout, Rules};
 use crate::plan::step::{Step, Wait};
+
+pub const NAME: &str = "pods";
 
 pub struct MovedPods;
 
 impl Gate for MovedPods {
+    fn names(&self, _: &Record, rules: &Rules) -> Vec<&'static str> {
+        Vec::from_iter(rules.drain.map(|_| NAME))
+    }
+
+    fn has_evidence(&self, rollout: &Rollout, _: &Memory) -> bool {
+        rollout.ledger.is_some_and(|ledger| ledger.has_evidence() && ledger.is_complete())
+    }
+
     fn needs(&self, options: &Options) -> Needs {
         if options.drains() { Needs { pods: true, rights: &Right::TO_DRAIN, command: None } } else { Needs::default() }
     }
