@@ -9,6 +9,7 @@ use clap::{ArgAction, Args};
 use super::output::Format;
 use crate::model::values::duration;
 use crate::model::values::names::parse_name;
+use crate::model::values::text::quoted;
 use crate::model::values::wording::Brief;
 use crate::report::Invocation;
 
@@ -116,9 +117,4 @@ impl Global {
 fn flag(name: &str, value: &str) -> String {
     let separator = if value.starts_with('-') { '=' } else { ' ' };
     format!("{name}{separator}{}", quoted(value))
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=%,".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -1,13 +1,14 @@
 //! The approval that a pool's canary asks for, and whether one that is given still fits the pool.
 
 use super::goal::Goal;
-use super::{gates, pools};
+use super::pools;
 use crate::model::objects::Template;
 use crate::model::objects::template::stable_hash;
 use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Replacing, StopCause};
-use crate::model::values::{Approval, Target};
+use crate::model::stored::record::{Approved, Record, Replacing, StopCause};
+use crate::model::values::{Approval, Target, Time};
+use crate::plan::goal::Intent;
 
 /// The server's URL is left out, since two jobs of a pipeline may reach the cluster in different ways.
 fn hash_of_pool(view: &PoolView) -> u32 {
@@ -36,14 +37,11 @@ pub fn for_result(goal: &Goal, view: &PoolView) -> Option<Approval> {
     (goal.intent.rolls() && (is_at_canary || was_asked_to_stop)).then(|| of(goal, view))
 }
 
-/// The hint for a pool that has stopped. At a canary, its command approves that target and no other.
-pub fn how_to_go_on(goal: &Goal, view: &PoolView) -> String {
-    let mut command = format!("mcmctl resume {}", view.id);
-    if view.record.is_some_and(|record| record.stopped_for() == Some(StopCause::Canary)) {
-        command = format!("{command} --approval {}", of(goal, view));
-    }
-    command.extend(view.record.map(|record| gates::commands_to_repeat(&record.options)));
-    format!("to go on: `{command}`")
+/// The approval that the pool's canary is waiting for. One that another template has overtaken waits for none.
+pub fn awaited(view: &PoolView) -> Option<Approval> {
+    let is_at_canary = |record: &Record| record.stopped_for() == Some(StopCause::Canary);
+    let is_waiting = view.record.is_some_and(is_at_canary) && !view.is_overtaken();
+    is_waiting.then(|| of(&Goal::new(Intent::Resume { revision: None, approval: None }), view))
 }
 
 pub fn is_about(approval: &Approval, view: &PoolView) -> bool {
@@ -67,4 +65,9 @@ pub fn check(approval: &Approval, goal: &Goal, view: &PoolView) -> Result<(), Pr
         None => Err(Problem::new(format!("the approval is not for {id}"))
             .hint("with no POOL, -l or --all, the approval itself chooses its pools")),
     }
+}
+
+/// What the record keeps of a `resume` that approves the pool's canary.
+pub fn given_by(goal: &Goal, view: &PoolView, now: Time) -> Option<Approved> {
+    Some(Approved { at: now, by: goal.user.clone(), approval: awaited(view)?.to_string() })
 }

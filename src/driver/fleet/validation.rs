@@ -5,12 +5,12 @@ use futures::future::join_all;
 use super::job::{Candidate, Job, Order};
 use super::{guarded, preflight};
 use crate::driver::observer::Observer;
-use crate::driver::rollout::lease::{LeaseId, Standing, Vacancy};
+use crate::driver::rollout::lease::{LeaseId, SeenLease, Standing, Vacancy};
 use crate::driver::rollout::{cluster_events, rival};
 use crate::manifest::Manifest;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::problem::Problem;
-use crate::plan::admit::{Admission, admit, check_stored_data};
+use crate::plan::admit::{Admission, admit, check_stored_data, would_take_over};
 use crate::plan::goal::Intent;
 
 /// A job that passed validation.
@@ -59,19 +59,16 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     }
     let identity = job.identity(pools);
     let unseen = Vacancy::unseen(&LeaseId::to_drive(&identity));
-    let standing = if dry_run { None } else { Some(rival::standing(observer, &job.id, &identity, &job.goal).await?) };
+    let standing = match dry_run {
+        true => rival::foresee_standing(observer, &identity, &job.goal).await,
+        false => rival::standing(observer, &job.id, &identity, &job.goal).await?,
+    };
     let vacancy = match standing {
-        None => unseen,
-        Some(Standing::Vacant(vacancy)) => vacancy,
-        Some(Standing::Live(seen)) if job.pauses_only_if_abandoned() => {
-            let outcome = Outcome::ok(Verdict::Unchanged, format!("{} is being driven by {}", job.id, seen.holder));
-            return Ok(Ready::Admitted {
-                admission: Admission::Settled(outcome),
-                vacancy: Box::new(unseen),
-                of_dead_guard,
-            });
+        Standing::Vacant(vacancy) => vacancy,
+        Standing::Live(seen) => {
+            let admission = Admission::Settled(beside_live_run(observer, job, &seen)?);
+            return Ok(Ready::Admitted { admission, vacancy: Box::new(unseen), of_dead_guard });
         }
-        Some(Standing::Live(seen)) => return Err(seen.busy(&LeaseId::to_drive(&job.id))),
     };
     let admission = pools.view(&job.id, |view| admit(&job.goal, view, session.control.now())).ok_or_else(gone)?;
     if let (Intent::Rollback(number), false) = (&job.goal.intent, dry_run) {
@@ -80,5 +77,35 @@ async fn validate(observer: &Observer, job: &Job, dry_run: bool) -> Result<Ready
     if matches!(&admission, Ok(Admission::Hold(record)) if record.is_abort()) && job.goal.options.has_gates() {
         session.warn(Some(&job.id), "going back has no gates, so those that were given do not apply".to_owned());
     }
+    // What the refusal suggests is for a pool that no run drives.
+    let rival = vacancy.left.as_ref().filter(|seen| job.goal.take_over && seen.is_recent(session.control.now()));
+    let admission = admission.map_err(|problem| match rival {
+        Some(seen) => Problem { hints: seen.busy(&LeaseId::to_drive(&job.id)).hints, ..problem },
+        None => problem,
+    });
     Ok(Ready::Admitted { admission: admission?, vacancy: Box::new(vacancy), of_dead_guard })
+}
+
+/// What becomes of a job whose pool another mcmctl is driving.
+fn beside_live_run(observer: &Observer, Job { id, goal, .. }: &Job, seen: &SeenLease) -> Result<Outcome, Problem> {
+    let now = observer.session.control.now();
+    if matches!(goal.intent, Intent::Pause { stale: true }) {
+        return Ok(Outcome::ok(Verdict::Unchanged, format!("{id} is being driven by {}", seen.holder)));
+    }
+    let lock = observer.pools.view(id, |view| view.lock(now).filter(|_| !would_take_over(goal, view, now))).flatten();
+    if let Some(ruling) = lock.and_then(|_| observer.pools.view(id, |view| admit(goal, view, now)))
+        && let Admission::Settled(outcome) = ruling?
+        && outcome.verdict == Verdict::Skipped
+    {
+        return Ok(outcome);
+    }
+    if goal.skips_busy {
+        return Ok(Outcome::ok(
+            Verdict::Skipped,
+            format!("{id} is left out, since it is being driven by {}", seen.holder),
+        ));
+    }
+    let busy = seen.busy(&LeaseId::to_drive(id));
+    let can_take_over = observer.pools.view(id, |view| would_take_over(goal, view, now)) == Some(true);
+    Err(if can_take_over { busy.hint("to take its place, repeat this command with --take-over") } else { busy })
 }

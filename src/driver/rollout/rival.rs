@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease::{self, LeaseId, Standing, Vacancy};
+use super::lease::{self, LeaseId, SeenLease, Standing, Vacancy};
 use crate::cluster::ApiResult;
 use crate::driver::observer::Observer;
 use crate::model::pool::{PoolId, PoolView, State};
@@ -42,6 +42,20 @@ pub async fn standing(observer: &Observer, id: &PoolId, identity: &PoolId, goal:
         // The run may have written its record only now.
         ask_for_pause(observer, id, goal).await?;
     }
+}
+
+/// The same for a dry run, which asks nobody to stop and takes no Lease. One that it cannot read is taken to be free.
+pub async fn foresee_standing(observer: &Observer, identity: &PoolId, goal: &Goal) -> Standing {
+    let (session, id) = (&observer.session, LeaseId::to_drive(identity));
+    let ends_a_live_run = goal.take_over || matches!(goal.intent, Intent::Pause { stale: false });
+    let is_recent = |seen: SeenLease| seen.is_recent(session.control.now());
+    if !ends_a_live_run
+        && lease::read(session, &id).await.is_ok_and(|seen| seen.is_some_and(is_recent))
+        && let Ok(live @ Standing::Live(_)) = lease::judge(session, &id, lease::DURATION).await
+    {
+        return live;
+    }
+    Standing::Vacant(Vacancy::unseen(&id))
 }
 
 /// Notes the pause in the record, where a live run sees it and a later one finds it.

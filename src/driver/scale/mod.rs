@@ -186,7 +186,7 @@ async fn is_abandoned(session: &Session, pools: &Mirror, id: &PoolId) -> bool {
 /// Stops the rollout that a dead run has left, at the pool's new size. Returns what there is to say of it.
 async fn take_over(session: &Session, pools: &Mirror, id: &PoolId, scaling: &Scaling) -> Result<Vec<String>, Problem> {
     let no_effect =
-        || lease::abandoned(id, format!("the new size has no effect yet: {id} is held, and no run drives it"));
+        || lease::abandoned(pools, id, format!("the new size has no effect yet: {id} is held, and no run drives it"));
     if pools.view(id, |view| view.record.is_some()) != Some(true) {
         return Err(no_effect());
     }

@@ -1,6 +1,7 @@
 //! Ends drains: by having MCM delete the machine, or by putting it back for the floor.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::context::Context;
 use super::cordon;
@@ -10,6 +11,7 @@ use crate::plan::capacity::{resize, victims};
 use crate::plan::gates::verify;
 use crate::plan::ledger::Account;
 use crate::plan::run::Memory;
+use crate::plan::run::memory::fingerprint;
 use crate::plan::step::{Action, Look, Step, Wait};
 
 /// A machine that served has been lost since the drains began, and a withdrawn one can take its place.
@@ -48,8 +50,11 @@ pub fn next(context: &Context, memory: &mut Memory, evict: impl FnOnce(&mut Memo
         let event = cordon::event(DrainStage::Kept, &to_note, |names| {
             format!("drained {names}; going back would now take seconds")
         });
-        let drained = Some(Withdrawal::Drained(rollout.now));
-        let requests = to_note.iter().map(|machine| cordon::note_withdrawal(machine, drained)).collect();
+        let note = |machine: &&Machine| {
+            let kept_before = rollout.record.kept.get(&fingerprint(&machine.meta.uid)).copied().unwrap_or(0);
+            cordon::note_withdrawal(machine, Some(Withdrawal::Drained(rollout.now - Duration::from_secs(kept_before))))
+        };
+        let requests = to_note.iter().map(note).collect();
         return Step::Act(
             Action::WriteAll(requests, Some(event)),
             "the machines are drained, and are to be kept for now",

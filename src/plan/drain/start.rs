@@ -9,11 +9,12 @@ use crate::model::event::DrainStage;
 use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pool::SetView;
 use crate::model::problem::{Problem, counted, list_some, machines};
-use crate::model::stored::record::StopCause;
+use crate::model::stored::record::{Options, StopCause};
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{self, Cut, Order};
 use crate::plan::conditions::{self, Holds};
+use crate::plan::gates;
 use crate::plan::pod_rules::Occupants;
 use crate::plan::run::{BlockedBy, Drain, Memory, Rollout};
 use crate::plan::step::{Action, Step};
@@ -145,15 +146,18 @@ fn stop_if_only_blocked_ones_are_left(context: &Context, memory: &mut Memory, in
     if reasons.is_empty() || others_go_on || !context.ledger.is_complete() {
         return Step::wait("no other old machine can be drained now");
     }
-    let (id, count) = (view.id, machines(reasons.len()));
+    let count = machines(reasons.len());
     let message = format!("{count} could not be drained ({})", list_some(reasons.iter(), 5));
     let are_all_misfits = memory.course.drains.blocked.values().all(|blocked| blocked.by == BlockedBy::Misfit);
     if are_all_misfits && context.needs_evidence() && fit::expects_new_nodes_to_take_pods(context) {
         memory.fail(format!("the new Nodes turn the Pods away, so {message}"));
         return Step::wait("no machine's Pods would find a Node");
     }
-    let problem = Problem::new(message)
-        .hint(format!("remove the obstacle and go on, or let MCM force the drain: `mcmctl resume {id} --no-drain`"));
+    // A verification needs the drains, so it has to go with them.
+    let options = Options { verify: false, ..context.rollout.record.options.clone() };
+    let force = format!("mcmctl resume {} --no-drain{}", view.id, gates::commands_to_repeat(&options));
+    let problem =
+        Problem::new(message).hint(format!("remove the obstacle and go on, or let MCM force the drain: `{force}`"));
     memory.stop_unjudged(StopCause::DrainBlocked, problem);
     Step::wait("only machines whose drain is blocked are left")
 }

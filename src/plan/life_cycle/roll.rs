@@ -4,7 +4,7 @@ use super::out_of_sight;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
-use crate::model::problem::{Exit, Problem, machines};
+use crate::model::problem::{Exit, Problem, list_some, machines};
 use crate::model::stored::record::{Cleanup, Purpose, StopCause};
 use crate::plan::capacity::resize;
 use crate::plan::drain::cordon;
@@ -55,6 +55,9 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
     if before == Start::Announced {
         return Step::Done;
     }
+    let to_go: Option<Vec<String>> =
+        rollout.view.split.map(|split| split.old.survivors().map(|old| old.name().to_owned()).collect());
+    memory.course.announced_to_go = to_go.clone().filter(|_| rollout.record.is_abort()).unwrap_or_default();
     let event = Event::Start {
         machine_set: target.set.name().to_owned(),
         created: before == Start::CreatedTarget,
@@ -63,7 +66,7 @@ fn announce(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
         change: rollout.record.describe_change().into(),
         revision: rollout.view.revision(),
         bounds: rollout.rules.bounds,
-        replacing: rollout.view.split.map(|split| split.old.survivors().map(|old| old.name().to_owned()).collect()),
+        replacing: to_go,
     };
     Step::Act(Action::Announce(event), "the sets are ready to be scaled")
 }
@@ -146,13 +149,26 @@ fn was_asked_back(goal: &Goal) -> bool {
 }
 
 pub fn finish(rollout: &Rollout, memory: &mut Memory) -> Step {
-    memory.ending.get_or_insert_with(|| Ending::Finish(outcome(rollout)));
+    if memory.ending.is_none() {
+        let mut outcome = outcome(rollout);
+        outcome.hints.extend(about_machines_that_stay(rollout, memory));
+        memory.ending = Some(Ending::Finish(outcome));
+    }
     let put_back = cordon::put_back_all(rollout.view, rollout.surroundings, |_| true, "the pool is being released");
     let pods_are_back = match undo::all_and_note(rollout, memory) {
         Step::Wait(wait) => out_of_sight::wait(rollout, memory, wait),
         step => step,
     };
     pods_are_back.then(|| put_back).then(|| pools::of(rollout.view).finish(rollout, memory))
+}
+
+/// A pool that has grown meanwhile cannot do without a replacement that its abort set out to remove.
+fn about_machines_that_stay(rollout: &Rollout, memory: &Memory) -> Option<String> {
+    let stays = |name: &&String| rollout.view.snapshot.machines.get(*name).is_some_and(|machine| !machine.is_leaving());
+    let names = list_some(memory.course.announced_to_go.iter().filter(stays), 5);
+    let floor = rollout.rules.bounds.floor;
+    (!names.is_empty())
+        .then(|| format!("the floor of {floor} needs {names}, so that stays after all; `mcmctl replace` can remove it"))
 }
 
 fn outcome_of_replace(rollout: &Rollout, chosen: usize) -> Outcome {

@@ -2,7 +2,7 @@
 
 use super::{fence, reshape, stopped};
 use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::Machine;
+use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pool::{SetView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Record, Stop, StopCause, StopStage};
@@ -10,10 +10,11 @@ use crate::plan::drain::cordon;
 use crate::plan::drain::surge::undo;
 use crate::plan::goal::Intent;
 use crate::plan::pod_rules::Occupants;
+use crate::plan::run::memory::fingerprint;
 use crate::plan::run::reversal::given_up;
 use crate::plan::run::{Halt, Memory, Rollout, storage};
 use crate::plan::step::{Closing, Step};
-use crate::plan::{approval, gates, pools, strategy};
+use crate::plan::{advice, gates, pools, strategy};
 
 /// The record keeps this many characters of a failure's text.
 const LONGEST_FAILURE: usize = 1000;
@@ -35,7 +36,8 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, halt: Halt) -> Step {
     if pods_are_back.acts() {
         return pods_are_back;
     }
-    cordon::put_back(rollout.surroundings, &to_put_back, "the rollout stops")
+    note_time_kept(rollout, &to_put_back, cause)
+        .then(|| cordon::put_back(rollout.surroundings, &to_put_back, "the rollout stops"))
         .then(|| memory.close_background(closing))
         .then(|| {
             if may_write_sets && can_be_reshaped(rollout) { reshape::next(rollout, memory, cause) } else { Step::Done }
@@ -56,6 +58,30 @@ fn cause_to_go_by(record: &Record, own: StopCause) -> StopCause {
         Some(stop) if stop.pause_asked => StopCause::Operator,
         Some(stop) => stop.cause,
         None => own,
+    }
+}
+
+/// `--keep-drained` goes on from here when the rollout does. Time on a class that has failed counts for nothing.
+fn note_time_kept(rollout: &Rollout, machines: &[&Machine], cause: StopCause) -> Step {
+    let mut record = rollout.record.clone();
+    let counts = record.options.keep_drained.is_some() && !record.at_canary() && !cause.is_failure();
+    for machine in machines.iter().filter(|_| counts) {
+        if let Some(Withdrawal::Drained(since)) = machine.withdrawal {
+            let (noted, seconds) =
+                (record.kept.entry(fingerprint(&machine.meta.uid)).or_default(), rollout.now.since(since).as_secs());
+            // The stop itself takes a few seconds, which are not worth another write.
+            if *noted == 0 || seconds > *noted + 5 {
+                *noted = seconds;
+            }
+        }
+    }
+    if cause.condemns_class() {
+        record.kept.clear();
+    }
+    if record.kept == rollout.record.kept {
+        Step::Done
+    } else {
+        Step::edit(storage::with_record(rollout.view, &record), "the time for which machines were kept counts")
     }
 }
 
@@ -84,6 +110,8 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     };
 
     stop.stage = StopStage::Complete;
+    stop.gate =
+        stop.gate.or_else(|| memory.course.gates.failed.map(str::to_owned)).filter(|_| stop.cause.condemns_class());
     stop.pause_asked |= view.is_paused_by_operator();
     stop.target_has_passed = !memory.course.has_undone_update && gates::target_has_passed(rollout, &stop);
     stop.has_blocked_drain |= has_undrainable_machine(rollout, memory);
@@ -184,7 +212,7 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
     if view.destination.is_some() {
         outcome = outcome.hint("the pool is in mid-rename, and its machines do not heal until that is finished");
     } else if guard_stays(rollout, memory) {
-        outcome.hints.extend(stopped::while_guard_stands_by(view));
+        outcome.hints.extend(stopped::while_guard_stands_by(view, rollout.now));
         return outcome;
     } else if view.state() == State::Held {
         let cause = record.stopped_for().unwrap_or(StopCause::Operator);
@@ -192,7 +220,12 @@ pub fn outcome(rollout: &Rollout, memory: &Memory) -> Outcome {
         outcome = outcome.hint(format!("the pool stays held, and does not follow its replicas: {why}"));
     }
     outcome.hints.extend(stopped::notes(view));
-    outcome = outcome.hint(approval::how_to_go_on(rollout.goal, view));
+    let is_signalled = matches!(outcome.exit, Exit::Signal(_));
+    let has_live_guard = match rollout.goal.intent {
+        Intent::Guard { once } => !once && !is_signalled,
+        _ => view.is_guarded(),
+    };
+    outcome = outcome.hint(format!("to go on: {}", advice::how_to_go_on(view, has_live_guard, rollout.now)));
     outcome.hints.extend(stopped::way_back(view));
     outcome
 }

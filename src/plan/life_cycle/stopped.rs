@@ -4,6 +4,8 @@ use crate::model::objects::Machine;
 use crate::model::pool::{PoolView, SetView, State};
 use crate::model::problem::machines;
 use crate::model::stored::record::{CordonsLeft, Record};
+use crate::model::values::Time;
+use crate::plan::advice;
 use crate::plan::run::reversal::is_gardeners_update;
 
 pub const PODS_MAY_BE_OUT: &str = "Pods may be outside their ReplicaSets";
@@ -102,12 +104,13 @@ pub fn about_unjudged_class(record: &Record) -> String {
 }
 
 /// What there is to say of a pool that a guard keeps holding after a failure.
-pub fn while_guard_stands_by(view: &PoolView) -> Vec<String> {
+pub fn while_guard_stands_by(view: &PoolView, now: Time) -> Vec<String> {
+    let resume = advice::how_to_go_on(view, true, now);
     if view.record.is_some_and(|record| record.hindrance().is_some()) {
         return vec![
             "the guard keeps holding the pool, and tries again after 10 minutes, once no old machine is blocked"
                 .to_owned(),
-            format!("to try again now: `mcmctl resume {}`", view.id),
+            format!("to try again now: {resume}"),
         ];
     }
     let way_out = match view.is_gardeners() {
@@ -120,7 +123,7 @@ pub fn while_guard_stands_by(view: &PoolView) -> Vec<String> {
     vec![
         "the guard keeps holding the pool, and follows its replicas on the old class".to_owned(),
         format!("to end that: {way_out}"),
-        format!("to try the update again: `mcmctl resume {}`", view.id),
+        format!("to try the update again: {resume}"),
     ]
 }
 

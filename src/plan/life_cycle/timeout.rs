@@ -6,7 +6,7 @@ use crate::model::problem::Problem;
 use crate::model::stored::record::StopCause;
 use crate::model::values::{Time, duration};
 use crate::plan::diagnose::{Cause, Reason, diagnose, excused_until, is_neglected};
-use crate::plan::gates::{self, moved_pods};
+use crate::plan::gates::{self, moved_pods, results};
 use crate::plan::ledger::Account;
 use crate::plan::run::progress_clock::Standing;
 use crate::plan::run::{Memory, Rollout};
@@ -43,7 +43,7 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
         let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, clock_runs, now);
         let what = format!("the deadline of {} has passed", duration::brief(limit));
         let is_judged = fault::lies_with_class(rollout, &causes) || !fault::lies_elsewhere(rollout, &causes);
-        give_up(memory, explain(rollout, &what, &wait, &causes), is_judged);
+        give_up(rollout, memory, explain(rollout, &what, &wait, &causes), is_judged);
     } else if let Some(timeout) = timeout.filter(|_| has_come(times_out)) {
         let because = "the time is up, unless a silent watch is hiding progress";
         let read = memory.freshness.require(because).then(|| memory.course.drains.require_look(look, now, because));
@@ -52,13 +52,14 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
         }
         let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, true, now);
         let what = format!("no progress for {}", duration::brief(timeout));
-        give_up(memory, explain(rollout, &what, &wait, &causes), fault::lies_with_class(rollout, &causes));
+        give_up(rollout, memory, explain(rollout, &what, &wait, &causes), fault::lies_with_class(rollout, &causes));
     }
     Step::Wait(wait.at_most_until(drains_end).at_most_until(times_out).at_most_until(deadline))
 }
 
-fn give_up(memory: &mut Memory, reason: String, fails_class: bool) {
+fn give_up(rollout: &Rollout, memory: &mut Memory, reason: String, fails_class: bool) {
     if fails_class {
+        memory.course.gates.failed = memory.course.gates.failed.or(results::awaited(rollout, memory));
         memory.fail(reason);
     } else if !memory.has_failed() {
         memory.stop_unjudged(StopCause::Stalled, Problem::new(reason));

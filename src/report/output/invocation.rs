@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::model::values::names::fill_in_namespace;
 
+const SHELL_COMMANDS: [&str; 3] = ["--check CMD", "--verify CMD", "--notify CMD"];
+
 /// How this run was called. Each list holds flags that are already quoted for a shell.
 #[derive(Clone, Default)]
 pub struct Invocation {
@@ -57,7 +59,10 @@ impl Invocation {
             Value::Array(items) => items.iter_mut().for_each(|item| self.complete_document(item)),
             Value::Object(fields) => {
                 let ours = fields.iter_mut().filter(|(name, _)| *name != "template");
-                ours.for_each(|(_, value)| self.complete_document(value));
+                ours.for_each(|(name, value)| match value {
+                    Value::String(command) if name == "command" => *command = self.complete_command(command),
+                    _ => self.complete_document(value),
+                });
             }
             _ => {}
         }
@@ -97,10 +102,10 @@ impl Invocation {
         format!("{program}{} {rest}", fill_in_namespace(&flags, namespace))
     }
 
-    /// The typed command with one more flag, and without those that contradict it. A check may hold a secret, and is not repeated.
+    /// The typed command with one more flag, and without those that contradict it. A shell command may hold a secret, and is not repeated.
     fn typed_with(&self, added: &str) -> String {
         let contradicted: &[&str] = match added.split(' ').next() {
-            Some("--no-drain") => &["--drain", "--drain-timeout", "--keep-drained"],
+            Some("--no-drain") => &["--drain", "--drain-timeout", "--keep-drained", "--surge-pods", "--verify"],
             Some("--target-kubeconfig") => &["--target-kubeconfig", "--target-context"],
             _ => &[],
         };
@@ -108,14 +113,16 @@ impl Invocation {
         let (mut kept, mut words) = (vec![self.program.as_str()], self.typed.iter());
         while let Some(word) = words.next() {
             let name = word.trim_start_matches('\'').split('=').next().unwrap_or_default();
-            if name != "--check" && !contradicted.contains(&name) {
+            let placeholder =
+                SHELL_COMMANDS.into_iter().find(|placeholder| placeholder.strip_suffix(" CMD") == Some(name));
+            if placeholder.is_none() && !contradicted.contains(&name) {
                 kept.push(word);
                 continue;
             }
-            if name != "--drain" && !word.contains('=') {
+            if !["--drain", "--surge-pods"].contains(&name) && !word.contains('=') {
                 words.next();
             }
-            kept.extend((name == "--check").then_some("--check CMD"));
+            kept.extend(placeholder.filter(|_| !contradicted.contains(&name)));
         }
         format!("{} {added}", kept.join(" "))
     }

@@ -13,16 +13,17 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{ApiError, ApiResult, Fault};
+use crate::cluster::{ApiError, ApiResult, Fault, Mirror};
 use crate::driver::session::Session;
 use crate::model::objects::meta::text;
 use crate::model::objects::template::{hashed_name, stable_hash};
 use crate::model::objects::{Kind, Meta, keys};
-use crate::model::pool::PoolId;
+use crate::model::pool::{PoolId, PoolView};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
 use crate::model::right::Right;
 use crate::model::values::Time;
+use crate::plan::advice;
 
 /// A Lease that has not changed for this long is abandoned.
 pub const DURATION: Duration = Duration::from_secs(10);
@@ -122,7 +123,6 @@ impl SeenLease {
         Problem::new(format!("another mcmctl is driving {pool}: {}", self.holder))
             .exit(Exit::Busy)
             .hint(format!("to follow it: `mcmctl status {pool} --watch`; to stop it: `mcmctl pause {pool}`"))
-            .hint("to take its place, repeat this command with --take-over")
     }
 }
 
@@ -155,8 +155,10 @@ async fn read_alone(session: &Session, id: &LeaseId) -> ApiResult<Option<SeenLea
 }
 
 /// What ends a wait for a pool that is held with no live run.
-pub fn abandoned(pool: &PoolId, message: String) -> Problem {
-    Problem::new(message).exit(Exit::Overruled).hint(format!("run `mcmctl resume {pool}` or `mcmctl pause {pool}`"))
+pub fn abandoned(pools: &Mirror, id: &PoolId, message: String) -> Problem {
+    let go_on = |view: &PoolView| format!("to go on: {}", advice::how_to_go_on(view, false, pools.connection.now()));
+    let hints = pools.view(id, go_on).into_iter().chain([format!("to stop it: `mcmctl pause {id}`")]).collect();
+    Problem { exit: Exit::Overruled, message, hints }
 }
 
 /// Names the RBAC rule if that is what is missing.
