@@ -9,6 +9,7 @@ pub mod locate;
 pub mod node_cluster;
 pub mod observer;
 
+pub mod locking;
 pub mod notices;
 mod prerequisites;
 mod preview;

@@ -21,6 +21,7 @@ pub enum Holds {
 }
 
 const CONDITIONS: &[(Holds, Condition)] = &[
+    (Holds::EveryMachine, is_not_locked),
     (Holds::EveryMachine, update_period_is_over),
     (Holds::ServingMachines, workloads_have_recovered),
     (Holds::ServingMachines, first_machine_is_proven),
@@ -68,4 +69,11 @@ fn daemon_sets_work(_: &Rollout, memory: &Memory) -> Step {
         true => Step::wait("no Pod moves until the DaemonSets work on the new Nodes"),
         false => Step::Done,
     }
+}
+
+fn is_not_locked(rollout: &Rollout, _: &Memory) -> Step {
+    let lock = rollout.view.lock(rollout.now).filter(|_| !rollout.record.goes_back());
+    lock.map_or(Step::Done, |lock| {
+        Step::Wait(Wait::open_ended(format!("waiting, since the pool is {lock}")).at_most_until(lock.until))
+    })
 }

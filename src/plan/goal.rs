@@ -1,19 +1,23 @@
 //! What the operator asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::model::objects::{Machine, Template};
+use crate::model::objects::Template;
+use crate::model::pool::PoolId;
 use crate::model::problem::Exit;
 use crate::model::stored::record::{Criteria, Options};
-use crate::model::values::{Approval, Time};
+use crate::model::values::Approval;
 
 #[derive(Clone, Debug)]
 pub struct Goal {
     /// Tells this run's record and fence from any other's.
     pub run: String,
     pub intent: Intent,
+    /// Whose run it is.
+    pub user: Option<String>,
     /// The flags that were given.
     pub options: Options,
     /// The shell commands of the gates, by the names of their flags. They are never stored.
@@ -23,6 +27,10 @@ pub struct Goal {
     pub change_cause: Option<String>,
     pub skip_check: bool,
     pub take_over: bool,
+    pub skips_busy: bool,
+    pub series: Option<Series>,
+    /// The names of the machines whose Nodes match `--node-selector`.
+    pub machines_on_selected_nodes: BTreeSet<String>,
     pub allow_managed: bool,
     /// For a bare set: the name of its successor.
     pub new_name: Option<String>,
@@ -44,6 +52,10 @@ impl Goal {
     pub fn new(intent: Intent) -> Self {
         Self {
             run: String::new(),
+            user: None,
+            skips_busy: false,
+            series: None,
+            machines_on_selected_nodes: BTreeSet::new(),
             intent,
             options: Options::default(),
             commands: BTreeMap::new(),
@@ -128,28 +140,30 @@ impl Intent {
 /// Which machines `replace` is to choose.
 #[derive(Clone, Debug)]
 pub enum Selection {
-    /// The Machines of these names. Those that an earlier run has replaced are left out.
-    Named(Vec<String>),
+    Named {
+        /// The names of the Machines. Those that an earlier run has replaced are left out.
+        machines: Vec<String>,
+        /// The words that they were named with, and those too.
+        typed: Vec<String>,
+    },
     Matching(Criteria),
 }
 
 impl Selection {
-    pub fn criteria(&self) -> Option<Criteria> {
+    pub fn criteria(&self) -> Option<&Criteria> {
         match self {
-            Self::Named(_) => None,
-            Self::Matching(criteria) => Some(*criteria),
+            Self::Named { .. } => None,
+            Self::Matching(criteria) => Some(criteria),
         }
     }
+}
 
-    pub fn includes(&self, machine: &Machine, now: Time) -> bool {
-        match self {
-            Self::Named(names) => names.iter().any(|name| name == machine.name()),
-            Self::Matching(Criteria { older_than, unhealthy }) => {
-                let is_too_old = older_than.is_some_and(|age| now.since(machine.meta.created) > age);
-                is_too_old || *unhealthy && machine.is_failing()
-            }
-        }
-    }
+/// What the driver has found out about a `replace --limit`, which would choose further machines each time it was run.
+#[derive(Clone, Debug)]
+pub struct Series {
+    pub id: String,
+    /// The pools that it had finished before it was cut short.
+    pub finished_pools: Arc<BTreeSet<PoolId>>,
 }
 
 /// What `scale` asks for.

@@ -3,6 +3,7 @@
 //! Start with `life_cycle/phase.rs` and `life_cycle/planner.rs`. `docs/architecture.md` is the map.
 
 pub mod admit;
+pub mod advice;
 pub mod approval;
 mod capacity;
 mod conditions;
@@ -16,6 +17,7 @@ pub mod goal;
 pub mod guard;
 pub mod ledger;
 mod life_cycle;
+pub mod locks;
 pub mod marks;
 pub mod pod_rules;
 mod pools;

@@ -80,7 +80,8 @@ fn result(report: &Report, about: &About) -> Vec<Line> {
         Some(pool) if report.state.is_some() && needs_name => format!("{pool}: {message}"),
         _ => message.clone(),
     };
-    let touched = !matches!(report.result, Verdict::Refused | Verdict::Succeeded | Verdict::Unchanged);
+    let touched =
+        !matches!(report.result, Verdict::Refused | Verdict::Succeeded | Verdict::Unchanged | Verdict::Skipped);
     if let Some(state) = report.state.filter(|_| touched && report.replicas.is_none()) {
         text = format!("{text}; the pool {} {}", if report.dry_run { "would be" } else { "is" }, state.word());
     }
@@ -90,7 +91,12 @@ fn result(report: &Report, about: &About) -> Vec<Line> {
     if about.is_simulated && report.exit_code == 0 {
         text.push_str(" (simulated)");
     }
-    lines.extend(Line::new(if report.exit_code == 0 { Tone::Good } else { Tone::Error }, text).in_clauses());
+    let tone = match report.exit_code {
+        0 if report.result == Verdict::Skipped => Tone::Warning,
+        0 => Tone::Good,
+        _ => Tone::Error,
+    };
+    lines.extend(Line::new(tone, text).in_clauses());
     lines.extend(report.hints.iter().map(|hint| Line::new(Tone::Hint, hint)));
     lines
 }

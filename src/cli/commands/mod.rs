@@ -3,6 +3,7 @@
 mod get;
 mod guard;
 mod history;
+mod lock;
 mod manifest;
 mod pause;
 mod release;
@@ -36,6 +37,8 @@ pub enum Command {
     Pause(pause::Args),
     Resume(resume::Args),
     Release(release::Args),
+    Lock(lock::LockArgs),
+    Unlock(lock::UnlockArgs),
     Status(status::Args),
     History(history::Args),
     Get(get::Args),
@@ -72,17 +75,26 @@ impl Command {
         }
     }
 
+    fn locking(&self) -> Option<&lock::Which> {
+        match self {
+            Self::Lock(args) => Some(&args.which),
+            Self::Unlock(args) => Some(&args.which),
+            _ => None,
+        }
+    }
+
     /// The first pool, as it was typed.
     pub fn first_pool(&self) -> Option<String> {
         let PoolName { kind, name } = match self {
             Self::Scale(args) => args.pools.names.first()?,
+            _ if let Some(which) = self.locking() => which.pools.names.first()?,
             _ => self.holding()?.pools.names.first()?,
         };
         Some(kind.map_or_else(|| name.clone(), |kind| PoolId::new(kind, name).to_string()))
     }
 
     pub fn mode(&self, output: Option<Format>) -> Mode {
-        let prints_events = self.holding().is_some() || matches!(self, Self::Scale(_));
+        let prints_events = self.holding().is_some() || self.locking().is_some() || matches!(self, Self::Scale(_));
         match output {
             None | Some(Format::Wide) => Mode::Human,
             Some(Format::Json) if prints_events => Mode::Json,
@@ -95,6 +107,7 @@ impl Command {
     pub fn output_is_result(&self) -> bool {
         match self {
             Self::Scale(args) => args.writing.is_dry(),
+            _ if let Some(which) = self.locking() => which.dry_run.is_on(),
             _ => self.holding().is_none_or(|holding| holding.writing.is_dry()),
         }
     }
@@ -120,6 +133,8 @@ impl Command {
             Self::Pause(args) => args.check_usage(global),
             Self::Resume(args) => args.check_usage(global),
             Self::Scale(args) => args.check_usage(),
+            Self::History(args) => args.check_usage(),
+            _ if let Some(which) = self.locking() => which.check_usage(global),
             Self::Replace(args) => args.check_usage(global),
             _ => self.holding().map_or(Ok(()), |holding| holding.pools.require()),
         }
@@ -146,10 +161,11 @@ impl Command {
     /// Whether the command may work in other namespaces than the session's, and so opens theirs itself.
     fn opens_its_own_namespaces(&self) -> bool {
         match self {
-            Self::RollingUpdate(_) | Self::Get(_) | Self::Status(_) => true,
-            Self::Pause(args) => args.everywhere.all_namespaces,
-            Self::Replace(args) => args.everywhere.all_namespaces,
-            Self::Resume(args) => args.everywhere.all_namespaces,
+            Self::RollingUpdate(_) | Self::Get(_) | Self::Status(_) | Self::History(_) => true,
+            Self::Lock(_) | Self::Unlock(_) => true,
+            Self::Pause(args) => args.everywhere.is_asked_for(),
+            Self::Replace(args) => args.everywhere.is_asked_for(),
+            Self::Resume(args) => args.everywhere.is_asked_for(),
             _ => false,
         }
     }
@@ -168,6 +184,8 @@ impl Command {
             Self::Pause(args) => args.run(session, ui).await,
             Self::Resume(args) => args.run(session, ui).await,
             Self::Release(args) => args.run(session, ui).await,
+            Self::Lock(args) => args.run(session, ui).await,
+            Self::Unlock(args) => args.which.change(session, ui, None).await,
             Self::Status(args) => args.run(global.output, session, ui).await,
             Self::History(args) => args.run(global.output, session, ui).await,
             Self::Get(args) => args.run(global.output, session, ui).await,

@@ -9,19 +9,17 @@ use serde_json::{Map, Value};
 use super::holding::Holding;
 use crate::model::stored::record::Options;
 use crate::model::values::duration;
-use crate::model::values::text::check_storable;
+use crate::model::values::text::check_note;
 use crate::model::values::wording::Brief;
 use crate::plan::gates::{self, check, verify};
 use crate::plan::goal::{Goal, Intent};
-
-const LONGEST_CAUSE: usize = 4096;
 
 #[derive(Args)]
 pub struct Rolling {
     #[command(flatten)]
     pub holding: Holding,
     /// Why, for `mcmctl history`
-    #[arg(long, value_name = "TEXT", value_parser = change_cause, hide_short_help = true)]
+    #[arg(long, value_name = "TEXT", value_parser = check_note, hide_short_help = true)]
     change_cause: Option<String>,
     /// A shell command that gets a line of JSON on its standard input when a rollout starts, stops or ends
     #[arg(long, value_name = "CMD", value_parser = shell_command, value_hint = ValueHint::AnyPath, hide_short_help = true)]
@@ -71,14 +69,6 @@ pub struct Rolling {
 /// An unset variable in a pipeline would otherwise make a check that always passes.
 fn shell_command(text: &str) -> Result<String, String> {
     if text.trim().is_empty() { Err("the command is empty".to_owned()) } else { Ok(text.to_owned()) }
-}
-
-fn change_cause(text: &str) -> Result<String, String> {
-    if text.len() > LONGEST_CAUSE {
-        Err(format!("it can have {LONGEST_CAUSE} bytes at most"))
-    } else {
-        check_storable(text)
-    }
 }
 
 impl Rolling {

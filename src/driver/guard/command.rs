@@ -176,7 +176,7 @@ async fn supervise<'a>(state: &'a GuardState<'a>, first: Vec<PoolGuard<'a>>) -> 
         }
         let drains = state.settings.goal.options.drain != Some(false);
         state.vitals.note_round(state.observer, &state.wanted.borrow(), drains);
-        if state.queue.is_busy(&state.observer.pools.snapshot()) {
+        if state.queue.is_busy(&state.observer.pools.snapshot(), state.observer.session.control.now()) {
             last_busy = Instant::now();
         } else if state.is_once() && state.has_seen_an_update.get() && last_busy.elapsed() >= LULL {
             state.end_with(Exit::Done);

@@ -129,13 +129,14 @@ impl PoolGuard<'_> {
         let goal = state.goal();
         observer.look_into_source_class(id).await;
         let take_turn = |view: &PoolView, memory: &mut Memory| {
+            let now = observer.session.control.now();
             let is_signalled = observer.session.signals.first().is_some();
             let is_relieved = self.lease.state.lost().is_some() || !state.wants(id);
-            let is_too_late = state.ending().is_some() && !ticket.is_under_way(view);
+            let is_too_late = state.ending().is_some() && !ticket.is_under_way(view, now);
             if (is_relieved || is_too_late) && !is_signalled && memory.is_holding() {
                 memory.call_off(format!("the update of {id} goes no further, since its guard is leaving"));
             } else {
-                memory.awaits_turn = ticket.take_turn(view);
+                memory.awaits_turn = ticket.take_turn(view, now);
             }
         };
         let record = match self.view(|view| admit(&goal, view, observer.session.control.now())) {

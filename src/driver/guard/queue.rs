@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use crate::model::pool::{PoolId, PoolView, Snapshot};
+use crate::model::values::Time;
 use crate::plan::gardener::surge;
 use crate::plan::guard::turns::{Position, position};
 
@@ -30,27 +31,27 @@ impl Queue {
     }
 
     /// Whether any pool is moving, or will be without anyone's help.
-    pub fn is_busy(&self, snapshot: &Snapshot) -> bool {
+    pub fn is_busy(&self, snapshot: &Snapshot, now: Time) -> bool {
         let is_blocked =
-            |id| PoolView::of(snapshot, id).is_some_and(|view| matches!(position(&view), Position::Blocked(_)));
+            |id| PoolView::of(snapshot, id).is_some_and(|view| matches!(position(&view, now), Position::Blocked(_)));
         self.has_turn.borrow().iter().any(|(id, has_turn)| *has_turn || !is_blocked(id))
     }
 }
 
 impl Ticket<'_> {
     /// Whether the pool has its turn already, or needs none.
-    pub fn is_under_way(&self, view: &PoolView) -> bool {
-        self.queue.has_turn.borrow()[self.id] || position(view) == Position::NeedsNoTurn
+    pub fn is_under_way(&self, view: &PoolView, now: Time) -> bool {
+        self.queue.has_turn.borrow()[self.id] || position(view, now) == Position::NeedsNoTurn
     }
 
     /// Takes the pool's turn if that has come. Otherwise says what it is waiting for.
-    pub fn take_turn(&self, view: &PoolView) -> Option<String> {
-        if self.is_under_way(view) {
+    pub fn take_turn(&self, view: &PoolView, now: Time) -> Option<String> {
+        if self.is_under_way(view, now) {
             return None;
         }
-        let rank = |view: &PoolView| match position(view) {
+        let rank = |view: &PoolView| match position(view, now) {
             Position::InLine { has_begun } => Ok((!has_begun, view.id.clone())),
-            Position::Blocked(reason) => Err(Some(reason)),
+            Position::Blocked(reason) | Position::Locked(reason) => Err(Some(reason)),
             Position::NeedsNoTurn | Position::Empty => Err(None),
         };
         let own_rank = match rank(view) {

@@ -40,7 +40,11 @@ pub async fn check(state: &GuardState<'_>) -> Result<Vec<PoolId>, Problem> {
 }
 
 fn foresee(state: &GuardState, goal: &Goal, id: &PoolId) -> Result<Record, Problem> {
-    state.observer.pools.view(id, |view| foresee_update(goal, view)).unwrap_or_else(|| Err(Problem::deleted(id)))
+    state
+        .observer
+        .pools
+        .view(id, |view| foresee_update(goal, view, state.observer.session.control.now()))
+        .unwrap_or_else(|| Err(Problem::deleted(id)))
 }
 
 /// Whether a guard with no flags could drive the pool. Marking one that it cannot would only keep its updates waiting.

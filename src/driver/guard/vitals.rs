@@ -4,13 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::condition::PoolCondition;
 use crate::driver::observer::Observer;
 use crate::model::event::Verdict;
-use crate::model::objects::meta::text;
 use crate::model::pool::PoolId;
 use crate::model::pool::view::Counts;
 use crate::model::values::Time;
@@ -58,7 +56,7 @@ impl Vitals {
 
     pub fn count_result(&self, id: &PoolId, verdict: Verdict) {
         if let Some(pool) = self.pools.borrow_mut().get_mut(id) {
-            *pool.results.entry(text(&json!(verdict)).to_owned()).or_default() += 1;
+            *pool.results.entry(verdict.word()).or_default() += 1;
         }
     }
 

@@ -5,7 +5,8 @@ use crate::model::objects::Template;
 use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Options, Purpose, Record, Side};
-use crate::model::values::Amount;
+use crate::model::values::{Amount, Time};
+use crate::plan::advice;
 use crate::plan::goal::Goal;
 use crate::plan::pools::interface::{Pool, Unfinished};
 
@@ -30,6 +31,7 @@ pub struct Case<'a> {
     pub view: &'a PoolView<'a>,
     pub pool: &'a dyn Pool,
     pub current: Option<Unfinished>,
+    pub now: Time,
 }
 
 impl Case<'_> {
@@ -38,7 +40,15 @@ impl Case<'_> {
         if self.has_leftovers() && self.current.is_none() {
             return hold(self.in_place());
         }
-        settled(Verdict::Unchanged, message)
+        let Some(Unfinished { record, .. }) = &self.current else { return settled(Verdict::Unchanged, message) };
+        let message = format!("{message}, but it has an unfinished {}", record.describe_kind());
+        let outcome = Outcome::ok(Verdict::Unchanged, message)
+            .hint(format!("see how that stands: `mcmctl status {}`", self.view.id));
+        Ok(Admission::Settled(outcome))
+    }
+
+    pub fn how_to_go_on(&self) -> String {
+        advice::how_to_go_on(self.view, self.view.is_guarded(), self.now)
     }
 
     pub fn has_leftovers(&self) -> bool {
@@ -62,7 +72,7 @@ impl Case<'_> {
 
     pub fn paused(&self) -> Problem {
         let id = self.view.id;
-        Problem::paused_by_operator(id).hint(format!("to lift the pause and go on: `mcmctl resume {id}`"))
+        Problem::paused_by_operator(id).hint(format!("to lift the pause and go on: {}", self.how_to_go_on()))
     }
 }
 

@@ -35,7 +35,8 @@ impl Case<'_> {
         let mut options = self.goal.options.over(&Options::of_guard());
         options.drain = options.drain.or(record.options.drain);
         // An approval is given once.
-        options.stop_after_canary &= record.options.stop_after_canary || !record.canary_passed;
+        options.stop_after_canary &=
+            record.approved.is_none() && (record.options.stop_after_canary || !record.canary_passed);
         record.options = if record.is_abort() { options.without_gates() } else { options };
         record.target.change_cause = self.goal.change_cause.clone().or(record.target.change_cause);
         if record.stop.as_ref().is_some_and(Stop::awaits_person) && self.goal.has_fence_policy {

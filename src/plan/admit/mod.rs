@@ -2,6 +2,7 @@
 
 mod case;
 mod guarded;
+mod left_out;
 mod new_target;
 mod ongoing;
 mod refusals;
@@ -16,30 +17,60 @@ use super::run::storage;
 use super::{pools, strategy};
 use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
-use crate::model::stored::record::{Options, Purpose, Record, Stop, StopCause, StopStage};
+use crate::model::stored::record::{Begun, Options, Purpose, Record, Stop, StopCause, StopStage};
 use crate::model::values::{Amount, Time};
-use crate::plan::gates;
+use crate::plan::{approval, gates};
 
 pub use self::case::Admission;
 pub use self::refusals::{check_expected_target, check_resize};
 
 pub fn admit(goal: &Goal, view: &PoolView, now: Time) -> Result<Admission, Problem> {
+    rule_on(goal, view, now).map_err(|problem| match !goal.take_over && would_take_over(goal, view, now) {
+        true => problem.hint("to go to the new target instead: repeat this command with --take-over"),
+        false => problem,
+    })
+}
+
+/// Whether the same command with `--take-over` would take hold.
+pub fn would_take_over(goal: &Goal, view: &PoolView, now: Time) -> bool {
+    matches!(rule_on(&Goal { take_over: true, ..goal.clone() }, view, now), Ok(Admission::Hold(_)))
+}
+
+fn rule_on(goal: &Goal, view: &PoolView, now: Time) -> Result<Admission, Problem> {
     check_stored_data(view)?;
     if goal.intent.rolls() {
         check_pool(goal, view)?;
     }
     let pool = pools::of(view);
-    let mut admission = decide(&Case { goal, view, pool, current: pool.unfinished(view) }, now)?;
-    if let Admission::Hold(record) = &mut admission {
+    let case = Case { goal, view, pool, current: pool.unfinished(view), now };
+    let mut admission = decide(&case);
+    if let Some(ruling) = case.leave_out(&admission) {
+        return ruling;
+    }
+    if let Ok(Admission::Hold(record)) = &mut admission {
+        note_who_asked(goal, view, record, now);
         complete(goal, view, record)?;
     }
-    Ok(admission)
+    admission
+}
+
+/// Notes who has begun the rollout or turned it around, and who has approved its canary.
+fn note_who_asked(goal: &Goal, view: &PoolView, record: &mut Record, now: Time) {
+    let turns_around = record.is_abort() && !view.record.is_some_and(Record::is_abort);
+    if record.run.is_empty() || turns_around {
+        let is_by_someone_else = record.purpose.is_by_controller() || goal.intent.is_guard();
+        let cause = goal.change_cause.clone().filter(|_| record.goes_back() || record.replacing.is_some());
+        record.begun = Some(Begun { at: now, cause, by: goal.user.clone().filter(|_| !is_by_someone_else) });
+    }
+    if matches!(goal.intent, Intent::Resume { .. }) {
+        record.approved = approval::given_by(goal, view, now).or(record.approved.take());
+    }
 }
 
 /// The record that a guard would take hold with if an update came now, or the reason why it could not.
-pub fn foresee_update(goal: &Goal, view: &PoolView) -> Result<Record, Problem> {
+pub fn foresee_update(goal: &Goal, view: &PoolView, now: Time) -> Result<Record, Problem> {
     check_stored_data(view)?;
-    let case = Case { goal, view, pool: pools::of(view), current: None };
+    let case = Case { goal, view, pool: pools::of(view), current: None, now };
     let mut record = Record { options: goal.options.over(&Options::of_guard()), ..case.in_place() };
     complete(goal, view, &mut record)?;
     Ok(record)
@@ -104,7 +135,10 @@ fn make_it_this_runs(goal: &Goal, view: &PoolView, record: &mut Record, desired:
     }
     record.trouble = None;
     record.pods_out |= view.record.is_some_and(|earlier| earlier.pods_out);
-    record.stop = stop_to_keep(goal, view, record);
+    match stop_to_keep(goal, view, record) {
+        Some(stop) => record.stop = Some(stop),
+        None => record.go_on(),
+    }
 }
 
 /// A command that leaves the rollout stopped carries its stop over. Any other ends it.
@@ -126,7 +160,7 @@ fn stop_to_keep(goal: &Goal, view: &PoolView, record: &Record) -> Option<Stop> {
     stands_by.then(|| Stop { parked_revision: None, has_blocked_drain: false, ..stop.taken_up(StopStage::StandingBy) })
 }
 
-fn decide(case: &Case, now: Time) -> Ruling {
+fn decide(case: &Case) -> Ruling {
     let (id, live) = (case.view.id, case.view.template());
     let current = case.current.as_ref().map(|current| &current.record);
     match (&case.goal.intent, current) {
@@ -146,7 +180,7 @@ fn decide(case: &Case, now: Time) -> Ruling {
         (Intent::Restart(None), Some(record)) if matches!(record.purpose, Purpose::Restart { .. }) => {
             case.carry_on(record)
         }
-        (Intent::Restart(None), _) => case.restart(&now.with_millis(), Purpose::Restart { by_controller: false }),
+        (Intent::Restart(None), _) => case.restart(&case.now.with_millis(), Purpose::Restart { by_controller: false }),
         (Intent::Abort | Intent::Rollback(None), Some(record)) if is_aborting(record) => case.continued(record.clone()),
         (Intent::Rollback(None), Some(record)) if record.purpose == Purpose::Rollback { revision_given: false } => {
             case.carry_on(record)
@@ -159,7 +193,7 @@ fn decide(case: &Case, now: Time) -> Ruling {
         (Intent::Pause { .. }, _) => case.pause(),
         (Intent::Release { finish }, _) => case.release(*finish),
         (Intent::Scale(resize), _) => case.scale(resize),
-        (Intent::Replace(selection), _) => case.replace(selection, now),
+        (Intent::Replace(selection), _) => case.replace(selection),
         (Intent::Guard { .. }, _) => case.guard(),
     }
 }

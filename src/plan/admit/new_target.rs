@@ -4,7 +4,7 @@ use super::case::{Admission, Case, Ruling, hold, imply_canary, is_aborting};
 use super::refusals::refuse_if_managed;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::Template;
-use crate::model::problem::{Problem, machines};
+use crate::model::problem::Problem;
 use crate::model::stored::history;
 use crate::model::stored::record::{Purpose, Record, Side, StopCause};
 use crate::plan::goal::Intent;
@@ -26,7 +26,7 @@ impl Case<'_> {
         if self.view.is_undoing_gardeners_update() {
             let id = self.view.id;
             let problem = Problem::new(format!("{id} is on its way back from an update that the Shoot still asks for"));
-            return Err(problem.hint(format!("to finish that first: `mcmctl resume {id}`")));
+            return Err(problem.hint(format!("to finish that first: {}", self.how_to_go_on())));
         }
         let template = self.view.template().with_restart(id);
         match &self.current {
@@ -41,20 +41,14 @@ impl Case<'_> {
 
     /// The refusal of a new target, with the ways out.
     pub fn unfinished(&self, record: &Record) -> Problem {
-        let (id, from, to) = (self.view.id, record.source.template.class(), record.target.template.class());
-        let what = match &record.replacing {
-            Some(replacing) => format!("replacement of {}", machines(replacing.count())),
-            None if from == to => format!("rollout ({})", record.describe_change()),
-            None => format!("rollout from class {from} to class {to}"),
-        };
-        let mut refusal =
-            Problem::new(format!("{id} has an unfinished {what}")).hint(format!("to finish it: `mcmctl resume {id}`"));
-        if !is_aborting(record) {
-            refusal = refusal.hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"));
+        let id = self.view.id;
+        let refusal = Problem::new(format!("{id} has an unfinished {}", record.describe_kind()))
+            .hint(format!("to finish it: {}", self.how_to_go_on()));
+        if is_aborting(record) {
+            refusal
+        } else {
+            refusal.hint(format!("to reverse it: `mcmctl rolling-update {id} --rollback`"))
         }
-        let replace = "to go to the new target instead: repeat this command with --take-over";
-        let has_new_target = record.bare.is_none() && !matches!(self.goal.intent, Intent::Replace(_));
-        if has_new_target { refusal.hint(replace) } else { refusal }
     }
 
     pub fn toward(&self, template: Template, purpose: Purpose) -> Ruling {

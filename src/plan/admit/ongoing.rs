@@ -8,8 +8,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::{SetView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Cleanup, Options, Park, Record, StopCause};
-use crate::plan::approval;
-use crate::plan::gates::{self, empty_pool};
+use crate::plan::gates::{self, empty_pool, results};
 use crate::plan::goal::Resize;
 use crate::plan::life_cycle::stopped;
 use crate::plan::pools::interface::Unfinished;
@@ -31,7 +30,7 @@ impl Case<'_> {
         let id = self.view.id;
         let mut outcome = Outcome::ok(Verdict::Paused, format!("{id} stays at its canary"));
         outcome.hints = stopped::notes(self.view);
-        Ok(Admission::Settled(outcome.hint(approval::how_to_go_on(self.goal, self.view))))
+        Ok(Admission::Settled(outcome.hint(format!("to go on: {}", self.how_to_go_on()))))
     }
 
     pub fn continued(&self, mut record: Record) -> Ruling {
@@ -50,12 +49,15 @@ impl Case<'_> {
             record.options = given.over(&record.options).without_gates();
             return hold(record);
         }
+        // With no drain there is no moved Pod left to verify.
+        record.options.verify &= given.drain != Some(false);
         check_is_given(goal, self.view, &record)?;
         if self.view.desired() == 0 && record.failure().is_some() && !record.began_empty && record.replacing.is_none() {
             return Err(empty_pool::emptied(self.view, &record));
         }
         if changes_canary(&given, &record.options) {
             record.canary_passed = false;
+            results::forget_canary(&mut record);
         }
         record.options = given.over(&record.options);
         if goal.skip_check {
@@ -143,7 +145,8 @@ impl Case<'_> {
         let id = self.view.id;
         let ways_out = |problem: Problem| {
             problem.hint(format!(
-                "to finish it: `mcmctl resume {id}`; to reverse it: `mcmctl rolling-update {id} --rollback`"
+                "to finish it: {}; to reverse it: `mcmctl rolling-update {id} --rollback`",
+                self.how_to_go_on()
             ))
         };
         if !self.has_leftovers() && self.view.state() == State::Released {

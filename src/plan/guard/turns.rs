@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::work;
-use crate::model::pool::{PoolId, PoolView, State};
+use crate::model::pool::{PoolId, PoolView, SetView, State};
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::Time;
 
@@ -17,13 +17,15 @@ pub enum Position {
     NeedsNoTurn,
     /// It cannot go on, for this reason, until a person or the Shoot changes something.
     Blocked(String),
+    /// It is locked and has not begun, so it keeps no other pool waiting.
+    Locked(String),
     /// It has no machine, and so takes no turn. It waits for the zones that have some.
     Empty,
     /// It goes when its turn comes. A pool that has new machines already comes before one that has none.
     InLine { has_begun: bool },
 }
 
-pub fn position(view: &PoolView) -> Position {
+pub fn position(view: &PoolView, now: Time) -> Position {
     if work::current_record(view).is_some_and(|record| record.is_abort() || !record.replaces_machines()) {
         return Position::NeedsNoTurn;
     }
@@ -31,6 +33,9 @@ pub fn position(view: &PoolView) -> Position {
     let trouble_in = |zone: PoolId| trouble(&PoolView::of(view.snapshot, &zone)?);
     match work::why_stalled(view).or_else(|| other_zones.filter_map(trouble_in).next()) {
         Some(reason) => Position::Blocked(reason),
+        None if let Some(lock) = view.lock(now).filter(|_| !view.target.is_some_and(SetView::is_live)) => {
+            Position::Locked(format!("waiting for `mcmctl unlock {}`, since the pool is {lock}", view.id))
+        }
         None if view.desired() == 0 => Position::Empty,
         None => Position::InLine { has_begun: view.record.is_some_and(|record| record.canary_passed) },
     }
@@ -39,7 +44,7 @@ pub fn position(view: &PoolView) -> Position {
 /// Why an empty zone does not take its update yet. It could try no image, and would wake on whichever it has.
 pub fn why_empty_zone_waits(view: &PoolView, now: Time) -> Option<String> {
     let zones = view.zones();
-    if position(view) != Position::Empty {
+    if position(view, now) != Position::Empty {
         return None;
     }
 

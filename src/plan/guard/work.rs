@@ -2,7 +2,7 @@
 
 use crate::model::pool::{PoolView, SetView, State};
 use crate::model::request::Request;
-use crate::model::stored::record::{Options, Record, StopCause};
+use crate::model::stored::record::{Approved, Options, Record, StopCause};
 use crate::plan::gardener::hibernation;
 use crate::plan::goal::{Goal, Intent};
 use crate::plan::run::storage;
@@ -79,10 +79,24 @@ pub fn is_for_guard(goal: &Goal, view: &PoolView) -> bool {
 }
 
 /// The write that takes a failure, a pause or a wait for approval out of the record, so that its guard goes on.
-pub fn hand_back(view: &PoolView) -> Option<Request> {
+pub fn hand_back(view: &PoolView, approved: Option<&Approved>) -> Option<Request> {
     let mut record = view.record?.clone();
     record.holds_paused |= record.has_stopped();
-    record.stop = None;
-    record.options.stop_after_canary &= !record.canary_passed;
+    record.go_on();
+    record.options.stop_after_canary &= !record.canary_passed && approved.is_none();
+    record.approved = approved.cloned().or(record.approved);
     storage::with_record(view, &record).request()
+}
+
+/// The write that extends one zone's approval to another of its worker pool, which still runs its own gates.
+pub fn share_approval(zone: &PoolView, approved_zone: &PoolView, approved: &Approved) -> Option<Request> {
+    let is_covered =
+        |record: &&Record| record.guarded && record.options.stop_after_canary && zone.has_same_update_as(approved_zone);
+    let mut record = current_record(zone).filter(is_covered)?.clone();
+    if record.stopped_for() == Some(StopCause::Canary) && !zone.is_paused_by_operator() {
+        return hand_back(zone, Some(approved));
+    }
+    record.options.stop_after_canary = false;
+    record.approved = Some(approved.clone());
+    storage::with_record(zone, &record).request()
 }

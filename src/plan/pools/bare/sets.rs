@@ -18,7 +18,7 @@ pub fn copy_of(rollout: &Rollout, model: &PoolObject, name: &str) -> Value {
     let mut labels = model.meta.labels.clone();
     labels.remove(keys::FREEZE);
     let mut annotations = model.meta.annotations.clone();
-    annotations.retain(|key, _| keys::is_copied(key));
+    annotations.retain(|key, _| keys::is_copied(key) || key == keys::LOCK);
     annotations.insert(keys::FENCE.to_owned(), rollout.goal.run.clone());
     for (key, value) in storage::annotations(rollout.view, rollout.record) {
         annotations.insert(key.to_owned(), value);
