@@ -1,23 +1,35 @@
 //! Stands in for a cluster that has been given up, so that nothing waits for it a second time.
 
-use std::rc::Rc;
+use std::cell::Cell;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::boundary::{Changes, Cluster, Page, Scope};
-use super::connection::Connection;
 use super::error::{ApiError, ApiResult, Fault};
 use crate::model::request::Request;
 use crate::model::values::Time;
 
 /// Answers every request with the reason why it was given up.
-pub struct OutOfReach(ApiError);
+pub struct OutOfReach {
+    pub reason: String,
+    was_needed: Cell<bool>,
+}
 
 impl OutOfReach {
-    pub fn connection(reason: String) -> Rc<Connection> {
-        Connection::new(Rc::new(Self(ApiError::new(Fault::Rejected, reason))), 0, drop)
+    pub fn because(reason: String) -> Self {
+        Self { reason, was_needed: Cell::new(false) }
+    }
+
+    /// Whether anything has asked for the cluster, and so may have failed for want of it.
+    pub fn was_needed(&self) -> bool {
+        self.was_needed.get()
+    }
+
+    fn refusal(&self) -> ApiError {
+        self.was_needed.set(true);
+        ApiError::new(Fault::Rejected, &self.reason)
     }
 }
 
@@ -28,18 +40,18 @@ impl Cluster for OutOfReach {
     }
 
     async fn send(&self, _: &Request) -> ApiResult<Value> {
-        Err(self.0.clone())
+        Err(self.refusal())
     }
 
     async fn list(&self, _: &Scope, _: Option<&str>) -> ApiResult<Page> {
-        Err(self.0.clone())
+        Err(self.refusal())
     }
 
     async fn watch(&self, _: &Scope, _: u64) -> ApiResult<Changes> {
-        Err(self.0.clone())
+        Err(self.refusal())
     }
 
     async fn document(&self, _: &str) -> ApiResult<Value> {
-        Err(self.0.clone())
+        Err(self.refusal())
     }
 }

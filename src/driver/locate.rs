@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use glob::Pattern;
+
 use super::session::Session;
 use crate::cluster::{ApiResult, Mirror, Scope};
+use crate::model::event::Event;
 use crate::model::objects::{Kind, Machine, PoolObject};
 use crate::model::pool::view::all_pools;
 use crate::model::pool::{MachineName, Place, PoolId, PoolKind, PoolName, PoolView, SetView, Snapshot};
 use crate::model::problem::Problem;
 use crate::model::stored::history::History;
 use crate::model::values::Selector;
+use crate::model::values::namespaces::NamespaceChoice;
 
 /// Lists the namespace's deployments and sets.
 pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
@@ -22,8 +26,8 @@ pub async fn load_pools(session: &Session) -> ApiResult<Rc<Mirror>> {
     Ok(mirror)
 }
 
-/// Lists the deployments and sets of every namespace that has some, in the order of their names.
-pub async fn load_pools_everywhere(session: &Session) -> ApiResult<Vec<Snapshot>> {
+/// Lists the deployments and sets of the chosen namespaces, in the order of the choice and then of their names.
+pub async fn load_pools_in(session: &Session, choice: &NamespaceChoice) -> Result<Vec<Snapshot>, Problem> {
     let empty = |namespace: &String| Snapshot::at(Place::new(&session.server, namespace));
     let mut snapshots = BTreeMap::new();
     for kind in [Kind::Deployment, Kind::Set] {
@@ -32,7 +36,25 @@ pub async fn load_pools_everywhere(session: &Session) -> ApiResult<Vec<Snapshot>
             snapshot.update(kind, object, session.control.now());
         }
     }
-    Ok(snapshots.into_values().collect())
+    check_choice(session, choice, &Vec::from_iter(snapshots.keys().map(String::as_str)))?;
+    let mut chosen: Vec<Snapshot> = snapshots.into_values().collect();
+    chosen.retain(|snapshot| choice.stage_of(&snapshot.place.namespace).is_some());
+    chosen.sort_by_key(|snapshot| choice.stage_of(&snapshot.place.namespace));
+    Ok(chosen)
+}
+
+/// An entry that matches nothing is most likely a typo. An excluded shoot may also have been deleted since.
+pub fn check_choice(session: &Session, choice: &NamespaceChoice, namespaces: &[&str]) -> Result<(), Problem> {
+    let is_idle = |pattern: &&Pattern| !namespaces.iter().any(|namespace| pattern.matches(namespace));
+    if let Some(pattern) = choice.wanted.iter().find(is_idle) {
+        let problem = Problem::new(format!("no namespace that has pools matches {pattern}"));
+        return Err(problem.suggest(pattern.as_str(), namespaces.iter().copied()));
+    }
+    for pattern in choice.excluded.iter().filter(is_idle) {
+        let message = format!("--exclude-namespaces {pattern} matches no namespace that has pools");
+        session.reporter.event(None, Event::Warning { message });
+    }
+    Ok(())
 }
 
 /// Lists the Machines, once: one pool's by its selector, or the namespace's for several pools to share.

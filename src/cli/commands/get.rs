@@ -7,7 +7,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::cli::completion::candidates;
+use crate::cli::flags::namespaces::Namespaces;
 use crate::cli::output::{Format, print};
+use crate::driver::inspect;
 use crate::driver::inspect::rows::{self, Follower, Query, Row};
 use crate::driver::session::Session;
 use crate::model::pool::PoolName;
@@ -35,12 +37,11 @@ const SIMULATED_WATCH: Duration = Duration::from_secs(3600);
   mcmctl get -l worker.gardener.cloud/pool=cpu -w")]
 pub struct Args {
     /// Only these pools
-    #[arg(value_name = "POOL", conflicts_with_all = ["all_namespaces", "selector"])]
+    #[arg(value_name = "POOL", conflicts_with = "selector")]
     #[arg(add = ArgValueCandidates::new(candidates::pools))]
     names: Vec<PoolName>,
-    /// The pools of every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    namespaces: Namespaces,
     /// The pools whose labels match, such as zone=a,tier!=gpu
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     selector: Option<Selector>,
@@ -55,13 +56,14 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, output: Option<Format>, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let query = Query {
-            everywhere: self.all_namespaces,
+            everywhere: self.namespaces.all_namespaces,
             selector: self.selector.clone().unwrap_or_default(),
             names: self.names.clone(),
             problems_only: self.problems,
+            namespaces: self.namespaces.choice(),
         };
         let mut table = PoolTable::new(Layout {
-            namespaces: self.all_namespaces,
+            namespaces: self.namespaces.all_namespaces,
             wide: output == Some(Format::Wide),
             grows: self.watch,
 
@@ -76,7 +78,8 @@ impl Args {
                 result = self.follow(&query, table, output, session, ui) => result,
             };
         }
-        let rows = self.wanted(rows::list(session, &query).await?, output, session, ui);
+        let mut rows = self.wanted(rows::list(session, &query).await?, output, session, ui);
+        complete_documents(&mut rows, output, session).await;
         print(ui, output, &json!({"items": rows}), || lines(&rows, &mut table, output, session));
         Ok(if self.problems && !rows.is_empty() { Exit::Failed } else { Exit::Done })
     }
@@ -91,8 +94,11 @@ impl Args {
         let found = rows.len();
         rows.retain(|row| row.health.problem || !self.problems);
         if rows.is_empty() && matches!(output, None | Some(Format::Wide)) {
-            let place =
-                if self.all_namespaces { String::new() } else { format!(" in the namespace {}", session.namespace) };
+            let place = if self.namespaces.all_namespaces {
+                String::new()
+            } else {
+                format!(" in the namespace {}", session.namespace)
+            };
             let notice = match found {
                 0 => format!("No pools found{place}."),
                 _ => format!("No problems found in {}{place}.", counted(found, "pool")),
@@ -114,6 +120,7 @@ impl Args {
         let mut rows = self.wanted(first, output, session, ui);
         while !ui.console.has_lost_output() {
             rows.retain(|_| ui.console.admits_progress(Stream::Out));
+            complete_documents(&mut rows, output, session).await;
             match output {
                 Some(Format::Json) => rows.iter().for_each(|row| ui.console.json_line(json!(row))),
                 Some(Format::Yaml) => rows.iter().for_each(|row| {
@@ -132,5 +139,12 @@ fn lines(rows: &[Row], table: &mut PoolTable, output: Option<Format>, session: &
     match output {
         Some(Format::Name) => rows.iter().map(|row| Line::plain(row.summary.id.qualified())).collect(),
         _ => table.add(rows, session.control.now()),
+    }
+}
+
+/// Each pool's last run takes a request, so it is read only where it is shown.
+async fn complete_documents(rows: &mut [Row], output: Option<Format>, session: &Session) {
+    if matches!(output, Some(Format::Json | Format::Yaml)) {
+        inspect::add_last_runs(session, rows.iter_mut().map(|row| &mut row.summary)).await;
     }
 }

@@ -1,6 +1,6 @@
 //! `mcmctl pause`.
 
-use crate::cli::flags::everywhere::{Everywhere, run_in_each};
+use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::holding::{Holding, run_order};
 use crate::cli::global::Global;
 use crate::driver::fleet::{Job, Order};
@@ -40,7 +40,7 @@ pub struct Args {
 
 impl Args {
     pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
-        if self.everywhere.all_namespaces && !self.stale {
+        if self.everywhere.is_asked_for() && !self.stale {
             return Err(Problem::usage("pause takes -A only with --stale"));
         }
         self.everywhere.check_usage(global, self.holding.pools.by_labels())?;
@@ -58,12 +58,11 @@ impl Args {
             ids.retain(|id| PoolView::of(snapshot, id).is_some_and(|view| may_be_stale(&view)));
             Order { summarise: true, ..self.holding.order(Job::for_each(ids, &goal)) }
         };
-        if self.everywhere.all_namespaces {
-            let snapshots = locate::load_pools_everywhere(session).await?;
+        if self.everywhere.is_asked_for() {
+            let snapshots = self.everywhere.load_pools(session).await?;
             let order_for = |snapshot: &Snapshot| order_among(chosen.matching(snapshot), snapshot);
             // One damaged pool must not keep a CronJob from all the namespaces that come after it.
-            let max_failures = self.everywhere.max_failures.unwrap_or(u64::MAX);
-            return Ok(run_in_each(session, ui, snapshots, &order_for, max_failures).await);
+            return Ok(self.everywhere.run_in_each(session, ui, snapshots, &order_for, u64::MAX).await);
         }
         let pools = locate::load_pools(session).await?;
         let ids = match chosen.names.is_empty() {

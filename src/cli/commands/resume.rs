@@ -3,7 +3,7 @@
 use clap_complete::ArgValueCandidates;
 
 use crate::cli::completion::candidates;
-use crate::cli::flags::everywhere::{Everywhere, run_in_each};
+use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::holding::run_order;
 use crate::cli::flags::rolling::Rolling;
 use crate::cli::global::Global;
@@ -47,7 +47,7 @@ pub struct Args {
 
 impl Args {
     pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
-        if self.everywhere.all_namespaces && self.approval.is_none() {
+        if self.everywhere.is_asked_for() && self.approval.is_none() {
             return Err(Problem::usage("resume takes -A only with --approval"));
         }
         self.everywhere.check_usage(global, self.approval.is_some())?;
@@ -57,7 +57,7 @@ impl Args {
     pub async fn run(&self, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
         let goal = self.rolling.goal(Intent::Resume { revision: self.revision, approval: self.approval.clone() });
         match &self.approval {
-            Some(approval) if self.everywhere.all_namespaces => self.run_everywhere(session, ui, &goal, approval).await,
+            Some(approval) if self.everywhere.is_asked_for() => self.run_everywhere(session, ui, &goal, approval).await,
             Some(approval) => self.run_in_one_namespace(session, ui, &goal, approval).await,
             None => self.rolling.holding.run_on_each_pool(session, ui, &goal).await,
         }
@@ -102,7 +102,7 @@ impl Args {
             false => self.rolling.holding.pools.matching(snapshot),
         };
         // A namespace is validated only when its turn comes, so all the targets are checked here first.
-        let snapshots = locate::load_pools_everywhere(session).await?;
+        let snapshots = self.everywhere.load_pools(session).await?;
         for snapshot in &snapshots {
             let namespace = &snapshot.place.namespace;
             for id in [pools_of(approval, snapshot), chosen_in(snapshot)].concat() {
@@ -113,11 +113,11 @@ impl Args {
             }
         }
         let found = snapshots.iter().map(|snapshot| chosen_in(snapshot).len()).sum();
-        if self.is_chosen_by_approval() || found == 0 {
+        if self.is_chosen_by_approval() && !self.everywhere.is_narrowed() || found == 0 {
             check_none_is_missing(approval, found, "the cluster")?;
         }
         let order_for = |snapshot: &Snapshot| self.rolling.holding.order(Job::for_each(chosen_in(snapshot), goal));
-        Ok(run_in_each(session, ui, snapshots, &order_for, self.everywhere.max_failures.unwrap_or(0)).await)
+        Ok(self.everywhere.run_in_each(session, ui, snapshots, &order_for, 0).await)
     }
 }
 

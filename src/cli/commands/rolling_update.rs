@@ -8,7 +8,7 @@ use clap_complete::ArgValueCandidates;
 use crate::cli::completion::candidates;
 use crate::cli::flags::everywhere::Everywhere;
 use crate::cli::flags::files::Files;
-use crate::cli::flags::holding::run_order;
+use crate::cli::flags::holding::{SkipBusy, run_order};
 use crate::cli::flags::misreadings;
 use crate::cli::flags::rolling::Rolling;
 use crate::cli::global::Global;
@@ -72,7 +72,7 @@ pub struct Args {
     #[arg(long, group = "change", value_name = "ID", require_equals = true, value_parser = restart_id)]
     restart: Option<Option<String>>,
     /// Reverse the unfinished rollout
-    #[arg(long, group = "change")]
+    #[arg(long, group = "change", conflicts_with = "skip_busy")]
     rollback: bool,
     /// kubectl's. It is only here to point to --class
     #[arg(long, hide = true, value_parser = no_image)]
@@ -82,6 +82,8 @@ pub struct Args {
     deployment_label_key: Option<String>,
     #[command(flatten)]
     pub rolling: Rolling,
+    #[command(flatten)]
+    busy: SkipBusy,
     #[command(flatten)]
     everywhere: Everywhere,
 }
@@ -98,10 +100,10 @@ fn restart_id(id: &str) -> Result<String, String> {
 impl Args {
     pub fn check_usage(&self, global: &Global) -> Result<(), Problem> {
         match &self.restart {
-            None if self.everywhere.all_namespaces => {
+            None if self.everywhere.is_asked_for() => {
                 return Err(Problem::usage("rolling-update takes -A only with --restart=ID"));
             }
-            Some(None) if self.everywhere.all_namespaces => {
+            Some(None) if self.everywhere.is_asked_for() => {
                 return Err(Problem::usage(
                     "with -A a restart needs an ID, so that a rerun skips the pools that are done",
                 )
@@ -124,14 +126,15 @@ impl Args {
         Goal {
             new_name: self.pools_and_new_set().1,
             label_key: self.deployment_label_key.clone(),
+            skips_busy: self.busy.skip_busy,
             ..self.rolling.goal(intent)
         }
     }
 
     pub async fn run(&self, global: &Global, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        if let Some(id) = self.restart.as_ref().filter(|_| self.everywhere.all_namespaces) {
+        if let Some(id) = self.restart.as_ref().filter(|_| self.everywhere.is_asked_for()) {
             let goal = self.goal(Intent::Restart(id.clone()));
-            return self.everywhere.roll_each_pool(session, ui, &self.rolling.holding, &goal).await;
+            return self.everywhere.roll_each_pool(session, ui, &self.rolling.holding, goal).await;
         }
         let files = Files::read(&self.filename, global.namespace.as_deref())?;
         if let Some(namespace) = &files.namespace {

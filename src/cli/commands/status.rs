@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 
 use crate::cli::completion::candidates;
+use crate::cli::flags::namespaces::Namespaces;
 use crate::cli::output::{Format, print};
 use crate::driver::inspect::Status;
 use crate::driver::inspect::selection::{self, Selection, Subject};
@@ -38,10 +39,10 @@ const NAMESPACES_AT_ONCE: usize = 8;
 
   # In a pipeline, in place of `kubectl rollout status`, for all zones of a worker pool
   mcmctl status -l worker.gardener.cloud/pool=cpu --watch --timeout 1h")]
-#[command(group = ArgGroup::new("which").required(true).multiple(true))]
+#[command(group = ArgGroup::new("which").args(["all_namespaces", "namespaces", "exclude_namespaces"]).required(true).multiple(true))]
 pub struct Args {
     /// mcd/NAME, mcs/NAME or NAME; or node/NAME or mc/NAME, for the pool of that machine
-    #[arg(value_name = "POOL", group = "which", conflicts_with_all = ["selector", "all", "all_namespaces"])]
+    #[arg(id = "names", value_name = "POOL", group = "which", conflicts_with_all = ["selector", "all"])]
     #[arg(add = ArgValueCandidates::new(candidates::pools_or_named_kind))]
     subjects: Vec<Subject>,
     /// The pools whose labels match, such as zone=a,tier!=gpu
@@ -50,9 +51,8 @@ pub struct Args {
     /// Every pool of the namespace
     #[arg(long, group = "which")]
     all: bool,
-    /// The pools of every namespace
-    #[arg(short = 'A', long, group = "which")]
-    all_namespaces: bool,
+    #[command(flatten)]
+    namespaces: Namespaces,
     /// Follow the rollouts until they are done
     #[arg(short, long)]
     watch: bool,
@@ -73,7 +73,7 @@ struct Findings {
 
 impl Args {
     pub async fn run(&self, output: Option<Format>, session: &Session, ui: &Ui) -> Result<Exit, Problem> {
-        let findings = match self.all_namespaces {
+        let findings = match self.namespaces.all_namespaces {
             true => self.inspect_everywhere(output, session, ui).await?,
             false => vec![self.inspect(&session.namespace, output, session, ui).await?],
         };
@@ -83,7 +83,7 @@ impl Args {
         let exit = exit.unwrap_or(Exit::Done);
         if endings.len() > 1 {
             let results = endings.iter().map(|(id, outcome)| (id, Some((outcome.verdict, outcome.exit))));
-            session.reporter.event(None, Event::summary(exit, self.all_namespaces, results));
+            session.reporter.event(None, Event::summary(exit, self.namespaces.all_namespaces, results));
         }
         let statuses: Vec<&Status> = findings.iter().flat_map(|found| &found.statuses).collect();
         match (output, statuses.as_slice()) {
@@ -109,10 +109,9 @@ impl Args {
         session: &Session,
         ui: &Ui,
     ) -> Result<Vec<Findings>, Problem> {
-        let namespaces = selection::namespaces(session, &self.selector.clone().unwrap_or_default()).await?;
-        if namespaces.is_empty() {
-            return Err(locate::none_matches(None, self.selector.as_ref()));
-        }
+        let namespaces =
+            selection::namespaces(session, &self.namespaces.choice(), &self.selector.clone().unwrap_or_default())
+                .await?;
         ui.console.span_namespaces();
         let inspect = async |namespace: &String| {
             self.inspect(namespace, output, session, ui).await.unwrap_or_else(|problem| {
@@ -144,7 +143,7 @@ impl Args {
         let mut findings = Findings::default();
         if self.watches() {
             // Other namespaces bring pools of their own.
-            ui.expect_pools(selection.ids.len() + usize::from(self.all_namespaces));
+            ui.expect_pools(selection.ids.len() + usize::from(self.namespaces.all_namespaces));
             findings.endings = self.watch_to_the_end(&mut selection).await;
         }
         if !self.watches() || output.is_some() {

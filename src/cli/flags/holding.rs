@@ -26,7 +26,7 @@ pub struct Holding {
     /// Take the pool from another mcmctl at once, or replace its unfinished rollout with a new target
     #[arg(long, hide_short_help = true)]
     take_over: bool,
-    /// How many pools to work on at a time
+    /// How many pools to work on at a time. With -A it counts namespaces, whose own pools go one after another
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = parallel)]
     #[arg(help_heading = "Several pools")]
     parallel: u16,
@@ -69,4 +69,12 @@ impl Holding {
 pub async fn run_order(session: &Session, ui: &Ui, pools: Rc<Mirror>, order: Order) -> Result<Exit, Problem> {
     ui.expect_pools(order.jobs.len());
     fleet::run(session, pools, order).await
+}
+
+/// The flag of the commands that begin something new.
+#[derive(Args)]
+pub struct SkipBusy {
+    /// Leave out a pool that another mcmctl drives, or whose unfinished rollout is not this command's
+    #[arg(long, conflicts_with = "take_over", help_heading = "Several pools")]
+    pub skip_busy: bool,
 }

@@ -4,6 +4,7 @@ pub mod everywhere;
 pub mod files;
 pub mod holding;
 pub mod misreadings;
+pub mod namespaces;
 pub mod pools;
 pub mod rolling;
 pub mod writing;

@@ -2,6 +2,7 @@
 //! With `-A`, it does so in one namespace after another.
 
 mod command;
+mod contact;
 mod guarded;
 mod job;
 pub mod namespaces;
@@ -9,6 +10,9 @@ pub mod node_access;
 pub mod preflight;
 mod results;
 mod rollouts;
+pub mod series;
+mod slots;
+mod stray_marks;
 mod summary;
 mod validation;
 

@@ -1,25 +1,24 @@
 //! A command with `-A`: a few namespaces at a time, each with its own pools one after another.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::command::run_pools;
+use super::contact::{self, Contact};
 use super::job::Order;
+use super::slots::Slots;
 use super::summary::{self, Entry, Manner};
-use crate::cluster::Fault;
-use crate::cluster::out_of_reach::OutOfReach;
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::event::{Event, NamespaceCounts, Outcome, Report, Summary, Verdict};
-use crate::model::objects::Kind;
 use crate::model::pool::{PoolId, Snapshot};
 use crate::model::problem::{Exit, Problem};
-use crate::model::request::Request;
+use crate::model::values::namespaces::NamespaceChoice;
 
 /// A namespace whose target cluster has not answered by then lets the next one go first.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -27,9 +26,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// Says what to do in a namespace. It is asked at the start, and again when the namespace's turn has come.
 pub type OrderFor<'a> = &'a dyn Fn(&Snapshot) -> Order;
 
-/// The namespaces that have a pool to work on, in the order of their names.
+/// The namespaces that have a pool to work on. Each stage is finished before the next begins.
 pub struct Itinerary<'a> {
-    namespaces: Vec<(String, Vec<PoolId>)>,
+    stages: Vec<Vec<(String, Vec<PoolId>)>>,
     order_for: OrderFor<'a>,
     manner: Manner,
 }
@@ -38,43 +37,40 @@ pub struct Itinerary<'a> {
 enum Ending {
     Done,
     Failed,
+    Interrupted,
     Unreachable,
     NotStarted,
 }
+
+/// How a namespace has fared, and each of its pools.
+type Visit = (Ending, Vec<Entry>);
 
 /// What the namespaces of one run share.
 struct Tour<'a> {
     session: &'a Session,
     itinerary: &'a Itinerary<'a>,
-    /// Those who wait for one of these get it in the order in which they came.
-    slots: Semaphore,
+    slots: Slots,
     max_failures: u64,
     failures: Cell<u64>,
     first_failure: Cell<Option<Exit>>,
 }
 
-/// A namespace's session, once its target cluster has answered or has been given up.
-struct Contact {
-    session: Session,
-    is_reachable: bool,
-}
-
 impl<'a> Itinerary<'a> {
-    pub fn new(snapshots: Vec<Snapshot>, order_for: OrderFor<'a>) -> Self {
-        let (mut namespaces, mut manner) = (Vec::new(), Manner::default());
+    pub fn new(snapshots: Vec<Snapshot>, choice: &NamespaceChoice, order_for: OrderFor<'a>) -> Self {
+        let (mut stages, mut manner) = (BTreeMap::<_, Vec<_>>::new(), Manner::default());
         for snapshot in snapshots {
-            let order = order_for(&snapshot);
-            manner = Manner::of(&order);
+            let (order, namespace) = (order_for(&snapshot), snapshot.place.namespace.to_string());
             if !order.jobs.is_empty() {
+                manner = Manner::of(&order);
                 let pools = order.jobs.into_iter().map(|job| job.id).collect();
-                namespaces.push((snapshot.place.namespace.to_string(), pools));
+                stages.entry(choice.stage_of(&namespace)).or_default().push((namespace, pools));
             }
         }
-        Self { namespaces, order_for, manner: Manner { spans_namespaces: true, ..manner } }
+        Self { stages: stages.into_values().collect(), order_for, manner: Manner { spans_namespaces: true, ..manner } }
     }
 
     pub fn pool_count(&self) -> usize {
-        self.namespaces.iter().map(|(_, pools)| pools.len()).sum()
+        self.stages.iter().flatten().map(|(_, pools)| pools.len()).sum()
     }
 
     /// No further namespace is started once more than `max_failures` have failed.
@@ -84,12 +80,15 @@ impl<'a> Itinerary<'a> {
         let tour = Tour {
             session,
             itinerary: self,
-            slots: Semaphore::new(self.manner.parallel),
+            slots: Slots::new(self.manner.parallel),
             max_failures,
             failures: Cell::new(0),
             first_failure: Cell::new(None),
         };
-        let visits = join_all(self.namespaces.iter().map(|(namespace, pools)| tour.visit(namespace, pools))).await;
+        let mut visits = Vec::new();
+        for stage in &self.stages {
+            visits.push(join_all(stage.iter().map(|(namespace, pools)| tour.visit(namespace, pools))).await);
+        }
         let (exit, summary) = tour.sum_up(&visits);
         session.reporter.event(None, Event::Summary(Box::new(summary)));
         exit
@@ -97,37 +96,33 @@ impl<'a> Itinerary<'a> {
 }
 
 impl Tour<'_> {
-    async fn visit(&self, namespace: &str, pools: &[PoolId]) -> (Ending, Vec<Entry>) {
+    async fn visit(&self, namespace: &str, pools: &[PoolId]) -> Visit {
         let not_started = || (Ending::NotStarted, untouched(pools));
-        let mut slot = self.slots.acquire().await;
-        if !self.may_start() {
-            return not_started();
-        }
-        let mut making_contact = pin!(make_contact(self.session, namespace));
+        let is_signalled = || self.session.signals.first().is_some();
+        let Some(mut slot) = self.slots.take().await.filter(|_| !is_signalled()) else { return not_started() };
+        let mut making_contact = pin!(contact::make(self.session, namespace));
         let contact = match timeout(PATIENCE, &mut making_contact).await {
-            Ok(contact) => contact,
-            Err(_) => {
-                drop(slot);
-                let contact = tokio::select! {
-                    biased;
-                    _ = self.session.signals.wait() => return not_started(),
-                    contact = making_contact => contact,
-                };
-                slot = self.slots.acquire().await;
-                contact
-            }
+            Ok(contact) => Some(contact),
+            Err(_) => tokio::select! {
+                biased;
+                _ = self.session.signals.wait() => None,
+                contact = slot.lend_during(making_contact) => contact,
+            },
         };
-        if !self.may_start() {
+        let Some(contact) = contact.filter(|_| !is_signalled() && !self.has_too_many_failures()) else {
             return not_started();
+        };
+        let (exit, mut entries) = self.work_in(&contact.session, pools).await;
+        let ending = self.judge(exit, &mut entries, &contact);
+        if self.has_too_many_failures() {
+            self.slots.call_off();
         }
-        let (exit, entries) = self.work_in(&contact.session, pools).await;
-        let ending = self.judge(exit, &entries, contact.is_reachable);
-        drop(slot);
         (ending, entries)
     }
 
-    fn may_start(&self) -> bool {
-        self.session.signals.first().is_none() && self.failures.get() <= self.max_failures
+    /// A dry run changes nothing, so it goes on to show every namespace.
+    fn has_too_many_failures(&self) -> bool {
+        self.failures.get() > self.max_failures && !self.itinerary.manner.dry_run
     }
 
     async fn work_in(&self, session: &Session, pools: &[PoolId]) -> (Exit, Vec<Entry>) {
@@ -160,39 +155,56 @@ impl Tour<'_> {
     }
 
     /// A shoot that is down says nothing about the change that is being rolled out, so it counts as no failure.
-    fn judge(&self, exit: Exit, entries: &[Entry], is_reachable: bool) -> Ending {
-        if exit == Exit::Done {
-            return Ending::Done;
-        }
+    fn judge(&self, exit: Exit, entries: &mut [Entry], contact: &Contact) -> Ending {
         let mut results = entries.iter().filter_map(|entry| entry.result.as_ref());
-        let is_untouched = results.all(|report| matches!(report.result, Verdict::Refused | Verdict::Unchanged));
-        if !is_reachable && is_untouched {
-            return Ending::Unreachable;
+        let is_untouched =
+            results.all(|report| matches!(report.result, Verdict::Refused | Verdict::Unchanged | Verdict::Skipped));
+        match (exit, &contact.given_up) {
+            (Exit::Done, _) => return Ending::Done,
+            (Exit::Signal(_), _) => return Ending::Interrupted,
+            (_, Some(target)) if target.was_needed() && is_untouched => return Ending::Unreachable,
+            (_, Some(target)) => {
+                let second_cause = format!("its target cluster cannot be reached either: {}", target.reason);
+                for reason in entries.iter_mut().filter_map(|entry| entry.result.as_mut()?.reason.as_mut()) {
+                    *reason = format!("{reason}; {second_cause}");
+                }
+                contact.session.warn(None, second_cause);
+            }
+            (_, None) => {}
         }
         self.failures.update(|failures| failures + 1);
         self.first_failure.update(|first| first.or(Some(exit)));
         Ending::Failed
     }
 
-    fn sum_up(&self, visits: &[(Ending, Vec<Entry>)]) -> (Exit, Summary) {
-        let count = |wanted: Ending| visits.iter().filter(|(ending, _)| *ending == wanted).count();
+    fn sum_up(&self, stages: &[Vec<Visit>]) -> (Exit, Summary) {
+        let count = |wanted: Ending| stages.iter().flatten().filter(|(ending, _)| *ending == wanted).count();
         let counts = NamespaceCounts {
             done: count(Ending::Done),
             failed: count(Ending::Failed),
+            interrupted: count(Ending::Interrupted),
             unreachable: count(Ending::Unreachable),
             not_started: count(Ending::NotStarted),
         };
-        let signal = self.session.signals.first().filter(|_| counts.not_started > 0).map(Exit::Signal);
+        let signal =
+            self.session.signals.first().filter(|_| counts.not_started + counts.interrupted > 0).map(Exit::Signal);
         let otherwise = if counts.unreachable > 0 { Exit::Error } else { Exit::Done };
         let failure = self.first_failure.get().or(signal);
         let exit = failure.unwrap_or(otherwise);
 
-        let turns: Vec<&[Entry]> = visits.iter().map(|(_, entries)| entries.as_slice()).collect();
+        let turns: Vec<Vec<&[Entry]>> =
+            stages.iter().map(|visits| visits.iter().map(|(_, entries)| entries.as_slice()).collect()).collect();
         // A shoot that is down does not keep the others from getting their approval.
         let of_pools = summary::of(failure.unwrap_or(Exit::Done), &turns, &self.itinerary.manner);
         let mut summary = Summary { exit_code: exit.code(), namespaces: Some(counts), ..of_pools };
         if counts.not_started > 0 && signal.is_none() {
             summary.hints.push(format!("more namespaces failed than --max-failures={} allows", self.max_failures));
+        }
+        if self.itinerary.manner.dry_run && self.failures.get() > self.max_failures {
+            summary.hints.push(format!(
+                "a real run would start no further namespace once more than --max-failures={} had failed",
+                self.max_failures
+            ));
         }
         if exit != Exit::Done && !self.itinerary.manner.dry_run {
             summary.hints.push("the same command again skips the pools that are done".to_owned());
@@ -203,32 +215,4 @@ impl Tour<'_> {
 
 fn untouched(pools: &[PoolId]) -> Vec<Entry> {
     pools.iter().map(|id| Entry { id: id.clone(), result: None }).collect()
-}
-
-/// A namespace with nothing left to do needs no target cluster, so it gets a session even if that cannot be reached.
-async fn make_contact(seed: &Session, namespace: &str) -> Contact {
-    match reach(seed, namespace).await {
-        Ok(session) => Contact { session, is_reachable: true },
-        Err(problem) => {
-            let target = OutOfReach::connection(problem.message);
-            Contact {
-                session: Session { target, namespace: namespace.to_owned(), ..seed.clone() },
-                is_reachable: false,
-            }
-        }
-    }
-}
-
-async fn reach(seed: &Session, namespace: &str) -> Result<Session, Problem> {
-    let session = seed.in_namespace(namespace).await?;
-    if session.targets.is_some() {
-        // An API server that has lost its etcd still tells its version, so this asks for an object. It need not exist.
-        let request = Request::get(Kind::Node, "", "mcmctl-probe");
-        let ask = async || session.target.cluster.send(&request).await;
-        let answer = session.target.retrying("reach the target cluster", ask).await;
-        if let Some(error) = answer.err().filter(|error| !matches!(error.fault, Fault::Forbidden | Fault::NotFound)) {
-            return Err(error.into());
-        }
-    }
-    Ok(session)
 }

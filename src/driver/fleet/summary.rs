@@ -31,9 +31,9 @@ impl Manner {
     }
 }
 
-/// A turn is what `--parallel` counts: one pool, or the pools of one namespace.
-pub fn of(exit: Exit, turns: &[&[Entry]], manner: &Manner) -> Summary {
-    let entries = || turns.iter().copied().flatten();
+/// A turn is what `--parallel` counts: one pool, or the pools of one namespace. The stages of turns follow one another.
+pub fn of(exit: Exit, stages: &[Vec<&[Entry]>], manner: &Manner) -> Summary {
+    let entries = || stages.iter().flatten().copied().flatten();
     let results = || entries().filter_map(|entry| entry.result.as_ref());
     let row = |Entry { id, result }: &Entry| PoolSummary {
         namespace: manner.spans_namespaces.then(|| id.place.namespace.to_string()),
@@ -51,7 +51,7 @@ pub fn of(exit: Exit, turns: &[&[Entry]], manner: &Manner) -> Summary {
         exit_code: exit.code(),
         pools: entries().map(row).collect(),
         namespaces: None,
-        total: manner.dry_run.then(|| total(turns, manner.parallel)).filter(|total| total.pools > 0),
+        total: manner.dry_run.then(|| total(stages, manner.parallel)).filter(|total| total.pools > 0),
         approval,
         hints: Vec::from_iter(hint),
     }
@@ -69,14 +69,16 @@ fn previews(turn: &[Entry]) -> impl Iterator<Item = &Preview> {
     all.filter(|preview| preview.has_steps())
 }
 
-fn total(turns: &[&[Entry]], parallel: usize) -> Total {
-    let all = || turns.iter().flat_map(|turn| previews(turn));
+fn total(stages: &[Vec<&[Entry]>], parallel: usize) -> Total {
+    let all = || stages.iter().flatten().flat_map(|turn| previews(turn));
     let seconds_of = |turn: &&[Entry]| previews(turn).map(|preview| preview.estimated_seconds).sum::<Option<u64>>();
-    let durations: Option<Vec<u64>> = turns.iter().map(seconds_of).collect();
+    let of_stage = |turns: &Vec<&[Entry]>| {
+        Some(time_for_all(&turns.iter().map(seconds_of).collect::<Option<Vec<u64>>>()?, parallel))
+    };
     Total {
         pools: all().count(),
         machines_to_replace: all().map(|preview| preview.machines_to_replace).sum(),
-        estimated_seconds: durations.map(|durations| time_for_all(&durations, parallel)),
+        estimated_seconds: stages.iter().map(of_stage).sum(),
     }
 }
 

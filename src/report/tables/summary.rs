@@ -45,8 +45,16 @@ fn reason(entry: &PoolSummary) -> Option<Line> {
     Some(Line::plain(format!("[{}] {}", entry.namespace.as_ref()?, entry.reason.as_ref()?)))
 }
 
-fn describe_namespaces(NamespaceCounts { done, failed, unreachable, not_started }: NamespaceCounts) -> String {
-    let parts = [(done, "done"), (failed, "failed"), (unreachable, "unreachable"), (not_started, "not started")];
+fn describe_namespaces(
+    NamespaceCounts { done, failed, interrupted, unreachable, not_started }: NamespaceCounts,
+) -> String {
+    let parts = [
+        (done, "done"),
+        (failed, "failed"),
+        (interrupted, "interrupted"),
+        (unreachable, "unreachable"),
+        (not_started, "not started"),
+    ];
     let all = counted(parts.iter().map(|(count, _)| count).sum(), "namespace");
     let present = parts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
     format!("{all}: {}", present.collect::<Vec<_>>().join(", "))
