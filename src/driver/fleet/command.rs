@@ -15,14 +15,17 @@ use crate::driver::preview::Previews;
 use crate::driver::session::Session;
 use crate::manifest::Manifest;
 use crate::model::event::Event;
+use crate::model::objects::Machine;
 use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::Criteria;
+use crate::plan::goal::{Intent, Selection};
 
 pub async fn run(session: &Session, pools: Rc<Mirror>, mut order: Order) -> Result<Exit, Problem> {
     let (exit, entries) = run_pools(session, pools, &mut order).await?;
     if order.summarise || entries.len() > 1 {
         let turns: Vec<&[Entry]> = entries.chunks(1).collect();
-        let summary = summary::of(exit, &turns, &Manner::of(&order));
+        let summary = summary::of(exit, &[turns], &Manner::of(&order));
         session.reporter.event(None, Event::Summary(Box::new(summary)));
     }
     Ok(exit)
@@ -37,13 +40,18 @@ pub async fn run_pools(session: &Session, pools: Rc<Mirror>, order: &mut Order) 
     session.announce();
     let observer = Observer::new(session, pools);
     observer.fence_policy.replace(fence_policy::for_pools(&observer.pools, &ids).await);
+    if !order.dry_run {
+        session.user.ask(&session.control).await;
+    }
     for Job { goal, .. } in &mut order.jobs {
+        goal.user = Some(session.user.name());
         goal.run = session.run_ids.issue();
         goal.has_fence_policy = observer.has_fence_policy();
         goal.names_node_cluster = session.targets.is_some();
         goal.is_one_at_a_time = order.parallel <= 1 || ids.len() == 1;
     }
     locate::load_machines(&observer.pools, &ids).await?;
+    choose_by_nodes(&observer, &ids, &mut order.jobs).await?;
 
     let new_classes = classes::missing(session, &order.classes).await?;
     let validated = validate_all(&observer, order, &new_classes).await;
@@ -89,6 +97,26 @@ async fn create_classes(session: &Session, new_classes: &[&Manifest], dry_run: b
         } else {
             classes::create(session, class).await?;
         }
+    }
+    Ok(())
+}
+
+/// Tells each job which machines `--node-selector` means. Admission itself sees no Node.
+async fn choose_by_nodes(observer: &Observer, ids: &[PoolId], jobs: &mut [Job]) -> Result<(), Problem> {
+    for Job { id, goal, .. } in jobs {
+        let Intent::Replace(Selection::Matching(Criteria { node_selector: Some(selector), .. })) = &goal.intent else {
+            continue;
+        };
+        if observer.pools.view(id, |view| view.machines().any(Machine::has_node)) == Some(true) {
+            observer.load_nodes(ids).await.map_err(|blindness| blindness.problem())?;
+        }
+        let on_matching_nodes = observer.look(id, |view, around| {
+            let nodes = around.nodes.last_seen()?;
+            let matches =
+                |machine: &&Machine| nodes.node_of(machine).is_some_and(|node| node.labels.may_match(selector, &[]));
+            Some(view?.machines().filter(matches).map(|machine| machine.name().to_owned()).collect())
+        });
+        goal.machines_on_selected_nodes = on_matching_nodes.unwrap_or_default();
     }
     Ok(())
 }

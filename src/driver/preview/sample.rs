@@ -38,7 +38,7 @@ impl Sample {
         };
         let (blocked, others): (Vec<&Machine>, Vec<&Machine>) = view.retired_by(record).partition(is_undrainable);
         let names = blocked.iter().take(1).chain(&others).take(rehearsed).map(|machine| machine.name().to_owned());
-        goal.intent = Intent::Replace(Selection::Named(names.collect()));
+        goal.intent = Intent::Replace(Selection::Named { machines: names.collect(), typed: Vec::new() });
         goal.options.canary = canary.map(Amount::Count);
         Some(Self { rehearsed, left_out, soak: record.options.soak.unwrap_or_default() })
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::model::stored::record::{Criteria, Options};
 use crate::model::values::duration;
+use crate::model::values::text::quoted;
 use crate::plan::gates;
 use crate::plan::goal::{Goal, Intent, Selection};
 
@@ -16,13 +17,15 @@ pub fn of(goal: &Goal) -> String {
     let switches = [
         switch("skip-check", goal.skip_check),
         switch("take-over", goal.take_over),
+        switch("skip-busy", goal.skips_busy),
         switch("allow-managed", goal.allow_managed),
     ];
     let flags = flags(&goal.options).into_iter().chain(switches).flatten();
-    [command(&goal.intent)].into_iter().chain(flags).collect::<Vec<_>>().join(" ")
+    [of_intent(&goal.intent)].into_iter().chain(flags).collect::<Vec<_>>().join(" ")
 }
 
-fn command(intent: &Intent) -> String {
+/// The command with what says its target, and none of its options.
+pub fn of_intent(intent: &Intent) -> String {
     let (name, flag) = match intent {
         Intent::Class(class) => ("rolling-update", valued("class", Some(class))),
         Intent::Manifest(_) => ("rolling-update", valued("filename", Some("..."))),
@@ -30,7 +33,9 @@ fn command(intent: &Intent) -> String {
         Intent::Restart(id) => ("rolling-update", valued("restart", id.as_ref())),
         Intent::Abort => ("rolling-update", switch("rollback", true)),
         Intent::Rollback(revision) => ("rollback", valued("to-revision", *revision)),
-        Intent::Resume { revision, .. } => ("resume", valued("revision", *revision)),
+        Intent::Resume { revision, approval } => {
+            ("resume", valued("revision", *revision).or(valued("approval", approval.as_ref())))
+        }
         Intent::Pause { stale } => ("pause", switch("stale", *stale)),
         Intent::Release { finish } => ("release", switch("finish", *finish)),
         Intent::Scale(resize) => ("scale", valued("replicas", Some(resize.replicas))),
@@ -42,9 +47,16 @@ fn command(intent: &Intent) -> String {
 
 fn selected(selection: &Selection) -> Option<String> {
     let words = match selection {
-        Selection::Named(names) => names.clone(),
-        Selection::Matching(Criteria { older_than, unhealthy }) => {
-            [span("older-than", *older_than), switch("unhealthy", *unhealthy)].into_iter().flatten().collect()
+        Selection::Named { typed, .. } => typed.clone(),
+        Selection::Matching(Criteria { older_than, created_before, unhealthy, node_selector, limit }) => {
+            let flags = [
+                span("older-than", *older_than),
+                valued("created-before", *created_before),
+                switch("unhealthy", *unhealthy),
+                valued("node-selector", node_selector.as_ref()),
+                valued("limit", *limit),
+            ];
+            flags.into_iter().flatten().collect()
         }
     };
     (!words.is_empty()).then(|| words.join(" "))
@@ -74,7 +86,7 @@ fn switch(name: &str, is_given: bool) -> Option<String> {
 }
 
 fn valued(name: &str, value: Option<impl std::fmt::Display>) -> Option<String> {
-    Some(format!("--{name}={}", value?))
+    Some(format!("--{name}={}", quoted(&value?.to_string())))
 }
 
 fn span(name: &str, value: Option<Duration>) -> Option<String> {

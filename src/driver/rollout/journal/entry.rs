@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::command_line;
@@ -10,13 +9,12 @@ use super::run_list::RunList;
 use crate::cluster::{ApiError, ApiResult, Fault};
 use crate::driver::rollout::lease::SeenLease;
 use crate::driver::session::Session;
-use crate::model::event::{Outcome, Verdict};
-use crate::model::objects::meta::text;
+use crate::model::event::Verdict;
 use crate::model::problem::Exit;
 use crate::model::stored::record::Record;
 use crate::model::stored::runs::{ABANDONED, DIED, Run, Runs};
 use crate::model::values::Time;
-use crate::plan::goal::Goal;
+use crate::plan::goal::{Goal, Intent};
 
 /// Stored times have whole seconds.
 const SAME_MOMENT: Duration = Duration::from_secs(2);
@@ -37,10 +35,6 @@ pub struct Entry {
     is_retried: bool,
 }
 
-fn word(verdict: Verdict) -> String {
-    text(&json!(verdict)).to_owned()
-}
-
 impl Entry {
     pub fn new(goal: &Goal, record: &Record, holder: String, run_list: RunList, now: Time) -> Self {
         let run = Run {
@@ -49,8 +43,10 @@ impl Entry {
             holder,
             command: command_line::of(goal),
             change: record.describe_change(),
-            change_cause: goal.change_cause.clone().or_else(|| cause_of(record)),
+            change_cause: goal.change_cause.clone().or_else(|| record.cause()),
             restart: record.restart_id().map(str::to_owned),
+            approval: approval_used(goal, record),
+            series: record.replacing.as_ref().and_then(|replacing| replacing.series.clone()),
             ..Run::default()
         };
         Self {
@@ -61,13 +57,6 @@ impl Entry {
             is_hand_back: false,
             is_retried: goal.intent.is_guard(),
         }
-    }
-
-    pub fn end(&mut self, outcome: &Outcome, now: Time) {
-        self.run.ended = Some(now);
-        self.run.result = Some(word(outcome.verdict));
-        self.run.exit_code = Some(outcome.exit.code());
-        self.run.message = Some(outcome.message.clone());
     }
 
     /// Writes the entry, which is safe to do again. It retries in silence, as the rollout's own writes tell of an outage.
@@ -117,7 +106,7 @@ impl Entry {
         let was_alive = its_lease.is_some_and(|lease| lease.is_recent(self.run.started));
         if was_alive && (other.result.is_none() || was_taken_over(other)) {
             other.ended = Some(self.run.started);
-            other.result = Some(word(Verdict::Superseded));
+            other.result = Some(Verdict::Superseded.word());
             other.exit_code = Some(Exit::Busy.code());
             other.message = Some(format!("{name} took the pool over"));
         } else if other.result.is_none() {
@@ -132,7 +121,9 @@ fn was_taken_over(run: &Run) -> bool {
     run.exit_code == Some(Exit::Busy.code())
 }
 
-/// On the way back and in a `replace`, the target's cause is why an earlier revision was made, and no reason for this run.
-fn cause_of(record: &Record) -> Option<String> {
-    record.target.change_cause.clone().filter(|_| !record.goes_back() && record.replacing.is_none())
+pub fn approval_used(goal: &Goal, record: &Record) -> Option<String> {
+    match &goal.intent {
+        Intent::Resume { approval: Some(given), .. } => Some(given.to_string()),
+        _ => record.approved.as_ref().filter(|_| goal.intent.rolls()).map(|approved| approved.approval.clone()),
+    }
 }

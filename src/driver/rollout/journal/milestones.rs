@@ -43,7 +43,7 @@ pub fn handed_back(command: &str) -> Milestone {
 
 pub fn ended(outcome: &Outcome) -> Milestone {
     let reason = match outcome.verdict {
-        Verdict::Succeeded | Verdict::Unchanged => "RolloutCompleted",
+        Verdict::Succeeded | Verdict::Unchanged | Verdict::Skipped => "RolloutCompleted",
         Verdict::Paused => "RolloutPaused",
         Verdict::Interrupted => "RolloutInterrupted",
         Verdict::Failed | Verdict::Refused => "RolloutFailed",

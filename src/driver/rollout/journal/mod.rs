@@ -2,7 +2,7 @@
 //!
 //! Nothing here decides anything, and no failure here stops a rollout.
 
-mod command_line;
+pub mod command_line;
 mod entry;
 mod milestones;
 pub mod run_list;

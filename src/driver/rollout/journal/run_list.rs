@@ -13,9 +13,9 @@ use crate::model::pool::{PoolId, PoolView};
 use crate::model::request::Request;
 use crate::model::stored::runs::Runs;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct RunList {
-    pool: PoolId,
+    pub pool: PoolId,
     /// The name that a bare pool has had before, under which runs may still be kept.
     former: Option<PoolId>,
     /// The object with which the garbage collector is to delete the list.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::entry::Entry;
+use super::entry::{self, Entry};
 use super::milestones::{self, Gates, Milestone};
 use super::run_list::RunList;
 use crate::cluster::Task;
@@ -70,6 +70,10 @@ impl<'a> Journal<'a> {
         if self.entry.is_none() && !self.only_stands_by(view, record) {
             self.open(view, record);
         }
+        // Another zone's approval comes while a guard's run is under way.
+        if let Some(entry) = self.entry.as_mut().filter(|entry| entry.run.approval.is_none()) {
+            entry.run.approval = entry::approval_used(self.goal, record);
+        }
         for milestone in self.gates.observe(view, record, memory) {
             self.record(milestone);
         }
@@ -130,7 +134,7 @@ impl<'a> Journal<'a> {
                 outcome.message = format!("{who} has paused {}", view.id);
             }
         });
-        entry.end(&outcome, session.control.now());
+        entry.run.end(&outcome, session.control.now());
         entry.has_lease = self.lease_state.is_valid();
         self.first_write = None;
         self.record(milestones::ended(&outcome));
@@ -148,7 +152,7 @@ pub async fn note_hand_back(observer: &Observer, id: &PoolId, goal: &Goal) {
         |view: &PoolView| Some(Entry::new(goal, view.record?, user::holder(&goal.run), RunList::of(view), now));
     let Some(mut entry) = observer.pools.view(id, new_entry).flatten() else { return };
     entry.is_hand_back = true;
-    entry.end(&Outcome::ok(Verdict::Succeeded, "its guard goes on with the rollout"), now);
+    entry.run.end(&Outcome::ok(Verdict::Succeeded, "its guard goes on with the rollout"), now);
     store(observer, id, &entry, record(observer, id, milestones::handed_back(&entry.run.command)), None).await;
 }
 
