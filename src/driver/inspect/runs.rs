@@ -1,21 +1,23 @@
 //! Who has done what to a pool: its last runs for `history --runs`, and its stop for `status`.
 
+use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::cluster::Mirror;
+use crate::cluster::ApiResult;
 use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId};
 use crate::driver::session::Session;
 use crate::driver::user;
-use crate::model::pool::{PoolId, PoolView, State};
-use crate::model::problem::Problem;
+use crate::model::pool::{PoolView, State};
 use crate::model::stored::runs::{ABANDONED, DIED, RUNNING, Run};
 use crate::model::values::Time;
 
 /// A stored run, with every field present and a result also for one that has reported none.
-#[derive(Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunSummary {
+    pub namespace: String,
+    pub pool: String,
     pub id: String,
     pub started: Time,
     pub ended: Option<Time>,
@@ -25,6 +27,7 @@ pub struct RunSummary {
     pub change: String,
     pub change_cause: Option<String>,
     pub restart: Option<String>,
+    pub approval: Option<String>,
     pub result: String,
     pub exit_code: Option<u8>,
     pub message: Option<String>,
@@ -32,18 +35,27 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
+    /// Whether it was at work at this time or later.
+    pub fn reaches(&self, time: Time) -> bool {
+        self.result == RUNNING || self.ended.unwrap_or(self.started) >= time
+    }
+
     pub fn who(&self) -> String {
         self.user.clone().unwrap_or_else(|| user::unverified(user::account_of(&self.holder)))
     }
 }
 
+/// The reader's role may get a Lease but not list them, so those of this many pools are read side by side.
+const POOLS_AT_ONCE: usize = 16;
+
 /// The pool's last runs, oldest first.
-pub async fn runs(session: &Session, pools: &Mirror, id: &PoolId) -> Result<Vec<RunSummary>, Problem> {
-    let (run_list, identity) =
-        pools.view(id, |view| (RunList::of(view), view.identity())).ok_or_else(|| Problem::deleted(id))?;
-    // A run notes its end before it gives up the Lease. So in this order, one that is just ending does not look dead.
-    let lease = lease::read(session, &LeaseId::to_drive(&identity)).await?;
-    let stored = run_list.read(&session.control).await?;
+pub async fn runs(session: &Session, run_list: &RunList) -> ApiResult<Vec<RunSummary>> {
+    let (pool, mut stored, mut lease) = (&run_list.pool, run_list.read(&session.control).await?, None);
+    if stored.runs.iter().any(|run| run.result.is_none()) {
+        // A run notes its end before it gives up the Lease. So in this order, one that is just ending does not look dead.
+        lease = lease::read(session, &LeaseId::to_drive(pool)).await?;
+        stored = run_list.read(&session.control).await?;
+    }
     let summarise = |run: Run| {
         let its_lease = lease.as_ref().filter(|lease| lease.holder == run.holder);
         let (result, ended, message) = match (run.result, its_lease) {
@@ -51,8 +63,13 @@ pub async fn runs(session: &Session, pools: &Mirror, id: &PoolId) -> Result<Vec<
             (None, Some(lease)) if lease.is_recent(session.control.now()) => (RUNNING.to_owned(), None, None),
             (None, _) => (ABANDONED.to_owned(), its_lease.map(|lease| lease.renewed), Some(DIED.to_owned())),
         };
-        let Run { id, started, user, holder, command, change, change_cause, restart, exit_code, repeats, .. } = run;
+        let Run {
+            id, started, user, holder, command, change, change_cause, restart, approval, exit_code, repeats, ..
+        } = run;
+        let (namespace, pool) = (pool.place.namespace.to_string(), pool.to_string());
         RunSummary {
+            namespace,
+            pool,
             id,
             started,
             ended,
@@ -62,6 +79,7 @@ pub async fn runs(session: &Session, pools: &Mirror, id: &PoolId) -> Result<Vec<
             change,
             change_cause,
             restart,
+            approval,
             result,
             exit_code,
             message,
@@ -69,6 +87,11 @@ pub async fn runs(session: &Session, pools: &Mirror, id: &PoolId) -> Result<Vec<
         }
     };
     Ok(stored.runs.into_iter().map(summarise).collect())
+}
+
+/// The same for each of these pools, in their order.
+pub async fn runs_of_all(session: &Session, run_lists: &[RunList]) -> Vec<ApiResult<Vec<RunSummary>>> {
+    stream::iter(run_lists).map(|run_list| runs(session, run_list)).buffered(POOLS_AT_ONCE).collect().await
 }
 
 /// When a rollout was stopped, and by whom.

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::str::FromStr;
 
 use super::status::{Status, load_surroundings, statuses};
-use crate::cluster::ApiResult;
 use crate::driver::locate;
 use crate::driver::observer::Observer;
 use crate::driver::session::Session;
@@ -13,6 +12,7 @@ use crate::model::pool::{MachineName, PoolId, PoolName};
 use crate::model::problem::Problem;
 use crate::model::values::Selector;
 use crate::model::values::names::parse_name;
+use crate::model::values::namespaces::NamespaceChoice;
 
 /// What `status` is asked about: a pool, or the pool that a machine is in.
 #[derive(Clone)]
@@ -89,9 +89,16 @@ impl Selection {
     }
 }
 
-/// The namespaces that have a pool whose labels match.
-pub async fn namespaces(session: &Session, selector: &Selector) -> ApiResult<Vec<String>> {
-    let snapshots = locate::load_pools_everywhere(session).await?;
-    let matching = snapshots.iter().filter(|snapshot| !locate::select(snapshot, selector).is_empty());
-    Ok(matching.map(|snapshot| snapshot.place.namespace.to_string()).collect())
+/// Those of the chosen namespaces that have a pool whose labels match. It is an error if there is none.
+pub async fn namespaces(
+    session: &Session,
+    choice: &NamespaceChoice,
+    selector: &Selector,
+) -> Result<Vec<String>, Problem> {
+    let mut snapshots = locate::load_pools_in(session, choice).await?;
+    snapshots.retain(|snapshot| !locate::select(snapshot, selector).is_empty());
+    if snapshots.is_empty() {
+        return Err(locate::none_matches(None, Some(selector).filter(|selector| !selector.is_empty())));
+    }
+    Ok(snapshots.iter().map(|snapshot| snapshot.place.namespace.to_string()).collect())
 }

@@ -7,18 +7,20 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::notes::notes;
+use super::review::Review;
 use super::runs::StopSummary;
-use super::summary::{Leases, Summary, summarise};
+use super::summary::{Leases, Summary, add_last_runs, summarise};
 use crate::driver::forecaster;
 use crate::driver::observer::Observer;
 use crate::model::forecast::Forecast;
-use crate::model::objects::{Machine, Withdrawal};
+use crate::model::objects::{Machine, Node, Withdrawal};
 use crate::model::pool::{PoolId, PoolView, SetView, State};
 use crate::model::problem::{Problem, list_some};
 use crate::model::values::Time;
 use crate::plan::diagnose::{Cause, Reason};
 use crate::plan::drain::surge::undo::Marked;
 use crate::plan::guard::work;
+use crate::plan::run::Surroundings;
 
 /// How long `status` gives the controller to act on a change before it doubts that it is running.
 pub(super) const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
@@ -28,6 +30,8 @@ pub(super) const CONTROLLER_WAIT: Duration = Duration::from_secs(3);
 pub struct Status {
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(flatten)]
+    pub review: Review,
     /// Why the pool is paused or held, and what to do.
     pub notes: Vec<String>,
     /// Null unless a run has stopped the rollout.
@@ -58,6 +62,9 @@ pub struct MachineStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<&'static str>,
     pub node: Option<String>,
+    /// What `kubectl get nodes` or the Node's conditions would add, such as `SchedulingDisabled` or `MemoryPressure`.
+    #[serde(rename = "nodeConditions", skip_serializing_if = "Vec::is_empty")]
+    pub node_conditions: Vec<&'static str>,
     pub created: Time,
     /// Set if the command named this machine or its Node.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -83,8 +90,10 @@ pub async fn load_surroundings(observer: &Observer, ids: &[PoolId]) {
 
 /// The pools share one reading of the Nodes and the Pods, and one wait for the controller.
 pub async fn statuses(observer: &Observer, ids: &[PoolId]) -> Result<Vec<Status>, Problem> {
-    let mut statuses = try_join_all(ids.iter().map(|id| status(observer, id))).await?;
     observer.load_nodes(ids).await.ok();
+    observer.node_cluster.list_pods().await;
+    let mut statuses = try_join_all(ids.iter().map(|id| status(observer, id))).await?;
+    add_last_runs(&observer.session, statuses.iter_mut().map(|status| &mut status.summary)).await;
     for (id, status) in ids.iter().zip(&mut statuses) {
         status.forecast = forecast(observer, id).await;
         status.notes.extend(about_pods_that_are_out(observer, id));
@@ -118,23 +127,20 @@ async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
         overdue = silent();
     }
     let leases = Leases::read(&observer.session, observer.pools.view(id, Leases::wanted).unwrap_or_default()).await;
-    let status = observer.pools.view(id, |view| {
-        let summary = summarise(view, &leases, observer.session.control.now());
-        let sets = view.sets.iter().rev().map(|set| describe_set(view, *set)).collect();
+    let now = observer.session.control.now();
+    let status = observer.look(id, |view, around| {
+        let view = view?;
+        let summary = summarise(view, &leases, now);
+        let sets = view.sets.iter().rev().map(|set| describe_set(view, *set, around)).collect();
         let mut waiting_for = observer.causes(id, overdue);
         let has_not_begun = view.target.is_some_and(|target| target.set.replicas == 0);
         let is_standing_by = work::awaits_guard(view)
             || work::is_held_by_guard(view) && (has_not_begun || work::why_stalled(view).is_some());
-        let is_meant_to_move = summary.state != State::Paused && !summary.abandoned && !is_standing_by;
+        let is_meant_to_move =
+            view.state() != State::Paused && !summary.has_no_run && summary.lock.is_none() && !is_standing_by;
         waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
-        Status {
-            notes: notes(view, &summary),
-            stopped: StopSummary::of(view),
-            summary,
-            waiting_for,
-            sets,
-            forecast: None,
-        }
+        let (review, notes) = (Review::of(view, around, &summary, &waiting_for), notes(view, &summary, now));
+        Some(Status { notes, stopped: StopSummary::of(view), summary, review, waiting_for, sets, forecast: None })
     });
     status.ok_or_else(|| Problem::deleted(id))
 }
@@ -145,7 +151,7 @@ async fn forecast(observer: &Observer, id: &PoolId) -> Option<Forecast> {
     forecaster::forecast(observer, id, record.as_ref()).await
 }
 
-fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
+fn describe_set(view: &PoolView, set: SetView, around: Surroundings) -> SetStatus {
     let describe = |machine: &Machine| MachineStatus {
         name: machine.name().to_owned(),
         phase: match machine.phase.as_str() {
@@ -159,6 +165,13 @@ fn describe_set(view: &PoolView, set: SetView) -> SetStatus {
             Withdrawal::Drained(_) => "kept",
         }),
         node: machine.node().map(str::to_owned),
+        node_conditions: around
+            .nodes
+            .last_seen()
+            .and_then(|nodes| nodes.node_of(machine))
+            .filter(|_| !machine.is_leaving())
+            .map(Node::peculiarities)
+            .unwrap_or_default(),
         created: machine.meta.created,
         named: false,
     };

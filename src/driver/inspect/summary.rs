@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
+use super::runs::{RunSummary, runs_of_all};
+use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId, SeenLease};
 use crate::driver::session::Session;
 use crate::model::pool::{Counts, PoolId, PoolView, State};
+use crate::model::stored::lock::Lock;
 use crate::model::values::Time;
 use crate::plan::run::Rules;
 
@@ -19,8 +22,16 @@ pub struct Summary {
     pub state: State,
     /// `controller`, a Lease's holder, or null.
     pub driver: Option<String>,
-    /// Held, with no live run.
+    /// Held by a run that has died, or that could not tidy up.
     pub abandoned: bool,
+    /// Held by a stop that meant to leave it so.
+    pub held_on_purpose: bool,
+    /// Either of the two.
+    #[serde(skip)]
+    pub has_no_run: bool,
+    /// Someone has cleared `spec.paused` of a `replace` that has stopped.
+    #[serde(skip)]
+    pub is_unpaused: bool,
     pub rolling: bool,
     pub class: String,
     pub revision: u64,
@@ -32,6 +43,11 @@ pub struct Summary {
     pub created: Time,
     /// Null unless the pool has the mark of a guard.
     pub guard: Option<GuardSummary>,
+    pub lock: Option<Lock>,
+    /// Null if none is recorded, or the list cannot be read.
+    pub last_run: Option<RunSummary>,
+    #[serde(skip)]
+    run_list: RunList,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -42,13 +58,17 @@ pub struct GuardSummary {
 }
 
 impl Summary {
+    pub fn has_live_guard(&self) -> bool {
+        self.guard.is_some() && !self.has_dead_guard()
+    }
+
     pub fn has_dead_guard(&self) -> bool {
         self.guard.as_ref().is_some_and(|guard| guard.alive == Some(false))
     }
 
     /// Whether it has a Lease that could not be read, so that its run or its guard may be dead unnoticed.
     pub fn has_unread_lease(&self) -> bool {
-        self.driver.is_none() && !self.abandoned || self.guard.as_ref().is_some_and(|guard| guard.alive.is_none())
+        self.driver.is_none() && !self.has_no_run || self.guard.as_ref().is_some_and(|guard| guard.alive.is_none())
     }
 }
 
@@ -95,12 +115,19 @@ pub fn summarise(view: &PoolView, leases: &Leases, now: Time) -> Summary {
         State::Held => live_holder(&leases.driver),
         _ => Some("controller".to_owned()),
     };
+    let has_no_run = driver.is_none() && leases.driver.is_ok();
+    let held_on_purpose =
+        driver.is_none() && view.record.is_some_and(|record| record.has_stopped() && !record.is_untidy());
+    let is_unpaused = state == State::Paused && view.deployment.is_some_and(|deployment| !deployment.is_paused());
     Summary {
         id: view.id.clone(),
         pool: view.id.to_string(),
         namespace: view.namespace().to_owned(),
-        state,
-        abandoned: driver.is_none() && leases.driver.is_ok(),
+        state: if is_unpaused { State::Released } else { state },
+        abandoned: has_no_run && !held_on_purpose,
+        held_on_purpose,
+        has_no_run,
+        is_unpaused,
         driver,
         rolling: view.is_mid_rollout() || state == State::Held,
         class: view.template().class().to_owned(),
@@ -111,6 +138,9 @@ pub fn summarise(view: &PoolView, leases: &Leases, now: Time) -> Summary {
         managed_by: view.manager().map(|(manager, _)| manager),
         created: view.head.meta.created,
         guard,
+        lock: view.lock(now),
+        last_run: None,
+        run_list: RunList::of(view),
     }
 }
 
@@ -118,5 +148,14 @@ pub async fn read_lease(session: &Session, wanted: Option<LeaseId>) -> LeaseRead
     match wanted {
         Some(id) => lease::read(session, &id).await.map_err(drop),
         None => Ok(None),
+    }
+}
+
+/// A list that cannot be read leaves its pool without a last run.
+pub async fn add_last_runs(session: &Session, summaries: impl Iterator<Item = &mut Summary>) {
+    let summaries = Vec::from_iter(summaries);
+    let run_lists = Vec::from_iter(summaries.iter().map(|summary| summary.run_list.clone()));
+    for (summary, runs) in summaries.into_iter().zip(runs_of_all(session, &run_lists).await) {
+        summary.last_run = runs.ok().and_then(|mut runs| runs.pop());
     }
 }

@@ -121,7 +121,7 @@ async fn follow(
                 |since: Instant| since.elapsed() >= lease::DURATION && !session.control.failed_since(since);
             if renewal.is_some_and(|(_, since)| has_lapsed(since)) {
                 let message = format!("the rollout of {label} is abandoned: it is held, and no run drives it");
-                return Ok(Outcome::of(Verdict::Paused, lease::abandoned(label, message)));
+                return Ok(Outcome::of(Verdict::Paused, lease::abandoned(pools, id, message)));
             }
         }
         if Instant::now() >= heartbeat {

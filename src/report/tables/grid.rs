@@ -3,6 +3,7 @@
 use crate::driver::inspect::Summary;
 use crate::model::pool::State;
 use crate::model::values::text::inert;
+use crate::model::values::{Time, duration};
 use crate::report::output::line::{Line, Tone};
 
 /// Columns three spaces apart, as kubectl prints them.
@@ -36,9 +37,21 @@ pub(super) fn or_none(value: Option<impl ToString>) -> String {
 pub(super) fn state(summary: &Summary) -> &'static str {
     match summary.state {
         State::Held if summary.abandoned => "held (abandoned)",
+        State::Held if summary.held_on_purpose => "held (on purpose)",
+        State::Released if summary.is_unpaused => "released (stopped)",
         State::Released if summary.has_dead_guard() => "released (guard is dead)",
         State::Released if summary.rolling => "released (rolling)",
         State::Released if summary.guard.is_some() => "released (guarded)",
         state => state.word(),
     }
+}
+
+/// One line of `status`. A line with no name continues the one above.
+pub(super) fn field(name: &str, value: &str) -> Line {
+    Line::plain(format!("{name:<10}{value}"))
+}
+
+/// Such as `at 2026-01-01T02:00:00Z (5m ago)`.
+pub(super) fn when(time: Time, now: Time) -> String {
+    format!("at {time} ({} ago)", duration::age(now.since(time)))
 }

@@ -2,6 +2,7 @@
 
 mod grid;
 pub mod pools;
+mod review;
 pub mod runs;
 mod status;
 pub mod summary;

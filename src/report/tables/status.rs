@@ -1,7 +1,7 @@
 //! The results of `status` and `history`, for people.
 
-use super::grid::{or_none, state, table};
-use super::runs;
+use super::grid::{field, or_none, state, table};
+use super::{review, runs};
 use crate::driver::inspect::{SetStatus, Status};
 use crate::model::pool::{PoolId, State};
 use crate::model::stored::history::Revision;
@@ -13,19 +13,21 @@ use crate::report::output::line::Line;
 /// `terminal` is the width of the terminal, if the lines go to one.
 pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> {
     let pool = &status.summary;
-    let field = |name: &str, value: &str| Line::plain(format!("{name:<10}{value}"));
+
     let driver = match (pool.state, pool.driver.as_deref()) {
         (State::Paused, _) => "; the controller follows its replicas and replaces nothing".to_owned(),
         (State::Released, _) => "; the controller drives it".to_owned(),
         (State::Held, driver) => driver.map(|holder| format!("; driven by mcmctl ({holder})")).unwrap_or_default(),
     };
-    let mut lines = vec![
+    let mut lines = Vec::from_iter(review::alarm(&status.review));
+    lines.extend([
         field("Pool:", &format!("{} in {}", pool.pool, pool.namespace)),
         field("State:", &format!("{}{driver}", state(pool))),
         field("Target:", &format!("class {}, revision {}", pool.class, pool.revision)),
         field("Machines:", &pool.counts.describe()),
         field("Bounds:", &format!("floor {}, ceiling {}", or_none(pool.floor), or_none(pool.ceiling))),
-    ];
+    ]);
+    lines.extend(pool.lock.as_ref().map(|lock| field("Lock:", &lock.to_string())));
     lines.extend(pool.managed_by.map(|manager| field("Managed:", &format!("by {manager}"))));
     lines.extend(pool.guard.as_ref().and_then(|guard| guard.holder.as_ref()).map(|holder| field("Guard:", holder)));
     for set in &status.sets {
@@ -35,6 +37,9 @@ pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> 
             lines.push(field("Machine:", &format!("{name} is {phase}, {age} old, class {}, Node {node}", set.class)));
         }
     }
+    lines.extend(review::render(&status.review, now));
+    let last_run = pool.last_run.as_ref().filter(|_| status.review.change.is_none());
+    lines.extend(last_run.map(|run| field("Last run:", &runs::in_brief(run, now))));
     lines.extend(status.stopped.iter().map(|stop| runs::stop(stop, now)).map(|(name, text)| field(name, &text)));
     lines.extend(status.waiting_for.iter().map(|cause| field("Waiting:", &cause.message)));
     lines.extend(status.notes.iter().map(|note| field("Note:", note)));
@@ -62,7 +67,9 @@ fn tree(pool: &PoolId, set: &SetStatus, cut: Cut, now: Time) -> Vec<Vec<String>>
     let machines = set.machines.iter().enumerate().map(|(index, machine)| {
         let branch = if index + 1 == set.machines.len() { "└─" } else { "├─" };
         let age = duration::age(now.since(machine.created));
-        let state = machine.drain.map_or_else(|| machine.phase.clone(), |drain| format!("{}, {drain}", machine.phase));
+        let words =
+            [machine.phase.as_str()].into_iter().chain(machine.drain).chain(machine.node_conditions.iter().copied());
+        let state = words.collect::<Vec<_>>().join(", ");
         let node = machine.node.as_ref().map(|node| cut.apply(pool, node));
         vec![format!("{branch} {}", cut.apply(pool, &machine.name)), state, age, or_none(node)]
     });

@@ -52,6 +52,7 @@ pub enum Course {
     /// Its machines are updated in place, each when a person selects it.
     ManualUpdate,
     Stalled,
+    Locked,
     Queued,
     Canary,
     RollingBack,
@@ -87,7 +88,7 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
     if let Err(problem) = check_stored_data(view) {
         return Health::problem(Course::Unreadable, problem.message, None);
     }
-    let record = view.record.filter(|_| summary.state != State::Released);
+    let record = view.record.filter(|_| view.state() != State::Released);
     if let Some(stopped) = why_stopped(view, summary, leases, record) {
         return stopped;
     }
@@ -105,6 +106,9 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
     let causes: Vec<Health> = causes.filter(|cause| cause.reason != Reason::Floor).map(as_health).collect();
     match causes.iter().find(|cause| cause.problem).or(causes.first()) {
         Some(gravest) => gravest.clone(),
+        None if let Some(lock) = summary.lock.as_ref().filter(|_| !summary.rolling || view.state() == State::Held) => {
+            Health::progress(Course::Locked, format!("it is {lock}"), lock.at)
+        }
         None if !summary.rolling => Health { since: waits::last_change(view), ..Health::default() },
         None if view.own_strategy()["inPlaceUpdate"]["orchestrationType"] == "Manual" => Health::problem(
             Course::ManualUpdate,
@@ -137,25 +141,25 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
         _ if view.is_paused_by_operator() => (Course::Paused, "a person paused it", stopped_at),
         _ if summary.has_dead_guard() => (Course::GuardDead, "its guard has died", leases.guard_renewed()),
         (None, Some(StopCause::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
-        _ if summary.abandoned => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
-        _ if summary.state == State::Paused => (Course::Paused, "it is paused", stopped_at),
-        _ if summary.state == State::Released && view.withdrawn().next().is_some() => {
+        _ if summary.has_no_run => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
+        _ if view.state() == State::Paused => (Course::Paused, "it is paused", stopped_at),
+        _ if view.state() == State::Released && view.withdrawn().next().is_some() => {
             (Course::Detached, "a drain has left machines out of service", None)
         }
-        _ if summary.state == State::Released && view.strays().next().is_some() => {
+        _ if view.state() == State::Released && view.strays().next().is_some() => {
             (Course::Detached, "a replacement has left machines outside their set", None)
         }
-        _ if summary.state == State::Released && view.sets_aside().next().is_some() => {
+        _ if view.state() == State::Released && view.sets_aside().next().is_some() => {
             (Course::Detached, "a stop has left a set outside its deployment", None)
         }
         _ => return None,
     };
 
     let (has, should_have) = (view.replicas(), view.desired());
-    let is_short = summary.abandoned && has < should_have;
+    let is_short = summary.has_no_run && has < should_have;
     let shortfall =
         is_short.then(|| format!("; it is held, and has {has} of the {should_have} machines that it should have"));
-    let has_no_run = summary.abandoned || summary.state == State::Paused;
+    let has_no_run = summary.has_no_run || view.state() == State::Paused;
     let pods_out =
         record.filter(|record| record.pods_out && has_no_run).map(|_| format!("; {}", stopped::PODS_MAY_BE_OUT));
     let course = if pods_out.is_some() { Course::PodsOut } else { course };

@@ -29,6 +29,11 @@ pub async fn list(session: &Session, query: &Query) -> Result<Vec<Row>, Problem>
     let patience = if query.problems_only { PATIENCE } else { CONTROLLER_WAIT };
     let mut doubts = Doubts::new(patience);
     let mut rows = look(session, query, query.namespace(session)).await?;
+    if query.selector.is_empty() {
+        let namespaces: BTreeSet<&str> = rows.iter().map(|row| row.summary.namespace.as_str()).collect();
+        locate::check_choice(session, &query.namespaces, &Vec::from_iter(namespaces))?;
+    }
+    rows.retain(|row| query.namespaces.stage_of(&row.summary.namespace).is_some());
     let mut doubtful = namespaces_in_doubt(&mut rows, &mut doubts);
     let (limit, mut pause) = (Instant::now() + patience, FIRST_PAUSE);
     while !doubtful.is_empty() && Instant::now() < limit {
@@ -45,6 +50,7 @@ pub async fn list(session: &Session, query: &Query) -> Result<Vec<Row>, Problem>
     }
     if query.names.is_empty() {
         rows.sort_by(|a, b| (&a.summary.namespace, &a.summary.id).cmp(&(&b.summary.namespace, &b.summary.id)));
+        rows.sort_by_key(|row| query.namespaces.stage_of(&row.summary.namespace));
     }
     Ok(rows)
 }

@@ -16,6 +16,7 @@ use crate::model::objects::meta::count;
 use crate::model::pool::{PoolId, PoolName, PoolView, Snapshot, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::Record;
+use crate::model::values::namespaces::NamespaceChoice;
 use crate::model::values::{Selector, Time};
 
 /// The reader's role may get a Lease but not list them, so the Leases of this many pools are read side by side.
@@ -25,6 +26,7 @@ const POOLS_AT_ONCE: usize = 16;
 #[derive(Default)]
 pub struct Query {
     pub everywhere: bool,
+    pub namespaces: NamespaceChoice,
     pub selector: Selector,
     pub names: Vec<PoolName>,
     pub problems_only: bool,
@@ -37,6 +39,9 @@ impl Query {
     }
 
     pub(super) fn choose(&self, snapshot: &Snapshot) -> Result<Vec<PoolId>, Problem> {
+        if self.namespaces.stage_of(&snapshot.place.namespace).is_none() {
+            return Ok(Vec::new());
+        }
         if self.names.is_empty() {
             return Ok(locate::select(snapshot, &self.selector));
         }
@@ -93,7 +98,7 @@ fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
     let summary = summarise(view, leases, now);
     let [health, if_it_lasts] = [false, true].map(|has_lasted| health::assess(view, &summary, leases, has_lasted, now));
     let was_left_held = view.record.is_some_and(Record::has_stopped);
-    let lacks_lease = summary.abandoned && !was_left_held && leases.driver_renewed().is_none()
+    let lacks_lease = summary.has_no_run && !was_left_held && leases.driver_renewed().is_none()
         || summary.has_dead_guard() && leases.guard_renewed().is_none();
     let doubt = if lacks_lease {
         Some(Doubt::MissingLease)
@@ -102,7 +107,7 @@ fn row(view: &PoolView, leases: &Leases, now: Time) -> Row {
     } else {
         None
     };
-    let has_unwatched_pods = (summary.state == State::Paused || summary.abandoned)
+    let has_unwatched_pods = (view.state() == State::Paused || summary.has_no_run)
         && view.record.is_some_and(|record| !record.displaced.is_empty());
     let oldest = view.sets.iter().flat_map(|set| set.members.living()).min_by_key(|machine| machine.meta.created);
     Row {
