@@ -122,6 +122,9 @@ rules:
 - apiGroups: [apps]
   resources: [deployments, statefulsets, replicasets]
   verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create] # optional: it tells the owners of a Pod why it was evicted
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

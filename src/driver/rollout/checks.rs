@@ -27,6 +27,7 @@ impl<'a> Checks<'a> {
         let Some(checker) = self.session.checker.clone() else {
             let message = format!("would {} {}", batch.flag, list_some(batch.machines.iter(), 5));
             memory.check_ended(&batch, Ok(()));
+            memory.course.gates.has_skipped_a_command = true;
             return self.session.say(Some(pool), message);
         };
         let Some(command) = self.goal.commands.get(batch.flag).cloned() else {

@@ -13,6 +13,7 @@ use crate::model::pool::PoolId;
 use crate::model::problem::Problem;
 use crate::model::request::Request;
 use crate::model::stored::history;
+use crate::model::values::Time;
 use crate::plan::admit::Admission;
 
 const LIMIT: Duration = Duration::from_secs(5);
@@ -47,20 +48,49 @@ pub async fn not_rolled_back(
     record(observer, id, "Warning", reason, message).await;
 }
 
+/// The object that an Event is about.
+pub struct Subject<'a> {
+    pub kind: Kind,
+    /// Empty for a Node.
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
+pub fn request(
+    Subject { kind, namespace, name, uid }: &Subject,
+    severity: &str,
+    reason: &str,
+    message: &str,
+    now: Time,
+) -> Request {
+    let about = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "namespace": namespace, "name": name, "uid": uid});
+    let event = json!({
+        "metadata": {"generateName": format!("{name}-")},
+        "involvedObject": about,
+        "type": severity,
+        "reason": reason,
+        "message": message,
+        "source": {"component": "mcmctl"},
+        "count": 1,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    });
+    Request::create(Kind::Event, if namespace.is_empty() { "default" } else { namespace }, event)
+}
+
 pub async fn record(observer: &Observer, id: &PoolId, severity: &str, reason: &str, message: &str) {
     let Session { control, namespace, .. } = &observer.session;
-    let event = |PoolObject { kind, meta, .. }: &PoolObject| {
-        let about = json!({
-            "apiVersion": kind.api_version(), "kind": kind.name(),
-            "namespace": namespace, "name": meta.name, "uid": meta.uid,
-        });
-        json!({
-            "metadata": {"generateName": format!("{}-", meta.name)}, "involvedObject": about, "type": severity,
-            "reason": reason, "message": message, "source": {"component": "mcmctl"}, "count": 1,
-            "firstTimestamp": control.now(), "lastTimestamp": control.now(),
-        })
+    let about = |PoolObject { kind, meta, .. }: &PoolObject| {
+        request(
+            &Subject { kind: *kind, namespace, name: &meta.name, uid: &meta.uid },
+            severity,
+            reason,
+            message,
+            control.now(),
+        )
     };
-    if let Some(event) = observer.pools.view(id, |view| event(view.head)) {
-        timeout(LIMIT, control.cluster.send(&Request::create(Kind::Event, namespace, event))).await.ok();
+    if let Some(request) = observer.pools.view(id, |view| about(view.head)) {
+        timeout(LIMIT, control.cluster.send(&request)).await.ok();
     }
 }

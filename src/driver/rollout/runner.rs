@@ -16,6 +16,7 @@ use super::lease::LeaseState;
 use super::node_writer::NodeWriter;
 use super::pace::Pace;
 use super::recovery_watch::RecoveryWatch;
+use super::shoot_events::ShootEvents;
 use super::writer::Writer;
 use crate::cluster::{ApiError, ApiResult};
 use crate::driver::check::Checked;
@@ -49,10 +50,11 @@ pub struct Runner<'a> {
     observer: &'a Rc<Observer>,
     goal: &'a Goal,
     checks: Checks<'a>,
-    /// A dry run has none of these three.
+    /// A dry run has none of these four.
     lease_state: Option<Rc<LeaseState>>,
     background: Option<BackgroundWriter>,
     journal: Option<Journal<'a>>,
+    shoot_events: Option<ShootEvents>,
     /// The pool as it was named, and where it is to be found now.
     label: PoolId,
     id: PoolId,
@@ -87,6 +89,7 @@ impl<'a> Runner<'a> {
             background: lease_state.as_ref().map(|state| BackgroundWriter::new(observer, state, &nodes, id)),
             nodes,
             journal: lease_state.as_ref().and_then(|state| Journal::new(observer, state, id, goal)),
+            shoot_events: lease_state.as_ref().map(|_| ShootEvents::new(observer)),
             lapses: lease_state.as_ref().map_or(0, |state| state.lapses()),
             lease_state,
             label: id.clone(),
@@ -158,6 +161,9 @@ impl<'a> Runner<'a> {
             journal.close(&outcome, must_end_by).await;
         }
 
+        if let Some(shoot_events) = self.shoot_events.take() {
+            shoot_events.finish().await;
+        }
         (outcome, self.id)
     }
 
@@ -280,6 +286,7 @@ impl<'a> Runner<'a> {
     }
 
     async fn perform(&mut self, action: Action) -> ApiResult<()> {
+        self.shoot_events.iter_mut().for_each(|events| events.expect(&action));
         let nodes = &self.observer.node_cluster.mirror;
         match action {
             Action::Write(request, event) => {
@@ -337,10 +344,11 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Sends the event to the two sinks in the cluster, and to those of the report layer.
+    /// Sends the event to the sinks in the clusters, and to those of the report layer.
     fn report(&mut self, event: Event) {
         self.journal.iter_mut().for_each(|journal| journal.hear(&event));
         self.background.iter_mut().for_each(|background| background.hear(&event));
+        self.shoot_events.iter_mut().for_each(|events| events.hear(&self.id, &event));
         self.observer.session.reporter.event(Some(&self.label), event);
     }
 
@@ -390,6 +398,7 @@ impl<'a> Runner<'a> {
         let landed = match requests[0].kind {
             Kind::Node => {
                 let written = self.nodes.write_cordons(&mut self.writer, requests).await;
+                self.shoot_events.iter_mut().for_each(|events| events.note_cordons(&self.id, requests));
                 written.or_else(|error| self.go_blind_for(error).map(|()| false))?
             }
             _ => self.writer.write(&self.observer.pools, requests).await?,
