@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::job::Job;
 use crate::driver::observer::Observer;
-use crate::model::event::{Event, Outcome, Preview, Report};
+use crate::model::event::{Event, Outcome, Preview, Report, Verdict};
 use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
 use crate::model::values::Approval;
@@ -57,7 +57,7 @@ impl<'a> Results<'a> {
         let mut report = Report::new(outcome, state, revision);
         if self.dry_run && exit == Exit::Done {
             report.preview = Some(Preview::at_rest(pools.view(id, |view| view.counts()).unwrap_or_default()));
-        } else if exit == Exit::Done {
+        } else if exit == Exit::Done && report.result != Verdict::Skipped {
             report.approval = self.settled.borrow_mut().remove(id).unwrap_or_else(|| self.approval_now(job, id));
         }
         self.report(job, report, exit)

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use futures::{StreamExt, stream};
 use tokio::sync::watch;
 
-use super::guarded;
 use super::job::{Job, Order};
 use super::results::{PoolResult, Results};
 use super::validation::Ready;
+use super::{guarded, stray_marks};
 use crate::driver::observer::Observer;
 use crate::driver::preview::Previews;
 use crate::driver::rollout::lease::Vacancy;
@@ -50,6 +50,11 @@ impl Rollouts<'_> {
         }
         // A guard begins no zone while another is paused, so it gets them all back before any is waited for.
         for (job, ready) in self.order.jobs.iter().zip(&mut validated).filter(|_| !self.order.dry_run) {
+            if matches!(ready, Ok(Ready::LeftToGuard | Ready::Admitted { admission: Admission::Hold(_), .. }))
+                && let Err(problem) = guarded::share_approval(self.observer, job).await
+            {
+                *ready = Err(problem);
+            }
             if matches!(ready, Ok(Ready::LeftToGuard)) {
                 *ready = guarded::hand_back(self.observer, job).await.map(|()| Ready::LeftToGuard);
             }
@@ -150,6 +155,11 @@ impl Rollouts<'_> {
                 // A run that was killed after its last write to the pool has left its Lease behind.
                 if vacancy.left.is_some() {
                     take(vacancy).await?.release().await;
+                }
+                if outcome.verdict == Verdict::Unchanged
+                    && let Some(message) = stray_marks::lift(observer, job, self.order.dry_run).await
+                {
+                    session.say(Some(&job.id), message);
                 }
                 (outcome, job.id.clone())
             }
