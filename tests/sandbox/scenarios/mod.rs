@@ -7,6 +7,7 @@ mod fleet;
 mod gardener;
 mod gates;
 mod output;
+mod people;
 mod replace;
 mod rollouts;
 mod scouting;

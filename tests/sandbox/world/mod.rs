@@ -5,6 +5,7 @@ mod census;
 mod checks;
 mod client;
 pub mod gardener;
+pub mod honesty;
 pub mod kinds;
 pub mod mishaps;
 pub mod network;

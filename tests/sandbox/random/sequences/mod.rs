@@ -22,6 +22,7 @@ use self::judge::Judge;
 use self::script::{Apps, Command, Fate, Mishap, Pods, Pool, Script, Step};
 use crate::size;
 use crate::world::apps::web;
+use crate::world::honesty::decision;
 use crate::world::kinds::{ending_in, never_replaced, operated, spread, task_of, without_probe};
 use crate::world::network::Faulty;
 use crate::world::{Client, Run, World, epoch, secs, simulate, stage};
@@ -33,6 +34,8 @@ struct Play {
     /// The flag that names the Nodes' cluster, if they have one of their own.
     target: &'static str,
     has_mishaps: bool,
+    /// Whether each command is tried in a dry run first, and what it suggests afterwards. That takes several times as long.
+    is_held_to_its_word: bool,
     /// The command that was left running beside the next ones.
     background: Option<(String, Client)>,
 }
@@ -103,7 +106,15 @@ impl Play {
             world.put_data_on(&world.names(Kind::Machine)[0]);
         }
         let target = if pool.pods == Pods::None { "" } else { " --target-context shoot" };
-        Self { judge: Judge::watch(&world), world, is_bare: pool.is_bare, target, background: None, has_mishaps: false }
+        Self {
+            judge: Judge::watch(&world),
+            world,
+            is_bare: pool.is_bare,
+            target,
+            background: None,
+            has_mishaps: false,
+            is_held_to_its_word: seed.is_multiple_of(4),
+        }
     }
 
     async fn take(&mut self, step: &Step) {
@@ -126,6 +137,11 @@ impl Play {
     }
 
     async fn run(&mut self, command: &Command, fate: Fate) {
+        let is_alone = self.background.is_none() && !self.has_mishaps && command.mishap.is_none();
+        let dry_run = format!("{}{} --dry-run -o json", command.line, self.target);
+        let foreseen =
+            if self.is_held_to_its_word && is_alone { Some(self.world.run_idle(&dry_run).await) } else { None };
+        let had_lease = !self.world.held_leases().is_empty();
         self.judge.note_command(&command.line);
         let mut client =
             self.world.start_in(command.weather(fate), &format!("{}{} -o json", command.line, self.target));
@@ -149,6 +165,18 @@ impl Play {
         if self.background.is_none() && !self.has_mishaps {
             self.judge.judge_success(&run);
             self.judge.judge_cordons(&command.line, &run);
+        }
+        if let Some(foreseen) = foreseen.filter(|_| run.code.is_some_and(|code| code < 128)) {
+            // The pool goes on changing while a run watches the Lease of a dead one.
+            assert!(
+                had_lease || decision(&foreseen) == decision(&run),
+                "`{dry_run}`:\n{}{}\nbut:\n{}{}",
+                foreseen.out,
+                foreseen.err,
+                run.out,
+                run.err
+            );
+            self.world.try_suggestions(Some(&run), self.target).await;
         }
     }
 

@@ -140,6 +140,9 @@ fn fails(script: &Script) -> bool {
         let mut play = Play::begin(script).await;
         for step in &script.steps {
             play.take(step).await;
+            if script.seed % 8 == 0 && matches!(step, Step::WaitMs(_)) {
+                play.shoot.try_suggestions(None, "").await;
+            }
         }
         play.end(script.has_commands()).await;
     };
