@@ -28,10 +28,10 @@ async fn column(world: &Rc<World>, pool: &str, field: &str) -> Vec<Value> {
     runs_of(world, pool).await.iter().map(|run| run[field].clone()).collect()
 }
 
-/// The type and the reason of each Event that is not about scaling, in the order of their creation.
+/// The type and the reason of each Event that is about neither scaling nor a Node, in the order of their creation.
 fn milestones(world: &World) -> Vec<String> {
     let mut events = world.all(Kind::Event);
-    events.retain(|event| event["reason"] != "ScalingMachineSet");
+    events.retain(|event| event["reason"] != "ScalingMachineSet" && event["involvedObject"]["kind"] != "Node");
     events.sort_by_key(|event| event["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap());
     events
         .iter()
@@ -184,7 +184,7 @@ fn ten_runs_are_kept() {
 #[test]
 fn a_list_that_cannot_be_read_is_left_alone_and_stops_no_rollout() {
     for (list, cause) in
-        [("{\"version\": 1, \"ru", "is damaged"), ("{\"version\": 2, \"runs\": []}", "from a later mcmctl")]
+        [("{\"version\": 1, \"ru", "is damaged"), ("{\"version\": 3, \"runs\": []}", "from a later mcmctl")]
     {
         simulate(async {
             let world = World::deployment(1, 1, 0).await;

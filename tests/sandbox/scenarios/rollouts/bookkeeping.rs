@@ -42,8 +42,7 @@ fn a_rollback_reuses_the_set_and_restores_its_annotations() {
                 "DeploymentRollback",
                 "DeploymentRollbackRevisionNotFound",
                 "DeploymentRollbackTemplateUnchanged",
-                "RolloutCompleted",
-                "RolloutStarted",
+                "RolloutCompleted", "RolloutCordoned", "RolloutStarted",
                 "ScalingMachineSet"
             ]
         );
