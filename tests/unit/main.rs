@@ -9,3 +9,4 @@ mod pools;
 mod report;
 mod sockets;
 mod stored;
+mod windows;

@@ -18,6 +18,8 @@ fn millis(duration: Duration) -> u64 {
 }
 
 impl Time {
+    pub const LAST: Self = Self(LAST);
+
     pub fn parse(text: &str) -> Option<Self> {
         humantime::parse_rfc3339(text).ok().map(Self::from)
     }
