@@ -63,3 +63,8 @@ pub fn holder(run: &str) -> String {
 pub fn account_of(holder: &str) -> &str {
     holder.split_once(", pid ").map_or(holder, |(account, _)| account)
 }
+
+/// Whether two holders of Leases are runs of one process.
+pub fn is_same_process(one: &str, other: &str) -> bool {
+    one.rsplit_once(", run ").zip(other.rsplit_once(", run ")).is_some_and(|((one, _), (other, _))| one == other)
+}

@@ -12,6 +12,7 @@ use crate::driver::rollout::journal::command_line;
 use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId};
 use crate::driver::session::Session;
+use crate::driver::user::is_same_process;
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::{PoolId, PoolView, Snapshot};
 use crate::model::problem::Problem;
@@ -31,6 +32,8 @@ struct Trace {
     finished: Option<Run>,
     /// That run was killed after its last write to the pool, so nobody has heard that it succeeded.
     was_cut_short: bool,
+    /// Who has its Lease.
+    holder: Option<String>,
     run_list: RunList,
 }
 
@@ -49,7 +52,11 @@ pub async fn take_up(
     let read = |view| trace(session, view, criteria, &command);
     let traces: Vec<Trace> = stream::iter(views).map(read).buffered(POOLS_AT_ONCE).try_collect().await?;
     let series_left = |trace: &Trace| {
-        let cut_short = trace.finished.as_ref().filter(|_| trace.was_cut_short);
+        // The process may have gone on to the next pool, and have taken no more than its Lease.
+        let went_on = |run: &Run| {
+            traces.iter().filter_map(|other| other.holder.as_ref()).any(|holder| is_same_process(holder, &run.holder))
+        };
+        let cut_short = trace.finished.as_ref().filter(|run| trace.was_cut_short || went_on(run));
         trace.unfinished.clone().or_else(|| cut_short?.series.clone())
     };
     let id = traces.iter().find_map(series_left).unwrap_or_else(|| session.run_ids.issue());
@@ -72,13 +79,10 @@ async fn trace(session: &Session, view: PoolView<'_>, criteria: &Criteria, comma
     let has_left_nothing = |run: &Run| view.record.is_none() && run.exit_code.is_none_or(|code| code == 0);
     let finished =
         last_run.filter(|run| format!("{} ", run.command).starts_with(&format!("{command} ")) && has_left_nothing(run));
-    let was_cut_short = match &finished {
-        Some(run) if run.result.is_some() => {
-            lease::read(session, &LeaseId::to_drive(view.id)).await?.is_some_and(|left| left.holder == run.holder)
-        }
-        other => other.is_some(),
-    };
-    Ok(Trace { id: view.id.clone(), unfinished, finished, was_cut_short, run_list })
+    let holder = lease::read(session, &LeaseId::to_drive(view.id)).await?.map(|lease| lease.holder);
+    let was_cut_short =
+        finished.as_ref().is_some_and(|run| run.result.is_none() || holder.as_ref() == Some(&run.holder));
+    Ok(Trace { id: view.id.clone(), unfinished, finished, was_cut_short, holder, run_list })
 }
 
 /// Once this has been said, the same command chooses anew.
