@@ -13,6 +13,7 @@ use super::problem::{Exit, Problem};
 use super::values::approval::Approval;
 use super::values::bound::Bounds;
 use crate::model::objects::meta::text;
+use crate::model::values::Time;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -60,6 +61,14 @@ pub enum Event {
         /// How long it has lasted, if it has been said before.
         #[serde(skip)]
         lasted: Option<Duration>,
+    },
+    /// Machines may no longer be changed, or may be again.
+    Window {
+        open: bool,
+        /// `window`, `blackout`, `while` or `lock`, unless it is open.
+        cause: Option<&'static str>,
+        opens_at: Option<Time>,
+        message: String,
     },
     Check {
         /// `check` or `verify`.
@@ -110,7 +119,11 @@ pub enum CheckStage {
 
 /// What the command of this flag is called in a sentence.
 pub fn name_of_command(flag: &str) -> &'static str {
-    if flag == "verify" { "verification" } else { "check" }
+    match flag {
+        "verify" => "verification",
+        "while" => "brake",
+        _ => "check",
+    }
 }
 
 impl Event {
@@ -192,6 +205,8 @@ pub struct Outcome {
     pub exit: Exit,
     pub message: String,
     pub hints: Vec<String>,
+    /// With the exit code 7: when the next window opens, if that is known.
+    pub opens_at: Option<Time>,
 }
 
 impl Outcome {
@@ -200,7 +215,7 @@ impl Outcome {
     }
 
     pub fn of(verdict: Verdict, Problem { exit, message, hints }: Problem) -> Self {
-        Self { verdict, exit, message, hints }
+        Self { verdict, exit, message, hints, opens_at: None }
     }
 
     /// A run that ended before it had changed the pool.
@@ -228,6 +243,8 @@ pub struct Report {
     pub reason: Option<String>,
     pub hints: Vec<String>,
     pub dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opens_at: Option<Time>,
     /// The size that `scale` set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
@@ -243,7 +260,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(outcome: Outcome, state: Option<State>, revision: Option<u64>) -> Self {
-        let Outcome { verdict, exit, message, hints } = outcome;
+        let Outcome { verdict, exit, message, hints, opens_at } = outcome;
         let reason = (exit != Exit::Done).then(|| message.clone());
         Self {
             result: verdict,
@@ -254,6 +271,7 @@ impl Report {
             reason,
             hints,
             dry_run: false,
+            opens_at,
             replicas: None,
             forecast: None,
             approval: None,
@@ -280,9 +298,19 @@ pub struct Preview {
     /// Whether the two estimates include the waits for disruption budgets.
     pub budgets_counted: bool,
     pub template_diff: String,
+    #[serde(flatten)]
+    pub in_windows: Option<InWindows>,
     /// Missing if the Pods cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forecast: Option<Forecast>,
+}
+
+/// How work fits into a rollout's windows. The estimates in seconds leave out the time between them.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InWindows {
+    pub windows: u32,
+    pub ends_at: Time,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -336,6 +364,8 @@ pub struct NamespaceCounts {
     pub interrupted: usize,
     /// Those that were left untouched because the cluster with their Nodes could not be reached.
     pub unreachable: usize,
+    /// Those that have stopped, or have not begun, because their window is closed.
+    pub closed: usize,
     pub not_started: usize,
 }
 
@@ -348,6 +378,8 @@ pub struct Total {
     pub machines_to_replace: usize,
     /// With the `--parallel` that was given. Null if one of the pools has no estimate.
     pub estimated_seconds: Option<u64>,
+    #[serde(flatten)]
+    pub in_windows: Option<InWindows>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

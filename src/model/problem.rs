@@ -11,6 +11,8 @@ pub enum Exit {
     RolledBack,
     Overruled,
     Busy,
+    /// The rollout waits for a window.
+    Closed,
     /// Interrupted by the signal of this number.
     Signal(u8),
 }
@@ -25,6 +27,7 @@ impl Exit {
             Self::RolledBack => 4,
             Self::Overruled => 5,
             Self::Busy => 6,
+            Self::Closed => 7,
             Self::Signal(number) => 128 + number,
         }
     }

@@ -17,6 +17,8 @@ impl Right {
     pub const CLASSES: Self = Self::needed(Kind::Class, "", &["create"]);
     pub const NODES: Self = Self::needed(Kind::Node, "", &["get", "watch", "patch"]).or("Node taints and annotations");
 
+    /// What `--window shoot` takes. It is the role `mcmctl-shoot-window`.
+    pub const SHOOT_WINDOW: Self = Self::needed(Kind::Cluster, "", &["get"]);
     /// What putting a drained machine back takes, in the Nodes' cluster.
     pub const CORDONS: Self = Self::needed(Kind::Node, "", &["get", "list", "watch", "patch"]);
     /// What a drain takes there. It is the role `mcmctl-drain`.

@@ -15,13 +15,15 @@ type Condition = fn(&Rollout, &Memory) -> Step;
 /// Which machines a condition holds back.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holds {
+    /// No new machine is built for the rollout either.
+    EveryStep,
     EveryMachine,
     /// A machine that is ill may still go.
     ServingMachines,
 }
 
 const CONDITIONS: &[(Holds, Condition)] = &[
-    (Holds::EveryMachine, is_not_locked),
+    (Holds::EveryStep, is_open),
     (Holds::EveryMachine, update_period_is_over),
     (Holds::ServingMachines, workloads_have_recovered),
     (Holds::ServingMachines, first_machine_is_proven),
@@ -71,9 +73,6 @@ fn daemon_sets_work(_: &Rollout, memory: &Memory) -> Step {
     }
 }
 
-fn is_not_locked(rollout: &Rollout, _: &Memory) -> Step {
-    let lock = rollout.view.lock(rollout.now).filter(|_| !rollout.record.goes_back());
-    lock.map_or(Step::Done, |lock| {
-        Step::Wait(Wait::open_ended(format!("waiting, since the pool is {lock}")).at_most_until(lock.until))
-    })
+fn is_open(rollout: &Rollout, _: &Memory) -> Step {
+    rollout.closure.map_or(Step::Done, |closure| Step::Wait(closure.wait()))
 }

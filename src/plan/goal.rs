@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -26,6 +27,9 @@ pub struct Goal {
     pub notify: Option<String>,
     pub change_cause: Option<String>,
     pub skip_check: bool,
+    pub skip_while: bool,
+    /// How long the run has waited for its first window, which counts for `--deadline`.
+    pub waited: Duration,
     pub take_over: bool,
     pub skips_busy: bool,
     pub series: Option<Series>,
@@ -62,6 +66,8 @@ impl Goal {
             notify: None,
             change_cause: None,
             skip_check: false,
+            skip_while: false,
+            waited: Duration::ZERO,
             take_over: false,
             allow_managed: false,
             new_name: None,

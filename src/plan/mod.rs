@@ -6,6 +6,7 @@ pub mod admit;
 pub mod advice;
 pub mod approval;
 mod capacity;
+pub mod closure;
 mod conditions;
 pub mod diagnose;
 pub mod displaced;

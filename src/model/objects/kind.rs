@@ -20,6 +20,8 @@ pub enum Kind {
     StatefulSet,
     ReplicaSet,
     Secret,
+    /// Gardener's copy of a Shoot in its seed, which is named as the shoot's namespace.
+    Cluster,
     Namespace,
     AccessReview,
     /// Asks the server for the name that it knows the caller by.
@@ -44,6 +46,7 @@ impl Kind {
             Self::AppDeployment => ("apps", "v1", "deployments", "Deployment"),
             Self::StatefulSet => ("apps", "v1", "statefulsets", "StatefulSet"),
             Self::ReplicaSet => ("apps", "v1", "replicasets", "ReplicaSet"),
+            Self::Cluster => ("extensions.gardener.cloud", "v1alpha1", "clusters", "Cluster"),
             Self::Secret => ("", "v1", "secrets", "Secret"),
             Self::Namespace => ("", "v1", "namespaces", "Namespace"),
             Self::AccessReview => ("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"),
@@ -76,7 +79,10 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Volume | Self::Namespace | Self::AccessReview | Self::UserReview)
+        !matches!(
+            self,
+            Self::Node | Self::Volume | Self::Cluster | Self::Namespace | Self::AccessReview | Self::UserReview
+        )
     }
 
     pub fn api_version(self) -> String {

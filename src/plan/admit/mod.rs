@@ -18,6 +18,8 @@ use super::{pools, strategy};
 use crate::model::pool::PoolView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Begun, Options, Purpose, Record, Stop, StopCause, StopStage};
+use crate::model::values::blackout::Blackout;
+use crate::model::values::window::Window;
 use crate::model::values::{Amount, Time};
 use crate::plan::{approval, gates};
 
@@ -79,6 +81,11 @@ pub fn foresee_update(goal: &Goal, view: &PoolView, now: Time) -> Result<Record,
 /// Fills in what does not depend on the command, and checks the whole.
 fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Problem> {
     record.strategy = pools::of(view).own_strategy(view)?;
+    record.options.window.retain(|window| *window != Window::Any);
+    record.options.blackout.retain(|blackout| *blackout != Blackout::None);
+    if record.is_abort() {
+        record.options = record.options.clone().without_windows();
+    }
     if goal.intent.rolls() {
         choose_safe_defaults(goal, view, record)?;
     }
@@ -88,8 +95,11 @@ fn complete(goal: &Goal, view: &PoolView, record: &mut Record) -> Result<(), Pro
         _ => rules.bounds.desired,
     };
     make_it_this_runs(goal, view, record, desired);
-    let has_much_to_lose =
-        record.options.has_gates() || !rules.min_ready.is_zero() || rules.drain.is_some() || record.keeps_template();
+    let has_much_to_lose = record.options.has_gates()
+        || record.options.can_be_closed()
+        || !rules.min_ready.is_zero()
+        || rules.drain.is_some()
+        || record.keeps_template();
     // A `replace` shows the controller nothing to roll.
     record.holds_paused = has_much_to_lose && record.replacing.is_none() && (view.is_gardeners() || record.guarded);
     check_options(goal, view, record)?;

@@ -9,7 +9,7 @@ use crate::model::pool::{SetView, State};
 use crate::model::problem::Problem;
 use crate::model::stored::record::{Cleanup, Options, Park, Record, StopCause};
 use crate::plan::gates::{self, empty_pool, results};
-use crate::plan::goal::Resize;
+use crate::plan::goal::{Intent, Resize};
 use crate::plan::life_cycle::stopped;
 use crate::plan::pools::interface::Unfinished;
 use crate::plan::run::reversal::{given_up, reversed};
@@ -49,6 +49,10 @@ impl Case<'_> {
             record.options = given.over(&record.options).without_gates();
             return hold(record);
         }
+        // A rollback keeps only to the windows on its own command line.
+        if matches!(goal.intent, Intent::Rollback(_)) {
+            record.options = record.options.without_windows();
+        }
         // With no drain there is no moved Pod left to verify.
         record.options.verify &= given.drain != Some(false);
         check_is_given(goal, self.view, &record)?;
@@ -60,6 +64,7 @@ impl Case<'_> {
             results::forget_canary(&mut record);
         }
         record.options = given.over(&record.options);
+        record.options.has_brake &= !goal.skip_while;
         if goal.skip_check {
             record.options.check = false;
             record.options.verify = given.verify;

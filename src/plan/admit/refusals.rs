@@ -13,7 +13,7 @@ use crate::plan::gardener::surge;
 use crate::plan::goal::{Goal, Intent, Resize};
 use crate::plan::run::Rules;
 use crate::plan::run::rules::BARE_SURGE;
-use crate::plan::{approval, gates, pools, strategy};
+use crate::plan::{approval, closure, gates, pools, strategy};
 
 pub fn refuse_if_managed(view: &PoolView, allowed: bool, change: &str) -> Result<(), Problem> {
     match view.manager() {
@@ -140,11 +140,14 @@ pub fn check_resize(resize: &Resize, view: &PoolView) -> Result<(), Problem> {
 
 /// Refuses to go on with a rollout unless the commands of its gates are given again, or skipped.
 pub fn check_is_given(goal: &Goal, view: &PoolView, record: &Record) -> Result<(), Problem> {
-    let lacking = gates::commands(&record.options).find(|flag| !goal.commands.contains_key(flag) && !goal.skip_check);
+    let skipping = |flag: &str| {
+        if flag == closure::BRAKE { ("--skip-while", goal.skip_while) } else { ("--skip-check", goal.skip_check) }
+    };
+    let lacking = gates::commands(&record.options).find(|flag| !goal.commands.contains_key(flag) && !skipping(flag).1);
     let Some(flag) = lacking else { return Ok(()) };
     let check = name_of_command(flag);
     let problem = Problem::new(format!("the rollout of {} has a {check}, and its command is never stored", view.id));
-    Err(problem.hint(format!("pass it again with --{flag}, or go on without it with --skip-check")))
+    Err(problem.hint(format!("pass it again with --{flag}, or go on without it with {}", skipping(flag).0)))
 }
 
 /// Refuses to resume a pool that is going somewhere else than the operator has approved.

@@ -2,6 +2,7 @@
 
 pub mod arithmetic;
 pub mod detach;
+pub mod excess;
 pub mod priority;
 mod replacing;
 pub mod resize;

@@ -10,6 +10,7 @@
 //! Putting a machine back undoes 2 and then 1. So after a crash every cordon of ours has a withdrawn Machine.
 
 mod blocked;
+mod closing;
 mod context;
 pub mod cordon;
 pub mod dead_pods;
@@ -38,13 +39,19 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, rules: DrainRules, may_go: u
             .then(|| Step::wait("the Pods cannot be read"));
     };
     context.note_drains(&mut memory.course.drains);
+    if let Some(step) = closing::stand_still(&context, memory) {
+        return finish::put_back_for_the_floor(&context).then(|| step);
+    }
     // No drain is blocked while it only waits for the class to be tried.
     if memory.course.gates.daemons.trouble.is_some() || scout::holds_others_up(&context) {
         memory.course.drains.stop_idling();
     }
     // Every Node is cordoned before any Pod is evicted, so that none moves to a Node that is about to be drained.
     finish::put_back_for_the_floor(&context)
-        .then(|| blocked::next(&context, memory))
+        .then(|| match rollout.closure {
+            Some(_) => closing::put_back_stalled(&context, memory),
+            None => blocked::next(&context, memory),
+        })
         .meanwhile(|| turn.then(|| start::next(&context, memory, may_go)))
         .meanwhile(|| noting::note_protected_workloads(&context))
         .meanwhile(|| cordon::cordon_withdrawn(rollout))

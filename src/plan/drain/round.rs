@@ -164,7 +164,8 @@ impl<'a, 'm> Round<'a, 'm> {
 
     fn task_has_had_its_time(&mut self, machine: &Machine) -> bool {
         let since = self.memory.course.drains.drains.get(machine.name()).map(|drain| drain.since);
-        since.zip(self.context.rules.timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
+        let timeout = self.context.rules.timeout.filter(|_| self.context.rollout.closure.is_none());
+        since.zip(timeout).is_some_and(|(since, timeout)| self.has_come(since + timeout))
     }
 
     /// Until a workload has proved the new class, it gives up one ready Pod at a time. After that it gives up a quarter of

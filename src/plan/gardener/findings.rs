@@ -11,10 +11,11 @@ use crate::plan::run::Rules;
 
 const APPLY_THE_POLICY: &str = "the fence policy prevents that: `mcmctl manifest fence-policy | kubectl apply -f -`";
 
-/// Whether a reconcile could take the rollout past a gate. A `replace` shows the controller nothing to roll, and a guard
+/// Whether a reconcile could take the rollout past a gate or a closed window. A `replace` shows the controller nothing to roll, and a guard
 /// asks for the policy whatever its pools are.
 pub fn needs_fence_policy(goal: &Goal, view: &PoolView, record: &Record) -> bool {
-    let has_gate_ahead = record.at_canary() || record.options.check;
+    let stops_for_windows = record.options.can_be_closed() && record.options.stops_when_closed();
+    let has_gate_ahead = record.at_canary() || record.options.check || stops_for_windows;
     let is_exempt = record.options.allow_unfenced || goal.intent.is_guard() || !record.replaces_machines();
     goal.intent.rolls() && view.is_gardeners() && has_gate_ahead && !is_exempt
 }

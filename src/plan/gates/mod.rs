@@ -22,6 +22,7 @@ use self::needs::{Needs, OwnFlags};
 use crate::model::objects::Machine;
 use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::{Options, Record, Stop};
+use crate::plan::closure;
 use crate::plan::run::{Memory, Rollout, Rules};
 use crate::plan::step::Step;
 
@@ -47,7 +48,7 @@ pub fn needs(options: &Options) -> impl Iterator<Item = Needs> {
 
 /// The flags whose shell commands a run with these options needs.
 pub fn commands(options: &Options) -> impl Iterator<Item = &'static str> {
-    needs(options).filter_map(|needs| needs.command)
+    needs(options).filter_map(|needs| needs.command).chain(options.has_brake.then_some(closure::BRAKE))
 }
 
 /// The same as they stand in a suggested command, such as ` --check CMD`.

@@ -73,7 +73,7 @@ pub fn hindrance_to_wait_out(record: &Record) -> Option<&str> {
 /// Whether the command leaves the rollout to its guard, if that is alive. With flags of its own, it drives it itself.
 pub fn is_for_guard(goal: &Goal, view: &PoolView) -> bool {
     let options = Options { allow_unfenced: false, ..goal.options.clone() };
-    let has_own_flags = goal.take_over || goal.skip_check || options != Options::default();
+    let has_own_flags = goal.take_over || goal.skip_check || goal.skip_while || options != Options::default();
     let is_guards = view.is_guarded() && view.record.is_some_and(|record| record.guarded);
     matches!(goal.intent, Intent::Resume { .. }) && !has_own_flags && is_guards
 }

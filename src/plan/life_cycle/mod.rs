@@ -1,5 +1,6 @@
 //! The phases of a run, and the steps that each of them takes.
 
+mod closed;
 mod fault;
 mod fence;
 pub mod out_of_sight;

@@ -1,7 +1,7 @@
 //! One plan: finds the phase, and asks it for the next step.
 
 use super::phase::{Outside, Phase};
-use super::{fence, roll, stand_by, stop, stopped, timeout};
+use super::{closed, fence, roll, stand_by, stop, stopped, timeout};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::pool::PoolView;
 use crate::model::problem::{Exit, Problem};
@@ -9,6 +9,7 @@ use crate::model::stored::record::{Purpose, Record};
 use crate::model::values::{Bounds, Time};
 use crate::plan::admit::{Admission, admit};
 use crate::plan::capacity::victims;
+use crate::plan::closure::Closure;
 use crate::plan::drain::cordon;
 use crate::plan::drain::surge::undo;
 use crate::plan::goal::{Goal, Intent};
@@ -62,9 +63,10 @@ pub fn plan(
                 memory.follow(record, rules.bounds.desired, now);
                 let in_sight = surroundings.current().filter(|_| rules.drain.is_some());
                 let ledger = in_sight.map(|(nodes, pods)| Ledger::of(view, record, nodes, pods, now));
-                let ledger = ledger.as_ref();
+                let closure = closed::closure(goal, view, record, memory, now);
+                let (ledger, closure) = (ledger.as_ref(), closure.as_ref());
                 plan_holding(
-                    &Rollout { surroundings, ledger, ..rollout(goal, view, record, rules, memory, now) },
+                    &Rollout { surroundings, ledger, closure, ..rollout(goal, view, record, rules, memory, now) },
                     memory,
                 )
             }
@@ -99,6 +101,7 @@ fn rollout<'a>(
         rules,
         surroundings,
         ledger: None,
+        closure: None,
         now,
         trusted_until,
         has_failed,
@@ -138,6 +141,11 @@ fn plan_holding(rollout: &Rollout, memory: &mut Memory) -> Decision {
     if memory.course.is_standing_by && matches!(phase, Phase::Rolling) {
         memory.begin_anew(rollout.record);
         memory.follow(rollout.record, rollout.desired(), rollout.now);
+    }
+    if matches!(phase, Phase::Rolling | Phase::StandingBy(_))
+        && let step @ Step::Act(..) = closed::note(rollout, memory)
+    {
+        return Decision { phase: phase.name(), next: step.into() };
     }
     let goes_on = matches!(phase, Phase::Rolling | Phase::Finishing);
     let decision = step_of(phase, rollout, memory);
@@ -186,11 +194,24 @@ fn refuse_futile_pause(goal: &Goal, view: &PoolView, surroundings: Surroundings)
 
 /// Admission is decided anew for each attempt to take hold, so a change that gets in between is never missed.
 fn begin(goal: &Goal, view: &PoolView, memory: &mut Memory, now: Time) -> Next {
-    let record = match admit(goal, view, now) {
+    let mut record = match admit(goal, view, now) {
         Ok(Admission::Hold(record)) => record,
         Ok(Admission::Settled(outcome)) => return Next::End(outcome),
         Err(problem) => return Next::End(Outcome::of(Verdict::Refused, problem)),
     };
+    if goal.intent.rolls() && !goal.intent.is_guard() {
+        // The driver sits a closure out before it takes the Lease. A dry run, and one that has just missed its window, do so here.
+        let closure = Closure::before_hold(view, &record, memory.permits.as_ref(), now);
+
+        match closure {
+            Some(closure) if record.options.stops_when_closed() && !goal.is_rehearsal => {
+                return Next::End(closure.outcome_before_hold(view));
+            }
+            Some(closure) => return closed::tell(Some(&closure), memory).then(|| Step::Wait(closure.wait())).into(),
+            None => {}
+        }
+    }
+    record.permits = memory.permits.clone().unwrap_or_default();
     memory.freshness = Default::default();
     if !view.is_complete() || !controller_has_caught_up(view) {
         memory.freshness.suspect_missing_machines();

@@ -10,7 +10,7 @@ use crate::model::stored::record::{OnFailure, Park, StopCause};
 use crate::model::values::Bounds;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::victims::{self, Cut, Order};
-use crate::plan::capacity::{priority, resize};
+use crate::plan::capacity::{excess, priority, resize};
 use crate::plan::goal::Intent;
 use crate::plan::run::rollout::CATCH_UP;
 use crate::plan::run::{Memory, Rollout, Timer};
@@ -116,7 +116,9 @@ fn cut_unproven_target(rollout: &Rollout, memory: &mut Memory, cause: StopCause)
         return Step::Done;
     };
     let is_all_that_serves = rollout.old_replicas() == 0 && target.serving() > 0;
-    if is_all_that_serves {
+    // A machine that is booting as the window closes would otherwise be built anew each night.
+    let only_waits_for_window = cause == StopCause::Window && !is_scaling(rollout);
+    if is_all_that_serves || only_waits_for_window {
         return Step::Done;
     }
     let proven = gates::proof(rollout).count(target);
@@ -177,27 +179,8 @@ fn size_limit(rollout: &Rollout) -> u32 {
     ceiling + size_before.saturating_sub(desired)
 }
 
-/// Machines that do not serve go first, then those of the class that is not proven, and then the old ones.
-///
-/// A pool of 6 old machines and a canary, which a paused controller has grown to 6 + 13, comes back to 6 + 1.
 fn cut_excess(rollout: &Rollout, memory: &mut Memory) -> Step {
-    let view = rollout.view;
-    let limit = size_limit(rollout);
-    let excess = view.replicas().saturating_sub(limit);
-    if excess == 0 {
-        return Step::Done;
-    }
-    let trusted = trusted(rollout);
-    let others = view.sets.iter().rev().copied().filter(|set| trusted.is_none_or(|trusted| !trusted.is(*set)));
-    let trusted_last: Vec<SetView> = others.chain(trusted).collect();
-    // The canary stays if that leaves room for an old machine: a resize must not put it in charge.
-    let canary = rollout.rules.canary.unwrap_or(0).min(limit.saturating_sub(1));
-    let beyond_canary = |set: SetView| set.set.replicas.saturating_sub(if view.is_target(set) { canary } else { 0 });
-
-    let not_serving = trusted_last.iter().map(|&set| (set, excess, MayTake::NotServing));
-    let serving = trusted_last.iter().map(|&set| (set, excess.min(beyond_canary(set)), MayTake::Any));
-    let canary_too = view.target.map(|target| (target, excess, MayTake::Any));
-    for (set, at_most, may_take) in not_serving.chain(serving).chain(canary_too) {
+    for (set, at_most, may_take) in excess::cuts(rollout, size_limit(rollout), trusted(rollout)) {
         let step = try_cut(rollout, memory, set, at_most, may_take, "the pool has more replicas than it is to keep");
         let may_follow_soon = may_take == MayTake::Any && at_most > 0 && is_being_cut(rollout, set);
         let step = step.then(|| if may_follow_soon { wait_briefly(rollout, memory) } else { Step::Done });

@@ -1,6 +1,6 @@
 //! The phases that replace the machines and then give the pool back.
 
-use super::out_of_sight;
+use super::{closed, out_of_sight};
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
@@ -18,7 +18,10 @@ const ABANDONED_MACHINES: Timer = Timer("abandoned machines");
 
 pub fn next(rollout: &Rollout, memory: &mut Memory) -> Step {
     match next_step(rollout, memory) {
-        Step::Wait(wait) if memory.is_rolling() => out_of_sight::wait(rollout, memory, wait),
+        Step::Wait(wait) if memory.is_rolling() => {
+            let look_again = closed::stop_if_asked(rollout, memory).or_else(|| closed::next_closing(rollout, memory));
+            out_of_sight::wait(rollout, memory, wait.at_most_until(look_again))
+        }
         step => step,
     }
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{out_of_sight, reshape};
+use super::{closed, out_of_sight, reshape};
 use crate::model::objects::Machine;
 use crate::model::pool::SetView;
 use crate::model::request::Request;
@@ -33,9 +33,16 @@ pub fn reason(rollout: &Rollout, memory: &Memory) -> Option<String> {
     let of_its_own = || {
         work::why_stalled(rollout.view)
             .or_else(|| turns::why_empty_zone_waits(rollout.view, rollout.now))
+            .or_else(|| closed_before_it_has_begun(rollout))
             .or_else(|| lack_of_sight(rollout))
     };
     if is_under_way { memory.awaits_turn.clone() } else { of_its_own().or_else(|| memory.awaits_turn.clone()) }
+}
+
+/// One that has new machines already keeps them, and waits as any rollout does.
+fn closed_before_it_has_begun(rollout: &Rollout) -> Option<String> {
+    let closure = rollout.closure.filter(|_| !rollout.view.target.is_some_and(SetView::is_live))?;
+    Some(format!("waiting for {}", closure.awaited()))
 }
 
 /// A watch that has only just failed is no reason to give up what the rollout has built.
@@ -77,6 +84,9 @@ pub fn next(rollout: &Rollout, memory: &mut Memory, reason: String) -> Step {
         .then(|| reshape::again_and_again(rollout, memory, stop))
         .then(|| memory.close_background(closing))
         .then(|| shield_nodes(rollout));
+    if step.is_done() {
+        closed::stop_if_asked(rollout, memory);
+    }
     step.meanwhile(|| pods_are_back).meanwhile(|| Step::Wait(Wait::open_ended(reason)))
 }
 

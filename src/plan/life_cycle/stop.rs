@@ -5,7 +5,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::objects::{Machine, Withdrawal};
 use crate::model::pool::{SetView, State};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Record, Stop, StopCause, StopStage};
+use crate::model::stored::record::{CordonsLeft, OnFailure, Park, Permits, Record, Stop, StopCause, StopStage};
 use crate::plan::drain::cordon;
 use crate::plan::drain::surge::undo;
 use crate::plan::goal::Intent;
@@ -129,7 +129,8 @@ fn stopped_record(rollout: &Rollout, memory: &Memory, halt: &Halt) -> Record {
     }
 
     let stopped = if memory.course.has_undone_update { given_up(record) } else { record.clone() };
-    Record { stop: Some(stop), trouble: None, pods_out: undo::is_unfinished(rollout), ..stopped }
+    let permits = Permits { brake: None, ..record.permits.clone() };
+    Record { stop: Some(stop), permits, trouble: None, pods_out: undo::is_unfinished(rollout), ..stopped }
 }
 
 /// It matters only in mid-rollout. A pool with no machine of the target is as it was before.
@@ -167,6 +168,9 @@ fn why_held(rollout: &Rollout, memory: &Memory, record: &Record, cause: StopCaus
     }
     if !pools::of(rollout.view).has_controller() {
         return None;
+    }
+    if cause == StopCause::Window && rollout.view.is_gardeners() && record.replacing.is_none() {
+        return Some("a reconcile would replace machines outside the window");
     }
     if options.park == Some(Park::Held) {
         return Some("--park=held asks for that");

@@ -1,6 +1,6 @@
 //! `--timeout`, the time allowed without progress, and `--deadline`, the time allowed for the whole run.
 
-use super::fault;
+use super::{closed, fault};
 use crate::model::pool::SetView;
 use crate::model::problem::Problem;
 use crate::model::stored::record::StopCause;
@@ -30,20 +30,33 @@ pub fn watch(rollout: &Rollout, memory: &mut Memory, step: fn(&Rollout, &mut Mem
     let is_by_choice = wait.is_by_choice && overdue.is_empty();
     let awaited_pods = overdue.iter().flat_map(|account| account.awaited()).take(PODS_LOOKED_AT);
     let look = Look::at_pods(awaited_pods.map(|moved| moved.pod));
-    let clock_runs = !is_by_choice && drains_end.is_none() && !sits_out_controller(rollout);
+    let clock_runs =
+        !is_by_choice && rollout.closure.is_none() && drains_end.is_none() && !sits_out_controller(rollout);
     memory.course.clock.set_running(clock_runs, now);
 
     let timeout = rollout.rules.timeout.filter(|_| clock_runs);
     let times_out = timeout.map(|timeout| now + timeout.saturating_sub(memory.course.clock.stalled_for(now)));
     // Once the machines are replaced there is nothing left that a deadline should undo.
     let limit = rollout.record.options.deadline.filter(|limit| !limit.is_zero() && memory.ending.is_none());
-    let deadline = limit.zip(memory.holding_since).map(|(limit, since)| since + limit);
+    // Nobody waits for the end of a lasting guard, so its deadline begins anew with each window.
+    if rollout.closure.is_some() && rollout.goal.intent.is_lasting_guard() {
+        memory.holding_since = Some(now);
+    }
+    let deadline =
+        limit.zip(memory.holding_since).map(|(limit, since)| since + limit.saturating_sub(rollout.goal.waited));
     let has_come = |time: Option<Time>| time.is_some_and(|time| time <= now);
     if let Some(limit) = limit.filter(|_| has_come(deadline)) {
         let causes = diagnose(rollout.view, &rollout.rules, rollout.surroundings, clock_runs, now);
         let what = format!("the deadline of {} has passed", duration::brief(limit));
-        let is_judged = fault::lies_with_class(rollout, &causes) || !fault::lies_elsewhere(rollout, &causes);
-        give_up(rollout, memory, explain(rollout, &what, &wait, &causes), is_judged);
+        match rollout.closure {
+            Some(closure) if closure.counts_as_window() && !memory.has_failed() => {
+                closed::stop(memory, closure, &format!("{what}, so the rollout of {} has stopped", rollout.view.id))
+            }
+            closure => {
+                let is_judged = fault::lies_with_class(rollout, &causes) || !fault::lies_elsewhere(rollout, &causes);
+                give_up(rollout, memory, explain(rollout, &what, &wait, &causes), is_judged && closure.is_none());
+            }
+        }
     } else if let Some(timeout) = timeout.filter(|_| has_come(times_out)) {
         let because = "the time is up, unless a silent watch is hiding progress";
         let read = memory.freshness.require(because).then(|| memory.course.drains.require_look(look, now, because));

@@ -11,8 +11,9 @@ use crate::model::event::{CheckStage, Outcome, Verdict};
 use crate::model::objects::template::stable_hash;
 use crate::model::pods::{WorkloadId, WorkloadName};
 use crate::model::problem::{Exit, Problem};
-use crate::model::stored::record::{Record, StopCause};
+use crate::model::stored::record::{Permits, Record, StopCause};
 use crate::model::values::Time;
+use crate::plan::closure::Closure;
 use crate::plan::goal::Intent;
 use crate::plan::step::{Action, Batch, CheckFailure, Closing, Eviction, Step};
 
@@ -36,6 +37,12 @@ pub struct Memory {
     pub has_returned_a_set: bool,
     /// Why a guard's rollout may not replace machines yet, as the driver sees it.
     pub awaits_turn: Option<String>,
+    /// What the driver has last heard from `--while` and of the Shoot's window, once it has asked.
+    pub permits: Option<Permits>,
+    /// What the operator has been told holds the rollout back.
+    pub closure: Option<Closure>,
+    /// The run has been free to change machines at some time.
+    pub has_been_open: bool,
     /// Whose run this is, once the driver has found out.
     pub user: Option<String>,
 }
@@ -61,6 +68,9 @@ pub struct Course {
     /// A stop has begun to cut the target, and completes that even when the reason for it has gone.
     pub is_cutting_target: bool,
     pub is_standing_by: bool,
+    pub closed_since: Option<Time>,
+    /// The fewest machines that the pool has had above its replicas since then.
+    pub surplus_when_closed: Option<u32>,
     /// It has stood by for nothing but its turn, so no gate has been opened.
     pub was_in_line: bool,
     /// The machines that the start of a `replace` has said would go.

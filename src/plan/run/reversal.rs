@@ -13,7 +13,7 @@ pub fn is_gardeners_update(view: &PoolView, record: &Record) -> bool {
 pub fn reversed(goal: &Goal, view: &PoolView, record: &Record) -> Record {
     let mut reversal = record.clone();
 
-    reversal.options = reversal.options.without_gates();
+    reversal.options = reversal.options.without_gates().without_windows();
     reversal.options.update_period = None;
     reversal.options.deadline = None;
     reversal.stop = None;

@@ -8,6 +8,7 @@ use crate::model::objects::Machine;
 use crate::model::pool::{PoolView, SetView};
 use crate::model::stored::record::Record;
 use crate::model::values::Time;
+use crate::plan::closure::Closure;
 use crate::plan::goal::Goal;
 use crate::plan::ledger::Ledger;
 use crate::plan::pod_rules::Occupants;
@@ -24,6 +25,8 @@ pub struct Rollout<'a> {
     pub surroundings: Surroundings<'a>,
     /// It is there if the rollout drains and the Pods are in sight.
     pub ledger: Option<&'a Ledger<'a>>,
+    /// Why no step may begin now.
+    pub closure: Option<&'a Closure>,
     pub now: Time,
     /// On the way back the class is proven already, so a machine that was healthy at this time waits for nothing.
     pub trusted_until: Option<Time>,

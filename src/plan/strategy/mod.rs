@@ -1,6 +1,7 @@
 //! The two ways of replacing machines. [`of`] is the one place that tells them apart.
 
 pub mod autoscaler;
+pub mod following;
 pub mod interface;
 mod recreate;
 mod rolling;

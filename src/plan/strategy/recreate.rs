@@ -1,11 +1,12 @@
 //! `Recreate`: all the old machines go, and the new ones come when they have gone.
 
-use super::autoscaler;
 use super::interface::Strategy;
+use super::{autoscaler, following};
 use crate::model::pool::SetView;
 use crate::plan::capacity::arithmetic::MayTake;
 use crate::plan::capacity::resize;
 use crate::plan::capacity::victims::{Cut, Order};
+use crate::plan::conditions::{self, Holds};
 use crate::plan::run::{Memory, Rollout};
 use crate::plan::step::Step;
 
@@ -13,6 +14,11 @@ pub struct Recreate;
 
 impl Strategy for Recreate {
     fn next(&self, rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
+        if let closed @ Step::Wait(_) = conditions::wait_for(Holds::EveryStep, rollout, memory) {
+            return following::shrink(rollout, memory)
+                .meanwhile(|| following::grow_source(rollout, memory, target).unwrap_or(Step::Done))
+                .meanwhile(|| closed);
+        }
         remove_old_machines(rollout, memory).then(|| bring_to_size(rollout, memory, target))
     }
 

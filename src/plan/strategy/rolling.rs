@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::autoscaler;
 use super::interface::Strategy;
+use super::{autoscaler, following};
 use crate::model::objects::keys;
 use crate::model::pool::SetView;
 use crate::plan::capacity::arithmetic::{self, MayTake, Sharer};
@@ -25,7 +25,10 @@ impl Strategy for Rolling {
             .meanwhile(|| follow_shrink(rollout, memory, target))
             .meanwhile(|| drop_overtaken_replicas(rollout, memory))
             .meanwhile(|| exposure::steer_cut(rollout, memory))
-            .meanwhile(|| grow(rollout, memory, target))
+            .meanwhile(|| match conditions::wait_for(Holds::EveryStep, rollout, memory) {
+                Step::Done => grow(rollout, memory, target, u32::MAX),
+                closed => only_follow_replicas(rollout, memory, target).meanwhile(|| closed),
+            })
             .meanwhile(|| retire_old_machines(rollout, memory, target))
             .meanwhile(|| correct_annotations(rollout, memory))
     }
@@ -90,7 +93,10 @@ fn shares_of_excess<'a>(rollout: &Rollout<'a>) -> Vec<(SetView<'a>, u32)> {
     let has_shrunk = view.sets.iter().any(|set| autoscaler::lowered_by(rollout, *set) > 0);
     // A canary is not rebuilt for the sake of proportion, and neither is the set that an abort returns to.
     // In a rollout that drains, the old machines go only through their drains.
-    let is_shared = rollout.rules.canary.is_none() && !rollout.record.is_abort() && rollout.rules.drain.is_none();
+    let is_shared = rollout.rules.canary.is_none()
+        && !rollout.record.is_abort()
+        && rollout.rules.drain.is_none()
+        && rollout.closure.is_none();
     if excess == 0 || !has_shrunk || !is_shared {
         return Vec::new();
     }
@@ -104,18 +110,27 @@ fn shares_of_excess<'a>(rollout: &Rollout<'a>) -> Vec<(SetView<'a>, u32)> {
     sets.into_iter().zip(cuts).collect()
 }
 
-fn grow(rollout: &Rollout, memory: &Memory, target: SetView) -> Step {
+fn only_follow_replicas(rollout: &Rollout, memory: &mut Memory, target: SetView) -> Step {
+    following::shrink(rollout, memory).meanwhile(|| {
+        following::grow_source(rollout, memory, target)
+            .unwrap_or_else(|| grow(rollout, memory, target, following::shortfall(rollout)))
+    })
+}
+
+fn grow(rollout: &Rollout, memory: &Memory, target: SetView, at_most: u32) -> Step {
     let (replicas, desired) = (target.set.replicas, rollout.desired());
     let Some(canary) = rollout.rules.canary else {
         let because = "the target lacks machines, and the ceiling has room";
-        return resize::grow(rollout, memory, target, desired.saturating_sub(replicas), because);
+        return resize::grow(rollout, memory, target, desired.saturating_sub(replicas).min(at_most), because);
     };
     let because = "the canary lacks machines, and the ceiling has room";
-    resize::grow(rollout, memory, target, canary.saturating_sub(replicas), because).meanwhile(|| {
+    resize::grow(rollout, memory, target, canary.saturating_sub(replicas).min(at_most), because).meanwhile(|| {
         // A pool of 6 with a canary of 1 is scaled to 10. The source, at 6, then lacks 10 - 6 - 1 = 3.
         let lacking = desired.saturating_sub(rollout.old_replicas()).saturating_sub(canary.max(replicas));
         let because = "growth goes to the source until the canary has passed";
-        rollout.source().map_or(Step::Done, |source| resize::grow(rollout, memory, source, lacking, because))
+        rollout
+            .source()
+            .map_or(Step::Done, |source| resize::grow(rollout, memory, source, lacking.min(at_most), because))
     })
 }
 
@@ -123,7 +138,8 @@ fn retire_old_machines(rollout: &Rollout, memory: &mut Memory, target: SetView) 
     if rollout.old_replicas() == 0 {
         return Step::Done;
     }
-    let turn = conditions::wait_for(Holds::EveryMachine, rollout, memory);
+    let turn = conditions::wait_for(Holds::EveryStep, rollout, memory)
+        .then(|| conditions::wait_for(Holds::EveryMachine, rollout, memory));
     let at_most = old_replicas_that_may_go(rollout, target);
     match rollout.rules.drain {
         Some(rules) => drain::next(rollout, memory, rules, at_most, turn),

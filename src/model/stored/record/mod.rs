@@ -5,6 +5,7 @@ mod displacement;
 mod migration;
 mod options;
 mod people;
+mod permits;
 mod purpose;
 mod replacing;
 mod rollout;
@@ -20,3 +21,5 @@ pub use self::rollout::{Record, Side, VERSION, open};
 pub use self::stop::{CordonsLeft, Stop, StopCause, StopStage};
 
 pub use self::people::{Approved, Begun};
+
+pub use self::permits::Permits;

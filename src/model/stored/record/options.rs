@@ -11,7 +11,9 @@ use serde_with::skip_serializing_none;
 
 use crate::model::stored::format::is_default;
 use crate::model::values::Amount;
+use crate::model::values::blackout::Blackout;
 use crate::model::values::duration::{self, as_millis};
+use crate::model::values::window::Window;
 use crate::model::values::wording::{Brief, Defaults};
 
 #[skip_serializing_none]
@@ -103,6 +105,23 @@ pub struct Options {
     #[arg(long, help_heading = "Gates")]
     #[serde(skip_serializing_if = "is_default")]
     pub allow_unfenced: bool,
+    /// Change machines only inside this window: [DAYS] HH:MM-HH:MM ZONE, Gardener's 220000+0100,230000+0100, or `shoot`
+    /// for the Shoot's maintenance window. It may repeat, and `any` removes the stored ones
+    #[arg(long, value_name = "SPEC", help_heading = "Windows")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub window: Vec<Window>,
+    /// Change no machine between these dates or times; a bare date includes its whole day. It may repeat, and `none`
+    /// removes the stored ones
+    #[arg(long, value_name = "FROM..TO ZONE", help_heading = "Windows")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blackout: Vec<Blackout>,
+    /// What to do outside the windows, and while --while fails [default: wait]
+    #[arg(long, value_name = "ACTION", help_heading = "Windows")]
+    pub when_closed: Option<WhenClosed>,
+    /// Whether `--while` was given.
+    #[arg(skip)]
+    #[serde(rename = "while", skip_serializing_if = "is_default")]
+    pub has_brake: bool,
     /// The flags that the gates declare in their own files, by their stored names.
     #[arg(skip)]
     #[serde(flatten)]
@@ -173,6 +192,19 @@ impl Options {
             ..self
         }
     }
+
+    /// Whether there are times at which the rollout may not go on.
+    pub fn can_be_closed(&self) -> bool {
+        !self.window.is_empty() || !self.blackout.is_empty() || self.has_brake
+    }
+
+    pub fn stops_when_closed(&self) -> bool {
+        self.when_closed == Some(WhenClosed::Stop)
+    }
+
+    pub fn without_windows(self) -> Self {
+        Self { window: Vec::new(), blackout: Vec::new(), when_closed: None, has_brake: false, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -213,4 +245,13 @@ pub enum Park {
     Paused,
     /// The pool neither scales nor changes until mcmctl runs on it again
     Held,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "camelCase")]
+pub enum WhenClosed {
+    /// Keep the pool scaling, and go on when the window opens
+    Wait,
+    /// Stop as a pause does, and exit 7
+    Stop,
 }

@@ -11,6 +11,7 @@ use super::displacement::{Displacement, PodTrouble};
 use super::migration;
 use super::options::{Cleanup, Options};
 use super::people::{Approved, Begun};
+use super::permits::Permits;
 use super::purpose::Purpose;
 use super::replacing::Replacing;
 use super::stop::{CordonsLeft, Stop, StopCause, StopStage};
@@ -66,6 +67,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_default")]
     pub pods_out: bool,
     pub trouble: Option<PodTrouble>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub permits: Permits,
     /// A guard drives the rollout, and takes it up again after any stop but a person's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guarded: bool,
@@ -115,6 +118,7 @@ impl Record {
             daemon_sets: BTreeSet::new(),
             pods_out: false,
             trouble: None,
+            permits: Permits::default(),
             guarded: false,
             holds_paused: false,
             nodes_elsewhere: false,

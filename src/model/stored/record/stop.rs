@@ -14,6 +14,8 @@ pub enum StopCause {
     Operator,
     /// Its canary awaits approval.
     Canary,
+    /// Its window has closed, or `--while` has failed.
+    Window,
     /// Its run got a signal or died, or the pool was emptied.
     Interrupted,
     /// There is evidence against its class: a gate has failed, or the time ran out for a cause that lies with the class.
