@@ -72,3 +72,15 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-seed-reader}
 subjects:
 - {kind: ServiceAccount, name: mcmctl-reader, namespace: mcmctl-system}
+---
+# mcmctl-shoot-window, in the pools' cluster: what --window shoot needs. A Cluster has the whole spec of its Shoot, so the
+# role is bound to nobody. To limit it to one shoot, add its namespace under resourceNames. To bind it:
+#   kubectl create clusterrolebinding mcmctl-shoot-window --clusterrole mcmctl-shoot-window --serviceaccount NAMESPACE:mcmctl
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-shoot-window
+rules:
+- apiGroups: [extensions.gardener.cloud]
+  resources: [clusters]
+  verbs: [get]

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::dial::{Dialer, NamedTargets};
 use super::global::Global;
@@ -31,7 +32,9 @@ use crate::sandbox::{self, CONTROLLER_DELAY, Sandbox, controllers, gardener, pod
 
 /// How much faster than life the sandbox runs on a terminal.
 const SANDBOX_SPEED: u32 = 70;
-/// A simulation that waits for something which never comes has to end some time.
+/// Between two windows, a day passes in three seconds.
+const SPEED_WHILE_CLOSED: u32 = 28_800;
+/// A simulation that waits for something which never comes has to end some time. A window comes.
 const SANDBOX_LIMIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 const HOW_TO_DUMP: &str =
@@ -46,10 +49,23 @@ pub struct Connected {
 }
 
 impl Connected {
-    pub async fn bounded(&self, command: impl Future<Output = Result<Exit, Problem>>) -> Result<Exit, Problem> {
-        let limit = if self.session.simulated { SANDBOX_LIMIT } else { Duration::MAX };
-        let endless = |_| Err(Problem::new("a simulated week has passed, and this would never end").exit(Exit::Failed));
-        match tokio::time::timeout(limit, command).await.unwrap_or_else(endless) {
+    pub async fn bounded(
+        &self,
+        ui: &Ui,
+        command: impl Future<Output = Result<Exit, Problem>>,
+    ) -> Result<Exit, Problem> {
+        let endless = async {
+            loop {
+                let opening = ui.last_opening();
+                sleep(SANDBOX_LIMIT + opening.map_or(Duration::ZERO, |opens| opens.since(self.session.control.now())))
+                    .await;
+                if ui.last_opening() == opening {
+                    break Problem::new("a simulated week has passed, and this would never end").exit(Exit::Failed);
+                }
+            }
+        };
+        let result = tokio::select! { biased; result = command => result, problem = endless, if self.session.simulated => Err(problem) };
+        match result {
             Ok(Exit::Signal(_)) | Err(Problem { exit: Exit::Signal(_), .. }) if self.show_is_over.get() => {
                 Ok(Exit::Done)
             }
@@ -145,7 +161,11 @@ async fn open_sandbox(
     tokio::task::yield_now().await;
     let mut notice = "sandbox: this cluster is simulated, and nothing is kept".to_owned();
     if ui.has_bars() {
-        simulation.push(Task::spawn(sandbox::pace(SANDBOX_SPEED)));
+        let (watched, clock) = (ui.clone(), session.control.clone());
+        let is_closed =
+            move || watched.last_opening().is_some_and(|opens| opens.since(clock.now()) > Duration::from_secs(300));
+        simulation
+            .push(Task::spawn(sandbox::pace(move || if is_closed() { SPEED_WHILE_CLOSED } else { SANDBOX_SPEED })));
         notice = format!("{notice}; time runs {SANDBOX_SPEED} times as fast");
     }
     ui.console.err(&Line::new(Tone::Aside, notice));

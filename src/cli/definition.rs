@@ -18,6 +18,7 @@ const EXIT_CODES: &str = "Exit codes:
   4  failed and was rolled back
   5  someone else paused the pool, or changed its strategy or template
   6  another mcmctl is driving the pool
+  7  the rollout has to wait for its next window, or for --while to pass
   129, 130, 143  interrupted by SIGHUP, SIGINT or SIGTERM; the pool is paused
 
 Examples:

@@ -87,7 +87,7 @@ fn run_connected(cli: &Cli, ui: &Rc<Ui>) -> anyhow::Result<Ending> {
         let _listeners = signals.listen()?;
         let command = async {
             let connection = connect::open(&cli.global, ui, signals.clone()).await?;
-            connection.bounded(cli.run(&connection.session, ui)).await
+            connection.bounded(ui, cli.run(&connection.session, ui)).await
         };
         let result = tokio::select! {
             biased;

@@ -1,4 +1,4 @@
-//! Runs the operator's commands: `--check`, `--verify` and `--notify`.
+//! Runs the operator's commands: `--check`, `--verify`, `--while` and `--notify`.
 
 use std::collections::VecDeque;
 use std::process::{ExitStatus, Stdio};
@@ -26,11 +26,19 @@ const OUTPUT_KEPT: usize = 16 * 1024;
 /// The codes with which a shell says that a command is not executable, and that it was not found.
 const NOT_RUN: [i32; 2] = [126, 127];
 const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
-const NOTIFY_OUTPUT_SHOWN: usize = 200;
+const BRAKE_LIMIT: Duration = Duration::from_secs(10);
+const LAST_WORDS_SHOWN: usize = 200;
 
 pub struct Checked {
     pub result: Result<(), CheckFailure>,
     pub output: String,
+}
+
+/// What a command has done instead of succeeding.
+pub struct Mishap {
+    pub what: String,
+    /// The last line of its output. It may hold anything, so it is shown and never stored.
+    pub last_words: Option<String>,
 }
 
 /// Ends the check's whole process group, also when the run is dropped.
@@ -50,8 +58,9 @@ impl Drop for Group {
 pub trait Checker {
     async fn run(&self, command: &str, namespace: &str, pool: &PoolId, batch: &Batch) -> Checked;
 
-    /// Gives the command this line on its standard input. The error says what the command did instead of succeeding.
-    async fn notify(&self, command: &str, line: &str) -> Result<(), String>;
+    /// Gives the command this line on its standard input.
+    async fn notify(&self, command: &str, line: &str) -> Result<(), Mishap>;
+    async fn ask_brake(&self, command: &str, pool: &PoolId, class: &str) -> Result<(), Mishap>;
 }
 
 /// Runs the command through `/bin/sh`.
@@ -63,14 +72,12 @@ impl Checker for Shell {
         let mut output = VecDeque::new();
         let limit = batch.timeout.unwrap_or(Duration::MAX);
         let check = format!("the {} of {}", name_of_command(batch.flag), list_some(batch.machines.iter(), 3));
-        let environment = [
-            ("MCMCTL_NAMESPACE", namespace.to_owned()),
-            ("MCMCTL_POOL", pool.to_string()),
-            ("MCMCTL_CLASS", batch.class.clone()),
+        let of_batch = [
             ("MCMCTL_STAGE", text(&json!(batch.stage)).to_owned()),
             ("MCMCTL_MACHINES", batch.machines.join(" ")),
             ("MCMCTL_NODES", batch.nodes.join(" ")),
         ];
+        let environment = [about(namespace, pool, &batch.class), of_batch].concat();
         let result = match timeout(limit, execute(command, &environment, "", &mut output)).await {
             Ok(Ok(status)) if status.success() => Ok(()),
             Ok(Ok(status)) if status.code().is_some_and(|code| NOT_RUN.contains(&code)) => {
@@ -83,20 +90,34 @@ impl Checker for Shell {
         Checked { result, output: String::from_utf8_lossy(output.make_contiguous()).into_owned() }
     }
 
-    async fn notify(&self, command: &str, line: &str) -> Result<(), String> {
-        let mut output = VecDeque::new();
-        match timeout(NOTIFY_LIMIT, execute(command, &[], line, &mut output)).await {
-            Ok(Ok(status)) if status.success() => Ok(()),
-            Ok(Ok(status)) => {
-                let output = String::from_utf8_lossy(output.make_contiguous());
-                let last_words: String =
-                    output.lines().last().unwrap_or("no output").chars().take(NOTIFY_OUTPUT_SHOWN).collect();
-                Err(format!("has failed ({status}: {last_words})"))
-            }
-            Ok(Err(error)) => Err(format!("could not be run ({error})")),
-            Err(_) => Err(format!("did not end within {}", duration::brief(NOTIFY_LIMIT))),
-        }
+    async fn notify(&self, command: &str, line: &str) -> Result<(), Mishap> {
+        succeed_within(NOTIFY_LIMIT, command, &[], line).await
     }
+
+    async fn ask_brake(&self, command: &str, pool: &PoolId, class: &str) -> Result<(), Mishap> {
+        succeed_within(BRAKE_LIMIT, command, &about(&pool.place.namespace, pool, class), "").await
+    }
+}
+
+fn about(namespace: &str, pool: &PoolId, class: &str) -> [(&'static str, String); 3] {
+    [("MCMCTL_NAMESPACE", namespace.to_owned()), ("MCMCTL_POOL", pool.to_string()), ("MCMCTL_CLASS", class.to_owned())]
+}
+
+async fn succeed_within(
+    limit: Duration,
+    command: &str,
+    environment: &[(&str, String)],
+    input: &str,
+) -> Result<(), Mishap> {
+    let mut output = VecDeque::new();
+    let what = match timeout(limit, execute(command, environment, input, &mut output)).await {
+        Ok(Ok(status)) if status.success() => return Ok(()),
+        Ok(Ok(status)) => format!("has failed ({status})"),
+        Ok(Err(error)) => format!("could not be run ({error})"),
+        Err(_) => format!("did not end within {}", duration::brief(limit)),
+    };
+    let output = String::from_utf8_lossy(output.make_contiguous());
+    Err(Mishap { what, last_words: output.lines().last().map(|line| line.chars().take(LAST_WORDS_SHOWN).collect()) })
 }
 
 async fn execute(

@@ -11,6 +11,7 @@ pub mod observer;
 
 pub mod locking;
 pub mod notices;
+mod permits;
 mod prerequisites;
 mod preview;
 pub mod reporter;

@@ -35,6 +35,7 @@ pub trait Reporter {
     fn waiting(&self, _by_choice: Option<&str>) {}
 }
 
+#[derive(Clone)]
 pub struct Progress {
     pub counts: Counts,
     pub bounds: Bounds,

@@ -9,10 +9,10 @@ pub fn simulate<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
 }
 
 /// Holds the virtual clock to a multiple of real time, for people to watch.
-pub async fn pace(speed: u32) {
+pub async fn pace(speed: impl Fn() -> u32) {
     const FRAME: Duration = Duration::from_millis(10);
     loop {
-        tokio::time::sleep(FRAME * speed).await;
+        tokio::time::sleep(FRAME * speed()).await;
         std::thread::sleep(FRAME);
     }
 }

@@ -179,7 +179,8 @@ fn every_command_has_examples_that_parse() {
             .collect();
         assert!(!examples.is_empty(), "{}", command.get_name());
         for example in examples {
-            let cli = Cli::try_parse_from(example.split([')', '>', '|']).next().unwrap().split_whitespace()).unwrap();
+            let cli =
+                Cli::try_parse_from(shlex::split(example.split([')', '>', '|']).next().unwrap()).unwrap()).unwrap();
             assert_eq!(cli.command.check_usage(&cli.global), Ok(()), "{example}");
         }
     }

@@ -28,7 +28,7 @@ use crate::report::Ui;
 pub struct Args {
     /// Exit after one update, with the code of its rollout
     #[arg(long)]
-    once: bool,
+    pub once: bool,
 
     /// Serve /metrics, /healthz and /readyz at this address, such as 0.0.0.0:8080 or :8080
     #[arg(long, value_name = "ADDR", value_parser = address, hide_short_help = true)]

@@ -21,6 +21,7 @@ use super::completion::shell::{self, Shell};
 use super::flags::holding::Holding;
 use super::global::Global;
 use super::output::{Format, print};
+use crate::cli::flags::rolling::Rolling;
 use crate::driver::session::Session;
 use crate::model::pool::{PoolId, PoolName};
 use crate::model::problem::{Exit, Problem};
@@ -62,16 +63,22 @@ pub enum Command {
 }
 
 impl Command {
+    fn rolling(&self) -> Option<&Rolling> {
+        match self {
+            Self::RollingUpdate(args) => Some(&args.rolling),
+            Self::Rollback(args) => Some(&args.rolling),
+            Self::Replace(args) => Some(&args.rolling),
+            Self::Guard(args) => Some(&args.rolling),
+            Self::Resume(args) => Some(&args.rolling),
+            _ => None,
+        }
+    }
+
     fn holding(&self) -> Option<&Holding> {
         match self {
-            Self::RollingUpdate(args) => Some(&args.rolling.holding),
-            Self::Rollback(args) => Some(&args.rolling.holding),
-            Self::Replace(args) => Some(&args.rolling.holding),
-            Self::Guard(args) => Some(&args.rolling.holding),
-            Self::Resume(args) => Some(&args.rolling.holding),
             Self::Pause(args) => Some(&args.holding),
             Self::Release(args) => Some(&args.holding),
-            _ => None,
+            _ => self.rolling().map(|rolling| &rolling.holding),
         }
     }
 
@@ -128,6 +135,8 @@ impl Command {
         if !global.as_group.is_empty() && global.as_user.is_none() {
             return Err(Problem::usage("--as-group needs --as"));
         }
+        let is_lasting_guard = matches!(self, Self::Guard(args) if !args.once);
+        self.rolling().map_or(Ok(()), |rolling| rolling.check_usage(is_lasting_guard))?;
         match self {
             Self::RollingUpdate(args) => args.check_usage(global),
             Self::Pause(args) => args.check_usage(global),

@@ -41,6 +41,9 @@ use crate::report::Ui;
   # Prove one machine first, and go back if it fails
   mcmctl rolling-update workers --class v2 --soak 10m --check ./smoke.sh --on-failure=rollback
 
+  # Roll only at night, and not over the holidays
+  mcmctl rolling-update workers --class v2 --window 'Mon-Thu 22:00-05:00 Europe/Berlin' --blackout '2026-12-24..2027-01-02 UTC'
+
   # Roll to a manifest's template, creating the classes that come with it
   mcmctl rolling-update -f workers.yaml
 

@@ -28,7 +28,7 @@ const NAMESPACES_AT_ONCE: usize = 8;
 /// Show a pool's sets and machines, who drives it, and what it is waiting for
 ///
 /// It needs only read rights, and works on the controller's rollouts too. With --watch it exits 0 when every rollout
-/// is done, 3 on a timeout, and 5 when one is paused or abandoned.
+/// is done, 3 on a timeout, 5 when one is paused or abandoned, and 7 when one has stopped for its window.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # Why is this pool stuck?

@@ -73,7 +73,7 @@ impl Everywhere {
         order_for: OrderFor<'_>,
         default_max_failures: u64,
     ) -> Exit {
-        let itinerary = Itinerary::new(snapshots, &self.namespaces.choice(), order_for);
+        let itinerary = Itinerary::new(snapshots, &self.namespaces.choice(), order_for, session.control.now());
         ui.console.span_namespaces();
         ui.expect_pools(itinerary.pool_count());
         itinerary.run(session, self.max_failures.unwrap_or(default_max_failures)).await

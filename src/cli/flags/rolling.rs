@@ -7,10 +7,14 @@ use clap::{ArgMatches, Args, Command, FromArgMatches, ValueHint};
 use serde_json::{Map, Value};
 
 use super::holding::Holding;
+use crate::model::problem::Problem;
 use crate::model::stored::record::Options;
+use crate::model::values::blackout::Blackout;
 use crate::model::values::duration;
 use crate::model::values::text::check_note;
+use crate::model::values::window::Window;
 use crate::model::values::wording::Brief;
+use crate::plan::closure;
 use crate::plan::gates::{self, check, verify};
 use crate::plan::goal::{Goal, Intent};
 
@@ -59,6 +63,13 @@ pub struct Rolling {
     #[arg(long, conflicts_with = "surge_pods", help_heading = "Pods")]
     no_surge_pods: bool,
 
+    /// Go on only while this shell command succeeds. It runs before the first change and every few seconds after, and is
+    /// never stored
+    #[arg(long = "while", value_name = "CMD", value_parser = shell_command, value_hint = ValueHint::AnyPath, help_heading = "Windows")]
+    brake: Option<String>,
+    /// Continue a rollout without its --while
+    #[arg(long, conflicts_with = "brake", help_heading = "Windows")]
+    skip_while: bool,
     #[command(flatten)]
     of_gates: GateFlags,
     /// kubectl's. mcmctl watches, and never polls
@@ -72,17 +83,32 @@ fn shell_command(text: &str) -> Result<String, String> {
 }
 
 impl Rolling {
+    pub fn check_usage(&self, is_lasting_guard: bool) -> Result<(), Problem> {
+        let Options { window, blackout, .. } = &self.options;
+        if window.len() > 1 && window.contains(&Window::Any) {
+            return Err(Problem::usage("--window any removes the windows, so it cannot stand beside another"));
+        }
+        if blackout.len() > 1 && blackout.contains(&Blackout::None) {
+            return Err(Problem::usage("--blackout none removes the blackouts, so it cannot stand beside another"));
+        }
+        if is_lasting_guard && self.options.stops_when_closed() {
+            return Err(Problem::usage("a guard waits for its window; --when-closed=stop needs --once"));
+        }
+        Ok(())
+    }
+
     pub fn goal(&self, intent: Intent) -> Goal {
         let drains = self.drain || self.surge_pods || self.options.keep_drained.is_some();
         let options = Options {
             check: self.check.is_some(),
             verify: self.verify.is_some(),
+            has_brake: self.brake.is_some(),
             drain: (drains || self.no_drain).then_some(drains),
             surge_pods: (self.surge_pods || self.no_surge_pods).then_some(self.surge_pods),
             of_gates: self.of_gates.0.clone(),
             ..self.options.clone()
         };
-        let commands = [(check::FLAG, &self.check), (verify::FLAG, &self.verify)];
+        let commands = [(check::FLAG, &self.check), (verify::FLAG, &self.verify), (closure::BRAKE, &self.brake)];
         let commands = commands.into_iter().filter_map(|(flag, command)| Some((flag, command.clone()?))).collect();
         let change_cause = self.change_cause.clone().filter(|cause| !cause.is_empty());
         Goal {
@@ -91,6 +117,7 @@ impl Rolling {
             notify: self.notify.clone(),
             change_cause,
             skip_check: self.skip_check,
+            skip_while: self.skip_while,
             ..self.holding.goal(intent)
         }
     }

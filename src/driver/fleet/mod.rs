@@ -3,6 +3,7 @@
 
 mod command;
 mod contact;
+mod deferral;
 mod guarded;
 mod job;
 pub mod namespaces;

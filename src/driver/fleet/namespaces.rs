@@ -11,13 +11,14 @@ use tokio::time::timeout;
 use super::command::run_pools;
 use super::contact::{self, Contact};
 use super::job::Order;
-use super::slots::Slots;
+use super::slots::{Slot, Slots};
 use super::summary::{self, Entry, Manner};
 use crate::driver::locate;
 use crate::driver::session::Session;
 use crate::model::event::{Event, NamespaceCounts, Outcome, Report, Summary, Verdict};
 use crate::model::pool::{PoolId, Snapshot};
 use crate::model::problem::{Exit, Problem};
+use crate::model::values::Time;
 use crate::model::values::namespaces::NamespaceChoice;
 
 /// A namespace whose target cluster has not answered by then lets the next one go first.
@@ -38,6 +39,7 @@ enum Ending {
     Done,
     Failed,
     Interrupted,
+    Closed,
     Unreachable,
     NotStarted,
 }
@@ -56,12 +58,12 @@ struct Tour<'a> {
 }
 
 impl<'a> Itinerary<'a> {
-    pub fn new(snapshots: Vec<Snapshot>, choice: &NamespaceChoice, order_for: OrderFor<'a>) -> Self {
+    pub fn new(snapshots: Vec<Snapshot>, choice: &NamespaceChoice, order_for: OrderFor<'a>, now: Time) -> Self {
         let (mut stages, mut manner) = (BTreeMap::<_, Vec<_>>::new(), Manner::default());
         for snapshot in snapshots {
             let (order, namespace) = (order_for(&snapshot), snapshot.place.namespace.to_string());
             if !order.jobs.is_empty() {
-                manner = Manner::of(&order);
+                manner = Manner::of(&order, now);
                 let pools = order.jobs.into_iter().map(|job| job.id).collect();
                 stages.entry(choice.stage_of(&namespace)).or_default().push((namespace, pools));
             }
@@ -87,7 +89,12 @@ impl<'a> Itinerary<'a> {
         };
         let mut visits = Vec::new();
         for stage in &self.stages {
-            visits.push(join_all(stage.iter().map(|(namespace, pools)| tour.visit(namespace, pools))).await);
+            let of_stage = join_all(stage.iter().map(|(namespace, pools)| tour.visit(namespace, pools))).await;
+            // A stage that waits for another window is not finished.
+            if !self.manner.dry_run && of_stage.iter().any(|(ending, _)| *ending == Ending::Closed) {
+                tour.slots.call_off();
+            }
+            visits.push(of_stage);
         }
         let (exit, summary) = tour.sum_up(&visits);
         session.reporter.event(None, Event::Summary(Box::new(summary)));
@@ -112,7 +119,7 @@ impl Tour<'_> {
         let Some(contact) = contact.filter(|_| !is_signalled() && !self.has_too_many_failures()) else {
             return not_started();
         };
-        let (exit, mut entries) = self.work_in(&contact.session, pools).await;
+        let (exit, mut entries) = self.work_in(&contact.session, pools, &mut slot).await;
         let ending = self.judge(exit, &mut entries, &contact);
         if self.has_too_many_failures() {
             self.slots.call_off();
@@ -125,14 +132,14 @@ impl Tour<'_> {
         self.failures.get() > self.max_failures && !self.itinerary.manner.dry_run
     }
 
-    async fn work_in(&self, session: &Session, pools: &[PoolId]) -> (Exit, Vec<Entry>) {
+    async fn work_in(&self, session: &Session, pools: &[PoolId], slot: &mut Slot<'_>) -> (Exit, Vec<Entry>) {
         // A signal ends this namespace at once unless it holds a pool, whatever the others hold.
         let session = &Session { signals: session.signals.with_own_guards(), ..session.clone() };
         let work = async {
             let mirror = locate::load_pools(session).await?;
             let order = (self.itinerary.order_for)(&mirror.snapshot());
             let mut order = Order { parallel: 1, ..order };
-            run_pools(session, mirror, &mut order).await
+            run_pools(session, mirror, &mut order, slot).await
         };
         let ended = tokio::select! {
             biased;
@@ -161,6 +168,7 @@ impl Tour<'_> {
             results.all(|report| matches!(report.result, Verdict::Refused | Verdict::Unchanged | Verdict::Skipped));
         match (exit, &contact.given_up) {
             (Exit::Done, _) => return Ending::Done,
+            (Exit::Closed, _) => return Ending::Closed,
             (Exit::Signal(_), _) => return Ending::Interrupted,
             (_, Some(target)) if target.was_needed() && is_untouched => return Ending::Unreachable,
             (_, Some(target)) => {
@@ -184,11 +192,16 @@ impl Tour<'_> {
             failed: count(Ending::Failed),
             interrupted: count(Ending::Interrupted),
             unreachable: count(Ending::Unreachable),
+            closed: count(Ending::Closed),
             not_started: count(Ending::NotStarted),
         };
         let signal =
             self.session.signals.first().filter(|_| counts.not_started + counts.interrupted > 0).map(Exit::Signal);
-        let otherwise = if counts.unreachable > 0 { Exit::Error } else { Exit::Done };
+        let otherwise = match (counts.unreachable, counts.closed) {
+            (0, 0) => Exit::Done,
+            (0, _) => Exit::Closed,
+            _ => Exit::Error,
+        };
         let failure = self.first_failure.get().or(signal);
         let exit = failure.unwrap_or(otherwise);
 
@@ -197,7 +210,7 @@ impl Tour<'_> {
         // A shoot that is down does not keep the others from getting their approval.
         let of_pools = summary::of(failure.unwrap_or(Exit::Done), &turns, &self.itinerary.manner);
         let mut summary = Summary { exit_code: exit.code(), namespaces: Some(counts), ..of_pools };
-        if counts.not_started > 0 && signal.is_none() {
+        if counts.not_started > 0 && self.has_too_many_failures() {
             summary.hints.push(format!("more namespaces failed than --max-failures={} allows", self.max_failures));
         }
         if self.itinerary.manner.dry_run && self.failures.get() > self.max_failures {

@@ -1,23 +1,30 @@
 //! Runs the validated jobs of a command, a few at a time, each under its pool's Lease.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use futures::{StreamExt, stream};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
+use super::deferral::Deferral;
 use super::job::{Job, Order};
 use super::results::{PoolResult, Results};
 use super::validation::Ready;
 use super::{guarded, stray_marks};
 use crate::driver::observer::Observer;
+use crate::driver::permits::{PermitWatch, Questions};
+use crate::driver::prerequisites::classes;
 use crate::driver::preview::Previews;
 use crate::driver::rollout::lease::Vacancy;
 use crate::driver::rollout::runner::Runner;
+use crate::manifest::Manifest;
 use crate::model::event::{Outcome, Report, Verdict};
 use crate::model::pool::PoolId;
 use crate::model::problem::{Exit, Problem};
+use crate::model::stored::record::Permits;
 use crate::plan::admit::Admission;
+use crate::plan::closure::Closure;
 use crate::plan::gardener::surge;
 use crate::plan::gates;
 
@@ -28,6 +35,10 @@ pub struct Rollouts<'a> {
     pub previews: Previews,
     /// The pools that are replacing machines now.
     pub rolling: watch::Sender<Vec<PoolId>>,
+    /// The MachineClasses that have yet to be created.
+    pub new_classes: Mutex<Vec<&'a Manifest>>,
+    /// The first pool that has to wait for its window. No other is started after it.
+    pub deferral: RefCell<Option<Deferral>>,
 }
 
 /// Each wave of a command's pools has ended before the next begins.
@@ -116,12 +127,18 @@ impl Rollouts<'_> {
             self.results.note_exit(Exit::Signal(signal));
             return None;
         }
+        if self.deferral.borrow().is_some() {
+            return None;
+        }
         if self.results.exit() != Exit::Done && self.order.stops_at_first_failure() && wave != Wave::LeftAlone {
             return None;
         }
         let result = match ready {
             Ok(Ready::Admitted { admission, vacancy, of_dead_guard }) => {
-                self.run_one(job, admission, *vacancy, of_dead_guard).await
+                match self.ask_permission(job, &admission).await {
+                    Ok(permits) => self.run_one(job, admission, permits, *vacancy, of_dead_guard).await,
+                    Err(instead) => return instead,
+                }
             }
             Ok(Ready::LeftToGuard) if self.order.dry_run => {
                 let outcome = Outcome::ok(Verdict::Unchanged, format!("the guard of {} would go on", job.id));
@@ -135,10 +152,67 @@ impl Rollouts<'_> {
         Some(result.unwrap_or_else(|problem| self.results.refuse(job, problem)))
     }
 
+    /// A pool whose window is closed gets a result in place of its run, or none if it is going to wait.
+    async fn ask_permission(&self, job: &Job, admission: &Admission) -> Result<PermitWatch, Option<PoolResult>> {
+        let (observer, session) = (self.observer, &self.observer.session);
+        let record = match admission {
+            Admission::Hold(record)
+                if record.options.can_be_closed() && job.goal.intent.rolls() && !self.order.dry_run =>
+            {
+                record
+            }
+            _ => return Ok(PermitWatch::fixed(Permits::default())),
+        };
+        let (questions, nothing_known) = (Questions::of(session, &job.goal, &job.id, record), Permits::default());
+        let permits = tokio::select! {
+          biased;
+          signal = session.signals.wait() => return Err(Some(self.results.refuse(job, Problem::interrupted(signal)))),
+          permits = questions.ask(&nothing_known) => permits,
+        };
+        let closed = observer.pools.view(&job.id, |view| {
+            let closure = Closure::before_hold(view, record, Some(&permits), session.control.now())
+                .filter(Closure::counts_as_window)?;
+            Some((closure.outcome_before_hold(view), closure))
+        });
+        let Some((outcome, closure)) = closed.flatten() else {
+            return Ok(PermitWatch::start(questions, Some(permits)));
+        };
+        let progress = observer.progress(&job.id, None);
+        let deferral = Deferral {
+            id: job.id.clone(),
+            goal: job.goal.clone(),
+            record: record.clone(),
+            closure,
+            questions,
+            permits,
+            progress,
+        };
+        deferral.tell(session);
+        if record.options.stops_when_closed() {
+            return Err(Some(self.results.conclude(job, &job.id, outcome)));
+        }
+        self.deferral.borrow_mut().get_or_insert(deferral);
+        Err(None)
+    }
+
+    /// It comes before the first pool is held.
+    pub async fn create_classes(&self) -> Result<(), Problem> {
+        let (session, mut new_classes) = (&self.observer.session, self.new_classes.lock().await);
+        for class in new_classes.iter() {
+            match self.order.dry_run {
+                true => session.say(None, format!("would create the MachineClass {}", class.name())),
+                false => classes::create(session, class).await?,
+            }
+        }
+        new_classes.clear();
+        Ok(())
+    }
+
     async fn run_one(
         &self,
         job: &Job,
         admission: Admission,
+        permits: PermitWatch,
         vacancy: Vacancy,
         of_dead_guard: Option<Box<Vacancy>>,
     ) -> Result<PoolResult, Problem> {
@@ -165,15 +239,19 @@ impl Rollouts<'_> {
             }
             Admission::Hold(record) if self.order.dry_run => {
                 let report = self.previews.run(observer, &job.id, &job.goal, &record).await?;
-                let exit = if report.exit_code == 0 { Exit::Done } else { Exit::Failed };
+                let exit = [Exit::Done, Exit::Closed]
+                    .into_iter()
+                    .find(|exit| exit.code() == report.exit_code)
+                    .unwrap_or(Exit::Failed);
                 return Ok(self.results.report(job, Report { exit_code: exit.code(), ..report }, exit));
             }
             Admission::Hold(record) => {
                 let needs_pods =
                     record.pods_out || job.goal.intent.rolls() && gates::needs(&record.options).any(|needs| needs.pods);
                 observer.follow(observer.marks_nodes.get() || needs_pods);
+                self.create_classes().await?;
                 let lease = take(vacancy).await?;
-                let runner = Runner::new(observer, &job.id, &job.goal, Some(lease.state.clone()));
+                let runner = Runner::new(observer, &job.id, &job.goal, Some(lease.state.clone())).heeding(permits);
                 let ended = runner.run_and_watch_recovery(Some(&*record).filter(|_| job.goal.intent.rolls())).await;
                 lease.release().await;
                 ended

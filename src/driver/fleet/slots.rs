@@ -10,7 +10,8 @@ pub struct Slots {
 
 /// A namespace's right to work, which it gives up when this is dropped.
 pub struct Slot<'a> {
-    slots: &'a Slots,
+    /// `None` in a command that has only one namespace.
+    slots: Option<&'a Slots>,
     permit: Option<SemaphorePermit<'a>>,
 }
 
@@ -26,21 +27,26 @@ impl Slots {
     }
 
     pub async fn take(&self) -> Option<Slot<'_>> {
-        Some(Slot { slots: self, permit: Some(self.free.acquire().await.ok()?) })
+        Some(Slot { slots: Some(self), permit: Some(self.free.acquire().await.ok()?) })
     }
 }
 
 impl Slot<'_> {
+    pub fn of_its_own() -> Self {
+        Self { slots: None, permit: None }
+    }
+
     /// Lets another namespace work during this wait. Returns `None` if the command is called off meanwhile.
     pub async fn lend_during<T>(&mut self, wait: impl Future<Output = T>) -> Option<T> {
+        let Some(slots) = self.slots else { return Some(wait.await) };
         self.permit = None;
-        let mut is_called_off = self.slots.is_called_off.subscribe();
+        let mut is_called_off = slots.is_called_off.subscribe();
         let result = tokio::select! {
             biased;
             _ = is_called_off.wait_for(|is_called_off| *is_called_off) => return None,
             result = wait => result,
         };
-        self.permit = Some(self.slots.free.acquire().await.ok()?);
+        self.permit = Some(slots.free.acquire().await.ok()?);
         Some(result)
     }
 }

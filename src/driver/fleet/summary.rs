@@ -1,11 +1,15 @@
 //! Adds up the results of a command's pools.
 
+use std::time::Duration;
+
 use super::job::Order;
-use crate::model::event::{PoolSummary, Preview, Report, Summary, Total, Verdict};
+use crate::model::event::{InWindows, PoolSummary, Preview, Report, Summary, Total, Verdict};
 use crate::model::pool::PoolId;
 use crate::model::problem::Exit;
-use crate::model::values::Approval;
-use crate::plan::gates;
+use crate::model::stored::record::Permits;
+use crate::model::values::schedule::Schedule;
+use crate::model::values::{Approval, Time};
+use crate::plan::{closure, gates};
 
 /// A pool of the command. One that was never started has no result.
 pub struct Entry {
@@ -21,13 +25,17 @@ pub struct Manner {
     /// What `resume` has to be given again, such as ` --check CMD`.
     pub commands: String,
     pub spans_namespaces: bool,
+    /// The windows that all the pools have, and from when on. The Shoots' own ones cannot be added up.
+    pub schedule: Option<(Schedule, Time)>,
 }
 
 impl Manner {
-    pub fn of(order: &Order) -> Self {
+    pub fn of(order: &Order, now: Time) -> Self {
+        let schedule = order.jobs.first().and_then(|job| closure::schedule_of(&job.goal.options, &Permits::default()));
+        let schedule = schedule.filter(|schedule| !schedule.is_always_open()).map(|schedule| (schedule, now));
         let Order { parallel, dry_run, .. } = *order;
         let commands = order.jobs.first().map(|job| gates::commands_to_repeat(&job.goal.options)).unwrap_or_default();
-        Self { parallel, dry_run, commands, spans_namespaces: false }
+        Self { parallel, dry_run, commands, spans_namespaces: false, schedule }
     }
 }
 
@@ -51,7 +59,7 @@ pub fn of(exit: Exit, stages: &[Vec<&[Entry]>], manner: &Manner) -> Summary {
         exit_code: exit.code(),
         pools: entries().map(row).collect(),
         namespaces: None,
-        total: manner.dry_run.then(|| total(stages, manner.parallel)).filter(|total| total.pools > 0),
+        total: manner.dry_run.then(|| total(stages, manner)).filter(|total| total.pools > 0),
         approval,
         hints: Vec::from_iter(hint),
     }
@@ -69,16 +77,22 @@ fn previews(turn: &[Entry]) -> impl Iterator<Item = &Preview> {
     all.filter(|preview| preview.has_steps())
 }
 
-fn total(stages: &[Vec<&[Entry]>], parallel: usize) -> Total {
+fn total(stages: &[Vec<&[Entry]>], manner: &Manner) -> Total {
     let all = || stages.iter().flatten().flat_map(|turn| previews(turn));
     let seconds_of = |turn: &&[Entry]| previews(turn).map(|preview| preview.estimated_seconds).sum::<Option<u64>>();
     let of_stage = |turns: &Vec<&[Entry]>| {
-        Some(time_for_all(&turns.iter().map(seconds_of).collect::<Option<Vec<u64>>>()?, parallel))
+        Some(time_for_all(&turns.iter().map(seconds_of).collect::<Option<Vec<u64>>>()?, manner.parallel))
+    };
+    let estimated_seconds: Option<u64> = stages.iter().map(of_stage).sum();
+    let fit = |((schedule, now), seconds): (&(Schedule, Time), u64)| {
+        let (windows, ends_at) = schedule.fit(*now, Duration::from_secs(seconds));
+        InWindows { windows, ends_at }
     };
     Total {
         pools: all().count(),
         machines_to_replace: all().map(|preview| preview.machines_to_replace).sum(),
-        estimated_seconds: stages.iter().map(of_stage).sum(),
+        estimated_seconds,
+        in_windows: manner.schedule.as_ref().zip(estimated_seconds).map(fit),
     }
 }
 

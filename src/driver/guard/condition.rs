@@ -4,7 +4,9 @@ use serde::Serialize;
 
 use crate::model::pool::PoolView;
 use crate::model::stored::record::{StopCause, TroubleWith};
+use crate::model::values::Time;
 use crate::plan::admit::check_stored_data;
+use crate::plan::closure::Closure;
 use crate::plan::guard::work;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -15,24 +17,28 @@ pub enum PoolCondition {
     Rolling,
     RollingBack,
     AwaitingApproval,
+    AwaitingWindow,
+    Locked,
     Paused,
     Blocked,
     Failed,
 }
 
 impl PoolCondition {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Idle,
         Self::Queued,
         Self::Rolling,
         Self::RollingBack,
         Self::AwaitingApproval,
+        Self::AwaitingWindow,
+        Self::Locked,
         Self::Paused,
         Self::Blocked,
         Self::Failed,
     ];
 
-    pub fn of(view: &PoolView) -> Self {
+    pub fn of(view: &PoolView, now: Time) -> Self {
         if check_stored_data(view).is_err() {
             return Self::Blocked;
         }
@@ -51,7 +57,15 @@ impl PoolCondition {
             Some(stop) if stop.cause.condemns_class() => Self::Failed,
             Some(stop) if stop.cause.is_failure() => Self::Blocked,
             Some(stop) if stop.cause == StopCause::Canary => Self::AwaitingApproval,
+            Some(stop) if stop.cause == StopCause::Window => Self::AwaitingWindow,
             Some(_) => Self::Paused,
+            None if let Some(closure) = Closure::as_noted(view, now) => {
+                if closure.counts_as_window() {
+                    Self::AwaitingWindow
+                } else {
+                    Self::Locked
+                }
+            }
             None if has_stuck_drain || work::why_stalled(view).is_some() => Self::Blocked,
             None if is_waiting => Self::Queued,
             None => Self::Rolling,

@@ -18,6 +18,11 @@ pub fn render(vitals: &Vitals) -> prometheus::Result<String> {
         "When the pool came into its state.",
         &["namespace", "pool"],
     )?;
+    let opens = gauge(
+        "mcmctl_pool_window_opens_timestamp_seconds",
+        "When the window opens that the pool waits for.",
+        &["namespace", "pool"],
+    )?;
     let machines =
         gauge("mcmctl_pool_machines", "The machines that are desired, new and old.", &["namespace", "pool", "side"])?;
     let updates = CounterVec::new(
@@ -32,6 +37,9 @@ pub fn render(vitals: &Vitals) -> prometheus::Result<String> {
                 .set(f64::from(condition == pool.condition));
         }
         since.with_label_values(&[namespace, name]).set(pool.since.since(Time::default()).as_secs_f64());
+        if let Some(time) = pool.window_opens {
+            opens.with_label_values(&[namespace, name]).set(time.since(Time::default()).as_secs_f64());
+        }
         for (side, count) in [("desired", pool.counts.desired), ("new", pool.counts.updated), ("old", pool.counts.old)]
         {
             machines.with_label_values(&[namespace, name, side]).set(count.into());
@@ -53,8 +61,15 @@ pub fn render(vitals: &Vitals) -> prometheus::Result<String> {
     policy.set(vitals.has_fence_policy.get().into());
 
     let registry = Registry::new();
-    let all: [Box<dyn Collector>; 6] =
-        [Box::new(state), Box::new(since), Box::new(machines), Box::new(updates), Box::new(view_age), Box::new(policy)];
+    let all: [Box<dyn Collector>; 7] = [
+        Box::new(state),
+        Box::new(since),
+        Box::new(opens),
+        Box::new(machines),
+        Box::new(updates),
+        Box::new(view_age),
+        Box::new(policy),
+    ];
     all.into_iter().try_for_each(|collector| registry.register(collector))?;
     TextEncoder::new().encode_to_string(&registry.gather())
 }

@@ -7,6 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::queue::Ticket;
 use super::state::{GuardState, ROUND};
 use crate::driver::fleet::Job;
+use crate::driver::permits::{PermitWatch, Questions};
 use crate::driver::rollout::lease::{self, Lease, LeaseId};
 use crate::driver::rollout::runner::Runner;
 use crate::model::event::{Outcome, Verdict};
@@ -143,7 +144,10 @@ impl PoolGuard<'_> {
             Some(Ok(Admission::Hold(record))) => Some(record),
             _ => None,
         };
-        let runner = Runner::new(observer, id, &goal, Some(lease.state.clone())).taking_turns(&take_turn);
+        let mut runner = Runner::new(observer, id, &goal, Some(lease.state.clone())).taking_turns(&take_turn);
+        if let Some(record) = &record {
+            runner = runner.heeding(PermitWatch::start(Questions::of(&observer.session, &goal, id, record), None));
+        }
         let (outcome, _) = runner.run_and_watch_recovery(record.as_deref()).await;
         outcome
     }

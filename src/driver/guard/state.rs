@@ -100,6 +100,7 @@ impl<'a> GuardState<'a> {
     pub fn goal(&self) -> Goal {
         let mut goal = self.settings.goal.clone();
         goal.run = self.observer.session.run_ids.issue();
+        goal.user = Some(self.observer.session.user.name());
         goal.names_node_cluster = self.observer.session.targets.is_some();
         let has_fence_policy = self.observer.has_fence_policy();
         Goal { has_fence_policy, is_one_at_a_time: self.settings.parallel <= 1, take_over: false, ..goal }

@@ -12,6 +12,7 @@ use crate::model::event::Verdict;
 use crate::model::pool::PoolId;
 use crate::model::pool::view::Counts;
 use crate::model::values::Time;
+use crate::plan::closure::Closure;
 use crate::plan::guard::work;
 
 /// The guard notes its vitals every second, so after this long something has hung.
@@ -21,6 +22,7 @@ pub struct PoolVitals {
     pub condition: PoolCondition,
     pub since: Time,
     pub counts: Counts,
+    pub window_opens: Option<Time>,
     /// How many runs have ended with each result.
     pub results: BTreeMap<String, u64>,
 }
@@ -67,19 +69,23 @@ impl Vitals {
         for id in wanted {
             observer.pools.view(id, |view| {
                 has_nodes |= view.sets.iter().any(|set| set.healthy() > 0);
-                let (condition, counts) = (PoolCondition::of(view), view.counts());
+                let (condition, counts) = (PoolCondition::of(view, now), view.counts());
                 // The record's time outlasts the guard, so that a restart does not put an alert off.
                 let since = work::current_record(view).and_then(|record| record.stop.as_ref()?.at).unwrap_or(now);
                 let pool = pools.entry(id.clone()).or_insert(PoolVitals {
                     condition,
                     since,
                     counts,
+                    window_opens: None,
                     results: BTreeMap::new(),
                 });
                 if pool.condition != condition {
                     (pool.condition, pool.since) = (condition, now);
                 }
                 pool.counts = counts;
+                pool.window_opens = Closure::as_noted(view, now)
+                    .filter(|_| condition == PoolCondition::AwaitingWindow)
+                    .and_then(|closure| closure.ends());
             });
         }
         // A hibernated shoot does not answer, and is not needed.

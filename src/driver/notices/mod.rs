@@ -14,7 +14,7 @@ use self::notice::NoticeKind;
 use super::check::Checker;
 use super::reporter::Reporter;
 use crate::cluster::Task;
-
+use crate::driver::check::Mishap;
 use crate::model::event::Event;
 use crate::model::objects::meta::text;
 use crate::model::pool::PoolId;
@@ -109,8 +109,9 @@ async fn deliver(
 ) {
     let next = || waiting.borrow().front().map(|(id, notice)| (id.clone(), json!(notice)));
     while let Some((id, notice)) = next() {
-        if let Err(cause) = shell.notify(&command, &format!("{notice}\n")).await {
-            let message = format!("--notify {cause} for the notice {}", text(&notice["notice"]));
+        if let Err(Mishap { what, last_words }) = shell.notify(&command, &format!("{notice}\n")).await {
+            let last_words = last_words.map(|words| format!(": {words}")).unwrap_or_default();
+            let message = format!("--notify {what} for the notice {}{last_words}", text(&notice["notice"]));
             reporter.event(Some(&id), Event::Warning { message });
         }
         waiting.borrow_mut().pop_front();

@@ -6,6 +6,7 @@ use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::PoolId;
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::Time;
+use crate::plan::closure::Closure;
 use crate::plan::gates;
 use crate::plan::run::{Ending, Memory};
 
@@ -14,6 +15,7 @@ use crate::plan::run::{Ending, Memory};
 pub enum NoticeKind {
     Started,
     AwaitingApproval,
+    AwaitingWindow,
     Blocked,
     Failed,
     RolledBack,
@@ -30,6 +32,9 @@ pub struct Notice {
     /// The class that the rollout leads to, or for an abort the one that it leads away from.
     pub class: String,
     cause: String,
+    /// When the window opens that the rollout waits for, if that is known.
+    #[serde(rename = "opensAt", skip_serializing_if = "Option::is_none")]
+    opens_at: Option<Time>,
     /// It is read elsewhere, so it has no flag that names a file or a context.
     next: String,
 }
@@ -44,7 +49,7 @@ impl Notice {
                 let target = if record.nodes_elsewhere { " --target-kubeconfig FILE" } else { "" };
                 format!("resume {id}{}{target}", gates::commands_to_repeat(&record.options))
             }
-            NoticeKind::Blocked | NoticeKind::Failed => format!("status {id}"),
+            NoticeKind::AwaitingWindow | NoticeKind::Blocked | NoticeKind::Failed => format!("status {id}"),
             NoticeKind::RolledBack | NoticeKind::Unjudged | NoticeKind::Finished => format!("history {id} --runs"),
         };
         Self {
@@ -54,6 +59,7 @@ impl Notice {
             pool: id.to_string(),
             class: side.template.class().to_owned(),
             cause: cause.to_owned(),
+            opens_at: None,
             next: format!("mcmctl -n {namespace} {next}"),
         }
     }
@@ -65,6 +71,13 @@ impl Notice {
             None if record.guarded && (record.is_abort() || !record.replaces_machines()) => None,
             None => Some(Self::new(NoticeKind::Started, id, record, &record.describe_change(), now)),
         }
+    }
+
+    /// A lock is what a person has done.
+    pub fn of_closure(id: &PoolId, record: &Record, closure: &Closure, now: Time) -> Option<Self> {
+        let notice =
+            Self::new(NoticeKind::AwaitingWindow, id, record, &format!("it waits for {}", closure.awaited()), now);
+        closure.counts_as_window().then(|| Self { opens_at: closure.ends(), ..notice })
     }
 
     /// `record` is the last that the run has seen of its own. There is no notice of what a person has just done.

@@ -22,12 +22,13 @@ use crate::cluster::{ApiError, ApiResult};
 use crate::driver::check::Checked;
 use crate::driver::notices::Notice;
 use crate::driver::observer::Observer;
+use crate::driver::permits::PermitWatch;
 use crate::model::event::{Event, Outcome, Verdict};
 use crate::model::objects::Kind;
 use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::{Exit, Problem};
 use crate::model::request::Request;
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{Permits, Record};
 use crate::plan::goal::Goal;
 use crate::plan::run::Memory;
 use crate::plan::step::{Action, Wait};
@@ -77,6 +78,7 @@ pub struct Runner<'a> {
     /// The record as this run last saw it, if it sends notices. The end of a rollout removes it from the pool.
     own_record: Option<Record>,
     take_turn: Option<TakeTurn<'a>>,
+    permits: PermitWatch,
 }
 
 impl<'a> Runner<'a> {
@@ -106,7 +108,12 @@ impl<'a> Runner<'a> {
             pace: None,
             own_record: None,
             take_turn: None,
+            permits: PermitWatch::fixed(Permits::default()),
         }
+    }
+
+    pub fn heeding(self, permits: PermitWatch) -> Self {
+        Self { permits, ..self }
     }
 
     pub fn taking_turns(self, take_turn: TakeTurn<'a>) -> Self {
@@ -244,6 +251,7 @@ impl<'a> Runner<'a> {
         if !self.memory.is_rolling() {
             self.memory.user = Some(self.observer.session.user.name());
         }
+        self.memory.permits = self.permits.latest();
         let began = Instant::now();
         let (next, lasting) = self.observer.look(&self.id, |view, around| {
             if let Some((take_turn, view)) = self.take_turn.zip(view) {
@@ -255,6 +263,7 @@ impl<'a> Runner<'a> {
                 journal.observe(view, &self.memory);
             }
             let own_record = view.and_then(|view| view.record).filter(|record| record.run == self.goal.run);
+            self.permits.is_wanted.set(own_record.is_none_or(|record| record.stop.is_none() && !record.is_abort()));
             let is_another = |record: &&Record| {
                 self.own_record
                     .as_ref()
@@ -321,12 +330,18 @@ impl<'a> Runner<'a> {
                 Err(error) => self.go_blind_for(error)?,
             },
             Action::Mark(requests) => self.mark(&requests).await?,
-            Action::Report(event) => self.report(event),
+            Action::Report(event) => {
+                if matches!(event, Event::Window { .. }) {
+                    self.notify_of_window();
+                }
+                self.report(event)
+            }
             Action::List => self.refresh().await?,
             Action::Check(batch) => self.checks.start(&self.label, batch, &mut self.memory),
             Action::Announce(event) => {
                 let now = self.observer.session.control.now();
-                self.notify(self.own_record.as_ref().and_then(|record| Notice::of_start(&self.label, record, now)));
+                let own_record = self.own_record.as_ref().filter(|_| self.memory.closure.is_none());
+                self.notify(own_record.and_then(|record| Notice::of_start(&self.label, record, now)));
                 self.pace = self.observer.pools.view(&self.id, Pace::starting_now);
                 self.report(event);
             }
@@ -350,6 +365,15 @@ impl<'a> Runner<'a> {
         self.background.iter_mut().for_each(|background| background.hear(&event));
         self.shoot_events.iter_mut().for_each(|events| events.hear(&self.id, &event));
         self.observer.session.reporter.event(Some(&self.label), event);
+    }
+
+    /// A rollout that has yet to announce its start does that when its turn comes.
+    fn notify_of_window(&self) {
+        let (Some(record), now) = (&self.own_record, self.observer.session.control.now()) else { return };
+        self.notify(match &self.memory.closure {
+            Some(closure) => Notice::of_closure(&self.label, record, closure, now),
+            None => Notice::of_start(&self.label, record, now).filter(|_| self.memory.is_rolling()),
+        });
     }
 
     fn notify(&self, notice: Option<Notice>) {
@@ -437,14 +461,17 @@ impl<'a> Runner<'a> {
                 sleep_until(self.rests_until).await;
             }
         };
+        // A simulation would spend most of its time on the heartbeats between two windows.
+        let skips_ahead = session.simulated && self.memory.closure.is_some();
+        let next_look = due.map_or(self.heartbeat, |due| if skips_ahead { due } else { due.min(self.heartbeat) });
         let ended = tokio::select! {
             biased;
             ended = self.checks.ended() => Some(ended),
             _ = self.changes.changed() => None,
             () = lease => None,
-            () = pods => None,
+            () = pods => None, () = self.permits.changed() => None,
             _ = session.signals.wait(), if !signalled => None,
-            () = sleep_until(due.map_or(self.heartbeat, |due| due.min(self.heartbeat))) => None,
+            () = sleep_until(next_look) => None,
         };
         if let Some((batch, Checked { result, output })) = ended {
             let (command, stage, machines) = (batch.flag, batch.stage, batch.machines.clone());
@@ -455,10 +482,15 @@ impl<'a> Runner<'a> {
 
     fn show_progress(&self, wait: &Wait) {
         let Some(mut progress) = self.observer.progress(&self.id, Some(wait)) else { return };
-        if let Some(pace) = self.pace.as_ref().filter(|_| !progress.is_trouble && self.memory.is_rolling()) {
+        if let Some(pace) = self
+            .pace
+            .as_ref()
+            .filter(|_| !progress.is_trouble && self.memory.is_rolling() && self.memory.closure.is_none())
+        {
             progress.time_left = pace.time_left(&progress);
         }
-        progress.is_standing_by = self.memory.course.is_standing_by;
+        progress.is_standing_by =
+            self.memory.course.is_standing_by || self.observer.session.simulated && self.memory.closure.is_some();
         self.observer.session.reporter.progress(&self.label, progress);
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::apps::App;
-use super::builder::{Builder, DAY, Stage, rolling};
+use super::builder::{Builder, DAY, NAMESPACE, Stage, rolling};
 use super::worker_pool::WorkerPool;
+use crate::model::objects::Kind;
 use crate::model::values::Time;
 use crate::sandbox::server::store::Store;
 
@@ -35,5 +36,7 @@ pub fn built_in(now: Time) -> Store {
     builder.budget("db", json!({"minAvailable": 2}));
     builder.worker_pool(&WorkerPool { name: WORKER_POOL, zones: &[2, 2, 2], surge: 1, unavailable: 0 });
     builder.apps(WORKER_POOL, 4, &[App::new("Deployment", "shop", 12)]);
+    let shoot = json!({"spec": {"maintenance": {"timeWindow": {"begin": "220000+0100", "end": "230000+0100"}}}});
+    builder.store.load(Kind::Cluster, json!({"metadata": {"name": NAMESPACE}, "spec": {"shoot": shoot}}), now);
     builder.store
 }

@@ -1,7 +1,7 @@
 //! Stand-ins for `--check` commands. A real process would let the virtual clock race ahead while it runs.
 
 use async_trait::async_trait;
-use mcmctl::testkit::driver::check::{Checked, Checker, Shell};
+use mcmctl::testkit::driver::check::{Checked, Checker, Mishap, Shell};
 use mcmctl::testkit::model::event::CheckStage;
 use mcmctl::testkit::model::objects::kind::Kind;
 use mcmctl::testkit::model::pool::id::PoolId;
@@ -45,7 +45,7 @@ impl Checker for TestChecker {
     }
 
     /// `notes` keeps each notice in an Event, where a test can read it. `hangs` never ends, and any other command fails.
-    async fn notify(&self, command: &str, line: &str) -> Result<(), String> {
+    async fn notify(&self, command: &str, line: &str) -> Result<(), Mishap> {
         let name = format!("notice-{:09}", self.0.store().version());
         match command {
             "notes" => self
@@ -56,9 +56,20 @@ impl Checker for TestChecker {
                     serde_json::json!({"metadata": {"name": name}, "notice": line}),
                 ))
                 .map(drop)
-                .map_err(|error| error.message),
+                .map_err(|error| Mishap { what: error.message, last_words: None }),
             "hangs" => std::future::pending().await,
-            _ => Err("has failed".to_owned()),
+            _ => Err(failure()),
         }
     }
+
+    /// `no-alert` passes unless `World::set_alert` has one firing. Any other command fails.
+    async fn ask_brake(&self, command: &str, _: &PoolId, _: &str) -> Result<(), Mishap> {
+        let is_firing =
+            self.0.apply(&Request::get(Kind::Event, "alerts", "alert")).is_ok_and(|alert| alert["firing"] == true);
+        if command == "no-alert" && !is_firing { Ok(()) } else { Err(failure()) }
+    }
+}
+
+fn failure() -> Mishap {
+    Mishap { what: "has failed".to_owned(), last_words: None }
 }

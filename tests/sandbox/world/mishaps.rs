@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use mcmctl::testkit::cluster::Cluster;
 use mcmctl::testkit::model::objects::kind::Kind;
+use mcmctl::testkit::model::request::{Request, Verb};
 use mcmctl::testkit::sandbox::pods::kubelet::BREAKS_PODS;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -80,5 +81,27 @@ impl World {
 
     pub fn kinds_of_notices(&self) -> String {
         Vec::from_iter(self.notices().iter().map(|notice| notice["notice"].as_str().unwrap())).join(" ")
+    }
+}
+
+impl World {
+    /// The brake `no-alert` fails while it fires.
+    pub fn set_alert(&self, is_firing: bool) {
+        let alert = json!({"metadata": {"name": "alert"}, "firing": is_firing});
+        self.create_or_patch(Kind::Event, "alerts", &alert);
+    }
+
+    /// Gives the namespace's Shoot a maintenance window, as Gardener spells it.
+    pub fn set_maintenance_window(&self, begin: &str, end: &str) {
+        let shoot = json!({"spec": {"maintenance": {"timeWindow": {"begin": begin, "end": end}}}});
+        let cluster = json!({"metadata": {"name": "default"}, "spec": {"shoot": shoot}});
+        self.create_or_patch(Kind::Cluster, "", &cluster);
+    }
+
+    fn create_or_patch(&self, kind: Kind, namespace: &str, object: &Value) {
+        if self.sandbox.apply(&Request::create(kind, namespace, object.clone())).is_err() {
+            let name = object["metadata"]["name"].as_str().unwrap();
+            self.sandbox.apply(&Request::new(kind, namespace, name, Verb::MergePatch(object.clone()))).unwrap();
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::plan::goal::{Goal, Intent, Selection};
 pub fn of(goal: &Goal) -> String {
     let switches = [
         switch("skip-check", goal.skip_check),
+        switch("skip-while", goal.skip_while),
         switch("take-over", goal.take_over),
         switch("skip-busy", goal.skips_busy),
         switch("allow-managed", goal.allow_managed),
@@ -75,6 +76,9 @@ fn flags(options: &Options) -> Vec<Option<String>> {
             _ if gates::commands(options).any(|flag| flag == name) => valued(&name, Some("...")),
             Value::Bool(is_on) => Some(format!("--{}{name}", if is_on { "" } else { "no-" })),
             Value::String(text) => valued(&name, Some(text)),
+            Value::Array(values) => {
+                Some(values.iter().filter_map(|value| valued(&name, value.as_str())).collect::<Vec<_>>().join(" "))
+            }
             number => valued(&name, Some(number)),
         }
     };

@@ -81,7 +81,9 @@ impl Vacancy {
         while let Some(error) = state.claim(self.takes_over).await? {
             backoff.after_write(error).await.map_err(|error| explain(session, error))?;
         }
-        let renewal = Task::spawn(state.clone().keep_renewing());
+        // A simulation has no rival, and would spend most of a long wait on renewals.
+        let renewal =
+            if session.simulated { Task::spawn(async {}) } else { Task::spawn(state.clone().keep_renewing()) };
         Ok(Lease { state, renewal })
     }
 }
@@ -114,7 +116,7 @@ impl LeaseState {
     pub fn is_valid(&self) -> bool {
         let (monotonic, wall) = self.renewed.get();
         let elapsed = monotonic.elapsed().max(wall.elapsed().unwrap_or_default());
-        elapsed < VALID_FOR && self.lost.borrow().is_none()
+        (elapsed < VALID_FOR || self.session.simulated) && self.lost.borrow().is_none()
     }
 
     /// How often the Lease has been renewed only after it had run out.
