@@ -5,7 +5,7 @@ use super::sinks::sink::About;
 use super::tables::summary;
 use super::{findings, forecast, preview, steps};
 use crate::model::event::{Event, Finding, Report, Verdict, name_of_command};
-use crate::model::problem::list_some;
+use crate::model::problem::{Exit, list_some};
 use crate::model::values::{Bounds, duration};
 
 pub fn render(event: &Event, about: &About) -> Vec<Line> {
@@ -35,7 +35,9 @@ pub fn render(event: &Event, about: &About) -> Vec<Line> {
         }
         Event::Scale(step) if !about.has_bars() => one(Tone::Plain, format!("scaled {}", steps::describe(step))),
         Event::Scale(_) => Vec::new(),
-        Event::Step { message } | Event::Drain { message, .. } => one(Tone::Plain, message.clone()),
+        Event::Step { message } | Event::Drain { message, .. } | Event::Window { message, .. } => {
+            one(Tone::Plain, message.clone())
+        }
         Event::Waiting { message, lasted: Some(lasted), .. } => {
             one(Tone::Plain, format!("still waiting after {}: {}", duration::age(*lasted), clauses(message)[0]))
         }
@@ -94,6 +96,7 @@ fn result(report: &Report, about: &About) -> Vec<Line> {
     let tone = match report.exit_code {
         0 if report.result == Verdict::Skipped => Tone::Warning,
         0 => Tone::Good,
+        code if code == Exit::Closed.code() => Tone::Warning,
         _ => Tone::Error,
     };
     lines.extend(Line::new(tone, text).in_clauses());

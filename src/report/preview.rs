@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::forecast;
 use super::output::line::{Line, Tone};
-use super::steps;
 use super::tables::diff_lines;
-use crate::model::event::{Preview, PreviewStep};
+use super::{forecast, steps};
+use crate::model::event::{InWindows, Preview, PreviewStep};
+use crate::model::problem::counted;
 use crate::model::values::duration;
 
 const STEPS_SHOWN: usize = 24;
@@ -33,6 +33,7 @@ pub fn render(preview: &Preview) -> Vec<Line> {
         format!("Duration:            {}", estimate(preview)),
     ];
     lines.extend(figures.map(Line::plain));
+    lines.extend(preview.in_windows.map(|fit| Line::plain(format!("Windows:             {}", describe_windows(fit)))));
     lines.extend(preview.forecast.iter().flat_map(forecast::render));
     lines
 }
@@ -60,4 +61,8 @@ fn estimate(preview: &Preview) -> String {
 
 fn brief(seconds: u64) -> String {
     duration::brief(Duration::from_secs(seconds))
+}
+
+pub fn describe_windows(InWindows { windows, ends_at }: InWindows) -> String {
+    format!("{}, ending at about {ends_at}", counted(windows as usize, "window"))
 }

@@ -20,6 +20,8 @@ pub struct Ui {
     is_simulated: bool,
     sinks: Vec<Box<dyn Sink>>,
     has_several_pools: Cell<bool>,
+    /// When the window opens that was last waited for.
+    last_opening: Cell<Option<Time>>,
     clock: RefCell<Box<dyn Fn() -> Time>>,
     /// For each pool that has no result yet.
     heartbeats: RefCell<BTreeMap<PoolId, Heartbeat>>,
@@ -28,14 +30,18 @@ pub struct Ui {
 impl Ui {
     pub fn new(console: Console, mode: Mode, is_simulated: bool) -> Self {
         let clock: RefCell<Box<dyn Fn() -> Time>> = RefCell::new(Box::new(|| SystemTime::now().into()));
-        let (has_several_pools, heartbeats) = Default::default();
-        Self { console, mode, is_simulated, sinks: sinks::all(), has_several_pools, clock, heartbeats }
+        let (has_several_pools, last_opening, heartbeats) = Default::default();
+        Self { console, mode, is_simulated, sinks: sinks::all(), has_several_pools, last_opening, clock, heartbeats }
     }
 
     /// Events carry the cluster's time.
     pub fn set_clock(&self, clock: impl Fn() -> Time + 'static) {
         self.console.set_time(clock());
         *self.clock.borrow_mut() = Box::new(clock);
+    }
+
+    pub fn last_opening(&self) -> Option<Time> {
+        self.last_opening.get()
     }
 
     pub fn has_bars(&self) -> bool {
@@ -84,6 +90,9 @@ impl Ui {
 
 impl Reporter for Ui {
     fn event(&self, pool: Option<&PoolId>, event: Event) {
+        if let Event::Window { opens_at: Some(opens), .. } = event {
+            self.last_opening.set(Some(opens));
+        }
         let Some(id) = pool else { return self.send(&event, &self.about()) };
         self.within(&id.place.namespace, |about| {
             self.send(&event, &About { pool, label: Some(&id.to_string()), ..about });

@@ -8,6 +8,7 @@ pub mod selection;
 mod status;
 mod summary;
 pub mod watch;
+mod windows;
 
 pub use self::review::{CanaryPod, Review};
 pub use self::runs::{RunSummary, StopSummary, runs_of_all};

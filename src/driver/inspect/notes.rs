@@ -27,6 +27,7 @@ pub fn notes(view: &PoolView, summary: &Summary, now: Time) -> Vec<String> {
                 notes.extend(stopped::while_guard_stands_by(view, now))
             }
             Position::Blocked(reason) | Position::Locked(reason) => notes.push(format!("its guard is {reason}")),
+            _ if summary.is_closed() => {}
             _ if view.sets_in_use() <= 1 && summary.counts.updated == 0 => {
                 notes.push("it waits for its turn".to_owned())
             }
@@ -49,6 +50,7 @@ fn why_stopped(view: &PoolView, record: Option<&Record>) -> Option<String> {
         _ if view.is_paused_by_operator() && StopSummary::of(view).is_some() => return None,
         _ if view.is_paused_by_operator() => "a person paused it",
         Some(StopCause::Canary) => "it stopped after its canary, as asked",
+        Some(StopCause::Window) => "it stopped because its window was closed or --while failed",
         Some(StopCause::Interrupted) => "its run was interrupted",
         None if record.is_some_and(|record| record.at_canary()) => "it is at its canary",
         _ => return None,

@@ -137,7 +137,7 @@ async fn status(observer: &Observer, id: &PoolId) -> Result<Status, Problem> {
         let is_standing_by = work::awaits_guard(view)
             || work::is_held_by_guard(view) && (has_not_begun || work::why_stalled(view).is_some());
         let is_meant_to_move =
-            view.state() != State::Paused && !summary.has_no_run && summary.lock.is_none() && !is_standing_by;
+            view.state() != State::Paused && !summary.has_no_run && !summary.is_closed() && !is_standing_by;
         waiting_for.retain(|cause| cause.reason != Reason::Floor || is_meant_to_move);
         let (review, notes) = (Review::of(view, around, &summary, &waiting_for), notes(view, &summary, now));
         Some(Status { notes, stopped: StopSummary::of(view), summary, review, waiting_for, sets, forecast: None })

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::runs::{RunSummary, runs_of_all};
+use super::windows::WindowSummary;
 use crate::driver::rollout::journal::run_list::RunList;
 use crate::driver::rollout::lease::{self, LeaseId, SeenLease};
 use crate::driver::session::Session;
@@ -44,6 +45,7 @@ pub struct Summary {
     /// Null unless the pool has the mark of a guard.
     pub guard: Option<GuardSummary>,
     pub lock: Option<Lock>,
+    pub window: Option<WindowSummary>,
     /// Null if none is recorded, or the list cannot be read.
     pub last_run: Option<RunSummary>,
     #[serde(skip)]
@@ -58,6 +60,11 @@ pub struct GuardSummary {
 }
 
 impl Summary {
+    /// Whether a window, `--while` or a lock keeps its rollout from taking a step.
+    pub fn is_closed(&self) -> bool {
+        self.lock.is_some() || self.window.as_ref().is_some_and(|window| !window.open)
+    }
+
     pub fn has_live_guard(&self) -> bool {
         self.guard.is_some() && !self.has_dead_guard()
     }
@@ -139,6 +146,7 @@ pub fn summarise(view: &PoolView, leases: &Leases, now: Time) -> Summary {
         created: view.head.meta.created,
         guard,
         lock: view.lock(now),
+        window: WindowSummary::of(view, now),
         last_run: None,
         run_list: RunList::of(view),
     }

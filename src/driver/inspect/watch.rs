@@ -11,7 +11,7 @@ use crate::driver::rollout::lease::{self, LeaseId};
 use crate::model::event::{Outcome, Verdict};
 use crate::model::pool::{PoolId, PoolView, State};
 use crate::model::problem::{Exit, Problem, machines};
-use crate::model::stored::record::Record;
+use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::{Time, duration};
 use crate::plan::guard::work;
 
@@ -49,7 +49,14 @@ pub fn rollout_ended(view: &PoolView) -> Option<Outcome> {
     }
     (stopped || view.state() == State::Paused && (view.is_mid_rollout() || observed)).then(|| {
         let problem = Problem::new(format!("the rollout of {id} is paused ({})", view.counts().describe()));
-        Outcome::of(Verdict::Paused, problem.exit(Exit::Overruled).hint(format!("see why: `mcmctl status {id}`")))
+        let awaits_window = view.record.is_some_and(|record| record.stopped_for() == Some(StopCause::Window))
+            && !view.is_paused_by_operator();
+        Outcome::of(
+            Verdict::Paused,
+            problem
+                .exit(if awaits_window { Exit::Closed } else { Exit::Overruled })
+                .hint(format!("see why: `mcmctl status {id}`")),
+        )
     })
 }
 

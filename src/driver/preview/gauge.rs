@@ -11,6 +11,7 @@ use crate::driver::reporter::{Progress, Reporter};
 use crate::model::event::{DrainStage, Event, Preview, PreviewStep};
 use crate::model::objects::{Kind, Machine};
 use crate::model::pool::{Counts, PoolId};
+use crate::model::values::Time;
 use crate::sandbox::server::store::Entry;
 
 const FIRST_SHOWN: usize = 10;
@@ -27,6 +28,13 @@ pub struct Readings {
     pub removed: Vec<String>,
     /// For how long at least one machine was on its way out.
     pub time_draining: Duration,
+    /// For how long no machine could be changed, and how often that ended after the rollout had begun.
+    pub time_closed: Duration,
+    pub reopenings: u32,
+    /// When it could first go on again, if it ever had to wait.
+    pub first_opening: Option<Time>,
+    has_started: bool,
+    closed_since: Option<Instant>,
     existing: u32,
     healthy: u32,
     draining: u32,
@@ -56,6 +64,10 @@ impl Gauge {
             let before = entry.before.as_deref().and_then(decode);
             self.0.borrow_mut().machine_changed(before.as_ref(), &after, entry.removed);
         }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.borrow().closed_since.is_some()
     }
 
     pub fn steps_taken(&self) -> usize {
@@ -112,6 +124,16 @@ impl Reporter for Gauge {
             Event::Scale(step) => {
                 readings.preview.steps.push(step.clone());
                 readings.add_step(PreviewStep::Scale(step));
+            }
+            Event::Start { .. } => readings.has_started = true,
+            Event::Window { open: false, opens_at, .. } => {
+                readings.closed_since.get_or_insert_with(Instant::now);
+                readings.first_opening = readings.first_opening.or(opens_at);
+            }
+            Event::Window { open: true, .. } => {
+                let closed_for = readings.closed_since.take().map(|since| since.elapsed());
+                readings.time_closed += closed_for.unwrap_or_default();
+                readings.reopenings += u32::from(readings.has_started);
             }
             Event::Step { message } => readings.add_step(PreviewStep::Step { message }),
             // Which Pod moves when is the simulation's guess, and would drown the steps.

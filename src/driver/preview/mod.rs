@@ -5,6 +5,7 @@ mod gauge;
 mod placement;
 mod previews;
 mod sample;
+mod windows;
 mod workloads;
 
 pub use self::previews::Previews;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::drains::{self, BudgetLoad, Drain};
 use super::gauge::{Gauge, Readings};
 use super::sample::Sample;
-use super::workloads;
+use super::{windows, workloads};
 use crate::cluster::Connection;
 use crate::driver::observer::Observer;
 use crate::driver::rollout::runner::Runner;
@@ -68,6 +68,7 @@ impl Previews {
         let sees_pods = observer.node_cluster.look(|_, pods| pods.last_seen().is_some());
         let drains_first = record.options.drains() && sees_pods;
         let (mut narrowed, now) = (goal.clone(), observer.session.control.now());
+        let schedule = windows::hand_over(&observer.session, record, &mut narrowed).await?;
         let sample = observer.look(id, |view, around| Sample::take(&mut narrowed, view?, record, around, now));
         let copy = |view: &PoolView| {
             let boot = view.boot_time();
@@ -87,9 +88,9 @@ impl Previews {
         let (teardown, moves_pods) = (input.teardown, input.moves_pods);
         // The simulation needs a clock of its own, and so a thread.
         let simulation = tokio::task::spawn_blocking(move || anyhow::Ok(simulate(rehearse(input))??));
-        let Rehearsal { mut report, readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
+        let Rehearsal { mut report, mut readings, took } = simulation.await.map_err(anyhow::Error::from).flatten()?;
 
-        let mut preview = Preview { template_diff, ..readings.preview };
+        let mut preview = Preview { template_diff, ..std::mem::take(&mut readings.preview) };
         if knows_boot_time {
             let budgets = if moves_pods { Some([].as_slice()) } else { self.budgets(observer).await };
             let removed = readings.removed.iter();
@@ -100,6 +101,9 @@ impl Previews {
                 rounds = rounds.min(1.0);
             }
             let delay = drains::delay(budgets.unwrap_or_default(), &drains, rounds);
+            preview.in_windows =
+                schedule.map(|schedule| windows::count(&schedule, &readings, now + took, delay.likely));
+            let took = took.saturating_sub(readings.time_closed);
             preview.estimated_seconds = Some((took + delay.likely).as_secs());
             preview.slow_estimate_seconds = Some((took + delay.slow).as_secs());
             preview.budgets_counted = budgets.is_some();
@@ -107,6 +111,7 @@ impl Previews {
         if let Some(sample) = sample.filter(|_| report.result == Verdict::Succeeded) {
             sample.extend(&mut preview, &mut report, id);
         }
+        windows::amend(&mut report, id, &record.options, readings.first_opening);
         if goal.intent.rolls() {
             preview.forecast = forecaster::forecast(observer, id, Some(record)).await;
         }
@@ -232,7 +237,7 @@ async fn stalled(gauge: &Gauge) {
     loop {
         let steps_before = gauge.steps_taken();
         sleep(LONGEST_STALL).await;
-        if gauge.steps_taken() == steps_before {
+        if gauge.steps_taken() == steps_before && !gauge.is_closed() {
             return;
         }
     }

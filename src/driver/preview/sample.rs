@@ -31,8 +31,10 @@ impl Sample {
         let canary = record.options.canary.map(|canary| canary.rounded_up(chosen as u32));
         let at_once = (rules.bounds.ceiling - rules.bounds.floor).max(1);
         let rehearsed = at_once.saturating_mul(MOST_ROUNDS).saturating_add(canary.unwrap_or(0)) as usize;
-        // A deadline is met or missed only by the whole.
-        let left_out = chosen.checked_sub(rehearsed).filter(|left| *left > 0 && record.options.deadline.is_none())?;
+        // A deadline or a window is met or missed only by the whole.
+        let left_out = chosen
+            .checked_sub(rehearsed)
+            .filter(|left| *left > 0 && record.options.deadline.is_none() && !record.options.can_be_closed())?;
         let is_undrainable = |machine: &&Machine| {
             around.last_seen().is_some_and(|(nodes, pods)| Occupants::of(machine, nodes, pods, now).is_undrainable())
         };

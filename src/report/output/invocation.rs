@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::model::values::names::fill_in_namespace;
 
-const SHELL_COMMANDS: [&str; 3] = ["--check CMD", "--verify CMD", "--notify CMD"];
+const SHELL_COMMANDS: [&str; 4] = ["--check CMD", "--verify CMD", "--while CMD", "--notify CMD"];
 
 /// How this run was called. Each list holds flags that are already quoted for a shell.
 #[derive(Clone, Default)]

@@ -60,7 +60,11 @@ impl About<'_> {
     pub fn admits(&self, event: &Event, stream: Stream) -> bool {
         let is_kept = matches!(
             event,
-            Event::Result(_) | Event::Summary(_) | Event::Finding(_) | Event::Check { passed: false, .. }
+            Event::Result(_)
+                | Event::Summary(_)
+                | Event::Finding(_)
+                | Event::Window { .. }
+                | Event::Check { passed: false, .. }
         );
         is_kept || self.console.admits_progress(stream)
     }

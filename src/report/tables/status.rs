@@ -27,6 +27,15 @@ pub fn status(status: &Status, terminal: Option<usize>, now: Time) -> Vec<Line> 
         field("Machines:", &pool.counts.describe()),
         field("Bounds:", &format!("floor {}, ceiling {}", or_none(pool.floor), or_none(pool.ceiling))),
     ]);
+    lines.extend(pool.window.iter().flat_map(|window| {
+        let specs =
+            window.windows.iter().cloned().chain(window.blackouts.iter().map(|blackout| format!("not {blackout}")));
+        let countdown =
+            window.opens_at.map(|opens| format!(" (in {})", duration::age(opens.since(now)))).unwrap_or_default();
+        [field("Window:", &format!("{}{countdown}", window.message))]
+            .into_iter()
+            .chain(specs.map(|spec| field("", &spec)))
+    }));
     lines.extend(pool.lock.as_ref().map(|lock| field("Lock:", &lock.to_string())));
     lines.extend(pool.managed_by.map(|manager| field("Managed:", &format!("by {manager}"))));
     lines.extend(pool.guard.as_ref().and_then(|guard| guard.holder.as_ref()).map(|holder| field("Guard:", holder)));

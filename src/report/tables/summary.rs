@@ -7,6 +7,7 @@ use crate::model::event::{NamespaceCounts, PoolSummary, Summary, Total};
 use crate::model::problem::{counted, machines};
 use crate::model::values::duration;
 use crate::report::output::line::{Line, Tone};
+use crate::report::preview;
 
 pub fn render(summary: &Summary, is_terminal: bool) -> Vec<Line> {
     if summary.pools.is_empty() {
@@ -46,13 +47,14 @@ fn reason(entry: &PoolSummary) -> Option<Line> {
 }
 
 fn describe_namespaces(
-    NamespaceCounts { done, failed, interrupted, unreachable, not_started }: NamespaceCounts,
+    NamespaceCounts { done, failed, interrupted, unreachable, closed, not_started }: NamespaceCounts,
 ) -> String {
     let parts = [
         (done, "done"),
         (failed, "failed"),
         (interrupted, "interrupted"),
         (unreachable, "unreachable"),
+        (closed, "waiting for a window"),
         (not_started, "not started"),
     ];
     let all = counted(parts.iter().map(|(count, _)| count).sum(), "namespace");
@@ -65,5 +67,10 @@ fn describe_total(total: &Total) -> String {
         Some(seconds) => format!("about {}", duration::brief(Duration::from_secs(seconds))),
         None => "duration unknown".to_owned(),
     };
-    format!("Total: {} to replace in {}; {time}", machines(total.machines_to_replace), counted(total.pools, "pool"))
+    let windows = total.in_windows.map(|fit| format!(", in {}", preview::describe_windows(fit))).unwrap_or_default();
+    format!(
+        "Total: {} to replace in {}; {time}{windows}",
+        machines(total.machines_to_replace),
+        counted(total.pools, "pool")
+    )
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::waits;
 use crate::driver::inspect::summary::{Leases, Summary};
+use crate::driver::inspect::windows;
 use crate::model::pool::{PoolView, State};
 use crate::model::stored::record::{Record, StopCause};
 use crate::model::values::Time;
@@ -52,6 +53,7 @@ pub enum Course {
     /// Its machines are updated in place, each when a person selects it.
     ManualUpdate,
     Stalled,
+    AwaitingWindow,
     Locked,
     Queued,
     Canary,
@@ -89,7 +91,8 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
         return Health::problem(Course::Unreadable, problem.message, None);
     }
     let record = view.record.filter(|_| view.state() != State::Released);
-    if let Some(stopped) = why_stopped(view, summary, leases, record) {
+    let for_window = record.and_then(|record| awaiting_window(view, summary, record, now));
+    if let Some(stopped) = why_stopped(view, summary, leases, record).filter(|_| for_window.is_none()) {
         return stopped;
     }
     let rules = match Rules::new(view, record) {
@@ -104,7 +107,7 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
     // Every rollout stands at its floor between two steps, so that says nothing.
     let causes = diagnose(view, &rules, Surroundings::default(), has_lasted, now).into_iter();
     let causes: Vec<Health> = causes.filter(|cause| cause.reason != Reason::Floor).map(as_health).collect();
-    match causes.iter().find(|cause| cause.problem).or(causes.first()) {
+    match causes.iter().find(|cause| cause.problem).or(for_window.as_ref()).or(causes.first()) {
         Some(gravest) => gravest.clone(),
         None if let Some(lock) = summary.lock.as_ref().filter(|_| !summary.rolling || view.state() == State::Held) => {
             Health::progress(Course::Locked, format!("it is {lock}"), lock.at)
@@ -120,6 +123,32 @@ pub fn assess(view: &PoolView, summary: &Summary, leases: &Leases, has_lasted: b
         }
         None => between_steps(view, summary, record),
     }
+}
+
+/// A rollout that waits for its window in good order needs nobody, until it has let a whole window pass.
+fn awaiting_window(view: &PoolView, summary: &Summary, record: &Record, now: Time) -> Option<Health> {
+    let window = summary
+        .window
+        .as_ref()
+        .filter(|_| !view.is_paused_by_operator() && !summary.abandoned && !summary.has_dead_guard())?;
+    let is_held_short = summary.has_no_run && view.replicas() < view.desired();
+    let idle_since = match &record.stop {
+        Some(stop) if stop.cause == StopCause::Window && !is_held_short && !record.is_untidy() => stop.at,
+        None if !window.open => waits::last_change(view).filter(|_| record.permits.brake.is_some()),
+        _ => return None,
+    };
+    let since = idle_since.or_else(|| waits::last_change(view));
+    Some(match idle_since.and_then(|idle_since| windows::missed(record, idle_since, now)) {
+        Some(closed) => Health::problem(
+            Course::AwaitingWindow,
+            format!("a window has closed unused at {closed}; {}", window.message),
+            since,
+        ),
+        None if window.open => {
+            Health::progress(Course::AwaitingWindow, format!("it waits for its next run; {}", window.message), since)
+        }
+        None => Health::progress(Course::AwaitingWindow, &window.message, since),
+    })
 }
 
 /// Why nothing will move, or nothing is guarded, until a person acts.
@@ -140,6 +169,7 @@ fn why_stopped(view: &PoolView, summary: &Summary, leases: &Leases, record: Opti
         (None, Some(StopCause::Canary)) => (Course::Approval, "its canary awaits approval", stopped_at),
         _ if view.is_paused_by_operator() => (Course::Paused, "a person paused it", stopped_at),
         _ if summary.has_dead_guard() => (Course::GuardDead, "its guard has died", leases.guard_renewed()),
+        (None, Some(StopCause::Window)) => (Course::AwaitingWindow, "it has stopped for its window", stopped_at),
         (None, Some(StopCause::Interrupted)) => (Course::Interrupted, "its run was interrupted", stopped_at),
         _ if summary.has_no_run => (Course::Abandoned, "it is held, and no run drives it", leases.driver_renewed()),
         _ if view.state() == State::Paused => (Course::Paused, "it is paused", stopped_at),
