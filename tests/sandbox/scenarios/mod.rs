@@ -11,3 +11,4 @@ mod people;
 mod replace;
 mod rollouts;
 mod scouting;
+mod windows;

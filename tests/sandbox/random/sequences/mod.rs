@@ -7,6 +7,7 @@ mod gardener;
 mod judge;
 mod replace;
 mod script;
+mod windows;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;

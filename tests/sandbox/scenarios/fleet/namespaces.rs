@@ -81,7 +81,10 @@ fn a_shoot_that_cannot_be_reached_is_left_untouched_and_holds_up_no_other() {
             assert_eq!(seed.created()[0], "b1", "{outage:?}");
             let run = client.end().await.exits(1);
             assert_eq!(results(&run), "refused - succeeded succeeded succeeded succeeded");
-            assert_eq!(summary(&run)["namespaces"], json!({"done": 2, "failed": 0, "interrupted": 0, "unreachable": 1, "notStarted": 0}));
+            assert_eq!(
+                summary(&run)["namespaces"],
+                json!({"done": 2, "failed": 0, "interrupted": 0, "unreachable": 1, "closed": 0, "notStarted": 0})
+            );
             assert!(!seed.has_written_to("a"));
 
             // What is done needs no shoot.

@@ -72,7 +72,8 @@ fn across_namespaces_each_suggestion_names_its_own() {
         copy_to_namespace(&world, "other");
         for command in ["status -A", "status -A -l name=pool -o json"] {
             let run = world.run_idle(command).await.exits(0);
-            run.says("`mcmctl -n default resume mcd/pool`").says("`mcmctl -n other resume mcd/pool`");
+            run.says("`mcmctl -n default resume mcd/pool --approval")
+                .says("`mcmctl -n other resume mcd/pool --approval");
         }
         world.run_idle("status -A --watch").await.exits(5).says("other       mcd/pool   paused   5");
         world.run_idle("status -A -l name=none").await.exits(1).says("no namespace has a pool");

@@ -42,7 +42,9 @@ fn a_rollback_reuses_the_set_and_restores_its_annotations() {
                 "DeploymentRollback",
                 "DeploymentRollbackRevisionNotFound",
                 "DeploymentRollbackTemplateUnchanged",
-                "RolloutCompleted", "RolloutCordoned", "RolloutStarted",
+                "RolloutCompleted",
+                "RolloutCordoned",
+                "RolloutStarted",
                 "ScalingMachineSet"
             ]
         );

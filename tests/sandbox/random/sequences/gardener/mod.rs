@@ -140,7 +140,7 @@ fn fails(script: &Script) -> bool {
         let mut play = Play::begin(script).await;
         for step in &script.steps {
             play.take(step).await;
-            if script.seed % 8 == 0 && matches!(step, Step::WaitMs(_)) {
+            if script.seed.is_multiple_of(8) && matches!(step, Step::WaitMs(_)) {
                 play.shoot.try_suggestions(None, "").await;
             }
         }
