@@ -78,6 +78,8 @@ fn main() -> ExitCode {
     trials.extend(pipelines::TESTS.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_jq)));
     let lacks_promtool = !arguments.list && !monitoring::has_promtool();
     assert!(!lacks_promtool || std::env::var("CI").as_deref() != Ok("true"), "the tests of the metrics need promtool");
+    let cannot_brake = missing || lacks_jq || lacks_promtool;
+    trials.extend(pipelines::BRAKE_TESTS.iter().map(|test| on_server(*test).with_ignored_flag(cannot_brake)));
     trials.extend(monitoring::TESTS.iter().map(|test| on_server(*test).with_ignored_flag(missing || lacks_promtool)));
     for (shell, tests) in completion::TESTS {
         let lacks_shell = !arguments.list && !completion::is_installed(shell);
