@@ -8,8 +8,9 @@ use crate::{Usage, measure};
 
 /// The labels, conditions and cached images of a cloud Node.
 pub fn node() -> Value {
-    let labels: Value =
+    let mut labels: Value =
         (0..20).map(|n| (format!("topology.example.com/label-{n}"), format!("value-of-label-{n}"))).collect();
+    labels["kubernetes.io/os"] = json!("linux");
     let image = |n: u32| json!({"names": [format!("images/workload-{n}@sha256:{n:064}"), format!("images/workload-{n}:v1.2.3")], "sizeBytes": 123_456_789});
     let condition = |kind: &str| {
         let time = "2026-01-01T00:00:00Z";
