@@ -40,6 +40,9 @@ pub struct Questions {
 
 impl Questions {
     pub fn of(session: &Session, goal: &Goal, pool: &PoolId, record: &Record) -> Self {
+        if session.checker.is_none() && goal.commands.contains_key(closure::BRAKE) {
+            session.say(Some(pool), "would run --while; the sandbox runs no command, and takes it to pass".to_owned());
+        }
         // A guard's record may be that of an abort, which gives way to the update again.
         let options = if goal.intent.is_guard() { &goal.options } else { &record.options };
         Self {

@@ -15,6 +15,7 @@ pub const TESTS: &[(&str, fn())] = &crate::tests![
     the_sandbox_rolls_without_reading_a_kubeconfig,
     the_sandbox_gives_a_guard_an_update_to_catch_and_ends,
     the_sandbox_runs_on_a_dump,
+    the_sandbox_skips_the_days_between_windows_and_says_that_it_runs_no_brake,
     the_binary_alone_has_the_roles_and_the_policy,
     the_sandbox_takes_nodes_pods_and_budgets_from_a_dump,
     as_a_kubectl_plugin_it_says_so,
@@ -143,4 +144,13 @@ fn the_binary_alone_has_the_roles_and_the_policy() {
     let printed = |name: &str| start(&mut mcmctl(), &format!("manifest {name}")).exits(0).out;
     assert_eq!(printed("fence-policy"), include_str!("../../docs/deploy/fence-policy.yaml"));
     assert_eq!(printed("rbac"), include_str!("../../docs/deploy/rbac.yaml"));
+}
+
+fn the_sandbox_skips_the_days_between_windows_and_says_that_it_runs_no_brake() {
+    let in_three_days = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(72)).strftime("%a").to_string();
+    let mut command = mcmctl();
+    command.args(["--sandbox", "rolling-update", "system", "--window", &format!("{in_three_days} 02:00-03:00 UTC")]);
+    let events = start(&mut command, "--class v2 --while false -o json").exits(0).says("would run --while").events();
+    let first_wait = events.iter().find(|event| event["event"] == "waiting").unwrap();
+    assert_eq!((&first_wait["updated"], &first_wait["old"]), (&json!(0), &json!(3)), "{first_wait}");
 }

@@ -16,6 +16,7 @@ use crate::driver::observer::Observer;
 use crate::driver::permits::{PermitWatch, Questions};
 use crate::driver::prerequisites::classes;
 use crate::driver::preview::Previews;
+use crate::driver::reporter::Progress;
 use crate::driver::rollout::lease::Vacancy;
 use crate::driver::rollout::runner::Runner;
 use crate::manifest::Manifest;
@@ -177,7 +178,13 @@ impl Rollouts<'_> {
         let Some((outcome, closure)) = closed.flatten() else {
             return Ok(PermitWatch::start(questions, Some(permits)));
         };
-        let progress = observer.progress(&job.id, None);
+        let mut progress = observer.progress(&job.id, None);
+        // A pool at rest counts its machines against the template that it has, which the rollout is about to replace.
+        if let Some(Progress { counts, .. }) =
+            progress.as_mut().filter(|_| outcome.verdict == Verdict::Unchanged && record.replacing.is_none())
+        {
+            counts.old += std::mem::take(&mut counts.updated);
+        }
         let deferral = Deferral {
             id: job.id.clone(),
             goal: job.goal.clone(),
