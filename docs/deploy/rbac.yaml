@@ -44,6 +44,18 @@ rules:
   resources: [events]
   verbs: [create]
 ---
+# mcmctl-shoot-window, in the pools' cluster: what --window shoot needs. A Cluster has the whole spec of its Shoot, so the
+# role is bound to nobody. To limit it to one shoot, add its namespace under resourceNames. To bind it:
+#   kubectl create clusterrolebinding mcmctl-shoot-window --clusterrole mcmctl-shoot-window --serviceaccount NAMESPACE:mcmctl
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcmctl-shoot-window
+rules:
+- apiGroups: [extensions.gardener.cloud]
+  resources: [clusters]
+  verbs: [get]
+---
 # mcmctl-target, in the cluster that the Nodes are in, is enough for --no-drain, pause and scale.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -166,15 +178,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcmctl-node-reader}
 subjects:
 - {kind: ServiceAccount, name: mcmctl-reader, namespace: machines}
----
-# mcmctl-shoot-window, in the pools' cluster: what --window shoot needs. A Cluster has the whole spec of its Shoot, so the
-# role is bound to nobody. To limit it to one shoot, add its namespace under resourceNames. To bind it:
-#   kubectl create clusterrolebinding mcmctl-shoot-window --clusterrole mcmctl-shoot-window --serviceaccount NAMESPACE:mcmctl
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: mcmctl-shoot-window
-rules:
-- apiGroups: [extensions.gardener.cloud]
-  resources: [clusters]
-  verbs: [get]

@@ -30,6 +30,7 @@ pub fn apply(site: &Site, yaml: &str, edit: impl Fn(&mut Value)) -> Vec<Value> {
         .replace("mcmctl-target", &site.namespace)
         .replace("mcmctl-drain", &format!("{}-drain", site.namespace))
         .replace("mcmctl-surge-pods", &format!("{}-surge-pods", site.namespace))
+        .replace("mcmctl-shoot-window", &format!("{}-shoot-window", site.namespace))
         .replace("mcmctl-node-reader", &format!("{}-node-reader", site.namespace));
     let create = |document| {
         let mut object = Value::deserialize(document).unwrap();
