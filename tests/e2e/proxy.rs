@@ -143,11 +143,11 @@ async fn late<T>(value: T, delay: Duration) -> T {
     value
 }
 
-/// Moves the timestamps of this hour and of the one before.
+/// Moves the timestamps of this hour and of the one before. Those inside an annotation are a client's text, and stay.
 fn an_hour_later(chunk: &[u8]) -> Bytes {
     let start = SystemTime::now() - Duration::from_secs(3600);
     let hour = |number: u64| {
-        format!("\"{:.14}", humantime::format_rfc3339(start + Duration::from_secs(3600 * number)).to_string())
+        format!(":\"{:.14}", humantime::format_rfc3339(start + Duration::from_secs(3600 * number)).to_string())
     };
     String::from_utf8_lossy(chunk).replace(&hour(1), &hour(2)).replace(&hour(0), &hour(1)).into()
 }
