@@ -57,6 +57,8 @@ pub fn render(event: &Event, about: &About) -> Vec<Line> {
                 .chain(quoted)
                 .collect()
         }
+        // Each watch retries by itself, so an outage would fill the log.
+        Event::Retry { attempt, .. } if !attempt.is_power_of_two() => Vec::new(),
         Event::Retry { message, attempt, delay_seconds } => {
             one(Tone::Warning, format!("{message}; retry {attempt} in {delay_seconds:.1}s"))
         }

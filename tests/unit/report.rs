@@ -98,3 +98,17 @@ fn a_hint_repeats_the_typed_command_with_the_flag_that_it_needs() {
         "`mcmctl manifest rbac | kubectl --context seed apply -f -`"
     );
 }
+
+#[test]
+fn a_long_outage_is_mentioned_less_and_less_often() {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let ui = Ui::new(Console::direct(std::io::sink(), writer), Mode::Human, false);
+    for attempt in 1..=20 {
+        ui.event(None, Event::Retry { message: "cannot watch pods".to_owned(), attempt, delay_seconds: 1.0 });
+    }
+    drop(ui);
+    let mut printed = String::new();
+    reader.read_to_string(&mut printed).unwrap();
+    let attempts = Vec::from_iter(printed.lines().map(|line| line.split(' ').nth(5).unwrap()));
+    assert_eq!(attempts, ["1", "2", "4", "8", "16"], "{printed}");
+}
