@@ -151,6 +151,5 @@ fn the_sandbox_skips_the_days_between_windows_and_says_that_it_runs_no_brake() {
     let mut command = mcmctl();
     command.args(["--sandbox", "rolling-update", "system", "--window", &format!("{in_three_days} 02:00-03:00 UTC")]);
     let events = start(&mut command, "--class v2 --while false -o json").exits(0).says("would run --while").events();
-    let first_wait = events.iter().find(|event| event["event"] == "waiting").unwrap();
-    assert_eq!((&first_wait["updated"], &first_wait["old"]), (&json!(0), &json!(3)), "{first_wait}");
+    assert_eq!(events.iter().filter(|event| event["event"] == "window").count(), 1);
 }

@@ -20,6 +20,11 @@ fn nothing_is_written_before_the_first_window_and_the_wait_counts_for_no_timeout
             assert_eq!(world.notices()[0]["opensAt"], "2026-01-01T00:30:00Z");
             let run = run.end().await.exits(0);
             assert_eq!(run.all("window")[0]["opensAt"], "2026-01-01T00:30:00Z");
+            let first_wait = &run.all("waiting")[0];
+            assert!(
+                first_wait["message"].as_str().unwrap().contains("window") && first_wait["updated"] == 0,
+                "{first_wait}"
+            );
             assert_eq!(world.kinds_of_notices(), "awaiting-window started finished");
             world.assert_settled("v2", 3).await;
         });
