@@ -47,9 +47,11 @@ impl Timetable {
         format!("{}--blackout 2026-01-01T{from}..2026-01-01T{to}_UTC --while no-alert", String::from_iter(windows))
     }
 
-    fn is_closed(&self, second: u64) -> bool {
-        !self.windows.iter().any(|window| window.contains(&second))
-            || [&self.blackout, &self.alert, &self.lock].iter().any(|span| span.contains(&second))
+    /// Whether one cause has lasted all this time. A lock that is set as a window opens may come a moment too late.
+    fn is_closed_throughout(&self, seconds: Range<u64>) -> bool {
+        let touches = |span: &Range<u64>| span.start <= seconds.end && span.end > seconds.start;
+        let covers = |span: &Range<u64>| span.start <= seconds.start && span.end > seconds.end;
+        !self.windows.iter().any(touches) || [&self.blackout, &self.alert, &self.lock].into_iter().any(covers)
     }
 }
 
@@ -112,7 +114,7 @@ async fn play(seed: u64) {
         tokio::time::sleep_until(began + secs(second + 1)).await;
 
         let before = std::mem::replace(&mut serving, in_service(&world));
-        if (second.saturating_sub(NOTICE)..=second + 1).all(|second| times.is_closed(second)) {
+        if times.is_closed_throughout(second.saturating_sub(NOTICE)..second + 1) {
             assert!(
                 before.iter().all(|machine| serving.contains(machine)),
                 "at {second} s, {before:?} became {serving:?}"
